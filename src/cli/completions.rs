@@ -1,0 +1,8 @@
+use crate::record::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("`llem completions` is not built yet")
+}

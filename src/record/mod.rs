@@ -1,0 +1,14 @@
+//! The words that every other part shares.
+
+mod exit;
+mod metrics;
+mod notes;
+mod status;
+pub mod text;
+mod warning;
+
+pub use exit::{Exit, Refusal, Refuse};
+pub use metrics::{Metrics, json_number};
+pub use notes::{Mark, Notes};
+pub use status::{Failure, NodeStatus, RunStatus};
+pub use warning::Warning;

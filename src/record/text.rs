@@ -1,0 +1,84 @@
+//! Numbers and users' text, as people read them.
+
+use std::borrow::Cow;
+
+/// `47s`, and from two minutes up `4m 32s`, `1h 02m 03s` and `2d 03h 04m`. Rounds up.
+pub fn countdown(seconds: f64) -> String {
+    let whole = seconds.max(0.0).ceil() as u64;
+    let (minutes, hours) = (whole / 60, whole / 3600);
+    match whole {
+        0..120 => format!("{whole}s"),
+        120..3600 => format!("{minutes}m {:02}s", whole % 60),
+        3600..172_800 => format!("{hours}h {:02}m {:02}s", minutes % 60, whole % 60),
+        _ => format!("{}d {:02}h {:02}m", hours / 24, hours % 24, minutes % 60),
+    }
+}
+
+/// A length of time that keeps its fraction where it is short.
+pub fn duration(seconds: f64) -> String {
+    if seconds >= 120.0 {
+        countdown(seconds.round())
+    } else if seconds >= 0.1 || seconds == 0.0 {
+        format!("{}s", (seconds * 100.0).round() / 100.0)
+    } else {
+        format!("{}ms", (seconds * 10_000.0).round() / 10.0)
+    }
+}
+
+/// `1 cycle`, `3 cycles`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One line that cannot move a terminal's cursor or change its colours.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut shown = String::new();
+    for c in text.chars() {
+        if acts(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown.into()
+}
+
+/// A word that a POSIX shell reads back unchanged.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}
+
+pub fn shell_words(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn countdowns_change_form_at_two_minutes() {
+        let shown = [46.2, 119.0, 119.5, 272.0, 3723.0, 200_000.0].map(countdown);
+        assert_eq!(shown, ["47s", "119s", "2m 00s", "4m 32s", "1h 02m 03s", "2d 07h 33m"]);
+    }
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(printable("é\x1b[2J\n"), "é\\u{1b}[2J\\n");
+    }
+
+    #[test]
+    fn shell_words_read_back_unchanged() {
+        let words = ["a b", "", "it's", "$(x)", "plain/1.ncl"].map(String::from);
+        assert_eq!(shlex::split(&shell_words(&words)).unwrap(), words);
+    }
+}

@@ -1,0 +1,157 @@
+//! Every `unsafe` block and raw Linux call.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::signal::Signal;
+use nix::time::{ClockId, clock_gettime};
+
+/// This very binary, even after its file has been replaced by an upgrade.
+pub const SELF_EXE: &str = "/proc/self/exe";
+
+fn clock_seconds(clock: ClockId) -> f64 {
+    clock_gettime(clock).map_or(f64::NAN, |now| now.tv_sec() as f64 + now.tv_nsec() as f64 * 1e-9)
+}
+
+/// CLOCK_MONOTONIC, which all processes of a host share. It stands still while the host sleeps.
+pub fn monotonic() -> f64 {
+    clock_seconds(ClockId::CLOCK_MONOTONIC)
+}
+
+/// Seconds since boot, sleep included.
+pub fn uptime() -> f64 {
+    clock_seconds(ClockId::CLOCK_BOOTTIME)
+}
+
+/// CPU seconds of this process alone.
+pub fn own_cpu_seconds() -> f64 {
+    clock_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+pub fn hostname() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}
+
+pub fn boot_id() -> String {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    id.trim().to_owned()
+}
+
+/// Lets this process open as many files and sockets as it may.
+pub fn raise_open_file_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+}
+
+/// Has the kernel kill this process when the thread that started it ends.
+pub fn die_with_parent() {
+    let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+}
+
+#[derive(Clone, Copy)]
+pub enum LockKind {
+    Exclusive,
+    Shared,
+}
+
+fn whole_file(kind: LockKind) -> libc::flock {
+    // SAFETY: `flock` is plain data, for which zero means the whole file.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = match kind {
+        LockKind::Exclusive => libc::F_WRLCK,
+        LockKind::Shared => libc::F_RDLCK,
+    } as libc::c_short;
+    lock
+}
+
+/// Takes a lock that lasts until the file is closed, however that happens. False if it is held.
+pub fn try_lock(file: &File, kind: LockKind) -> io::Result<bool> {
+    match fcntl(file, FcntlArg::F_OFD_SETLK(&whole_file(kind))) {
+        Ok(_) => Ok(true),
+        Err(nix::Error::EAGAIN | nix::Error::EACCES) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Asks whether anyone holds a lock, without taking it.
+pub fn is_locked(file: &File) -> bool {
+    let mut lock = whole_file(LockKind::Exclusive);
+    fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok() && lock.l_type != libc::F_UNLCK as libc::c_short
+}
+
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: with a null action, `sigaction` only fills in `current`.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Undoes inherited "ignore" and blocked signals, which children would inherit in turn.
+pub fn reset_inherited_signals() {
+    // Rust ignores SIGPIPE itself, and restores it for children.
+    for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE && is_ignored(signal)) {
+        // SAFETY: the default disposition runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    let _ = nix::sys::signal::SigSet::empty().thread_set_mask();
+}
+
+/// Starts the command in a session of its own, out of reach of any terminal's signals.
+pub fn in_new_session(command: &mut Command) {
+    // SAFETY: `setsid` is async-signal-safe.
+    unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
+}
+
+/// CPU seconds of all children that have been waited for.
+pub fn reaped_cpu_seconds() -> f64 {
+    getrusage(UsageWho::RUSAGE_CHILDREN).map_or(0.0, |usage| cpu_seconds(usage.as_ref()))
+}
+
+fn cpu_seconds(usage: &libc::rusage) -> f64 {
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
+    seconds(usage.ru_utime) + seconds(usage.ru_stime)
+}
+
+pub enum Reaped {
+    Child { pid: i32, status: std::process::ExitStatus, cpu_seconds: f64, max_rss_bytes: u64 },
+    NoneEnded,
+    NoChildren,
+}
+
+/// Collects any one ended child, without blocking.
+pub fn reap() -> Reaped {
+    use std::os::unix::process::ExitStatusExt;
+    let mut status = 0;
+    // SAFETY: `rusage` is plain data, and both pointers outlive the call.
+    let (pid, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut usage), usage)
+    };
+    match pid {
+        0 => Reaped::NoneEnded,
+        ..0 => Reaped::NoChildren,
+        _ => Reaped::Child {
+            pid,
+            status: std::process::ExitStatus::from_raw(status),
+            cpu_seconds: cpu_seconds(&usage),
+            max_rss_bytes: u64::try_from(usage.ru_maxrss).unwrap_or(0) * 1024,
+        },
+    }
+}
+
+/// Hands freed heap back to the kernel.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
