@@ -6,6 +6,7 @@ mod doctor;
 mod init;
 mod output;
 mod report;
+mod study_args;
 
 use clap::{Parser, Subcommand};
 

@@ -1,6 +1,7 @@
 //! The words that every other part shares.
 
 mod exit;
+mod machine;
 mod metrics;
 mod notes;
 mod status;
@@ -8,6 +9,7 @@ pub mod text;
 mod warning;
 
 pub use exit::{Exit, Refusal, Refuse};
+pub use machine::*;
 pub use metrics::{Metrics, json_number};
 pub use notes::{Mark, Notes};
 pub use status::{Failure, NodeStatus, RunStatus};

@@ -1,0 +1,1 @@
+//! The arguments that choose a study and change it for one run.
