@@ -1,5 +1,65 @@
 //! Engines and their workloads.
+//!
+//! An engine experiment lowers to an ordinary command, `llem __engine JOB`. That harness starts the
+//! server, sends the load, and reports through the marks and metrics that any command may use.
+
+mod endpoint;
+mod launcher;
+mod placeholders;
+mod preset;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub use placeholders::Placeholders;
+
+use crate::study::{Engine, Workload};
+use crate::sys;
 
 pub fn harness_main(_: &[String]) -> anyhow::Result<crate::record::Exit> {
     anyhow::bail!("not built yet")
+}
+
+pub fn check_files(_: &Workload, _: &Path) -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}
+
+/// All that the harness needs to know: its one argument, as JSON.
+#[derive(Serialize, Deserialize)]
+struct Job {
+    engine: Engine,
+    workload: Workload,
+    placeholders: Placeholders,
+    /// The study's folder, where relative paths start.
+    root: String,
+}
+
+pub struct Lowered {
+    pub command: Vec<String>,
+    /// The engine is no descendant of the command, so the tree's CPU time and memory are not its own.
+    pub outside_tree: bool,
+    /// The engine is on another host, so this one's energy is not its own.
+    pub remote: bool,
+}
+
+pub fn lower(engine: &Engine, workload: &Workload, placeholders: &Placeholders, root: &Path) -> Lowered {
+    let job = Job {
+        engine: engine.clone(),
+        workload: workload.clone(),
+        placeholders: placeholders.clone(),
+        root: root.to_string_lossy().into_owned(),
+    };
+    // Every path in a job came from text, so it always serialises.
+    let job = serde_json::to_string(&job).unwrap_or_default();
+    Lowered {
+        command: vec![sys::SELF_EXE.into(), "__engine".into(), job],
+        outside_tree: server_command(engine).is_none_or(|words| launcher::leaves_tree(&words)),
+        remote: engine.url.as_deref().is_some_and(|url| endpoint::is_remote(url, &sys::hostname())),
+    }
+}
+
+/// The command line that starts the engine, with its placeholders unfilled. None for a `url`.
+pub fn server_command(engine: &Engine) -> Option<Vec<String>> {
+    engine.url.is_none().then(|| preset::launch(engine).words)
 }

@@ -1,0 +1,199 @@
+//! Where a server is, and the HTTP client that reaches it.
+
+use std::net::{IpAddr, UdpSocket};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
+use serde_json::Value;
+
+use crate::record::text;
+use crate::study::Engine;
+
+/// Servers drop a connection after about five idle seconds; a request sent just then would fail.
+const IDLE_CONNECTION: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+const MOST_BODY_BYTES: usize = 1 << 20;
+const MOST_MESSAGE_CHARS: usize = 300;
+
+pub struct Endpoint {
+    client: Client,
+    /// Ends in the API's version, as `http://host/v1` does.
+    api: Url,
+    key: Option<String>,
+}
+
+impl Endpoint {
+    pub fn new(engine: &Engine, port: u16) -> Result<Self> {
+        let url = engine.url.clone().unwrap_or_else(|| format!("http://127.0.0.1:{port}"));
+        let api = api_root(&url)?;
+        let key = engine.api_key_env.as_deref().map(read_key).transpose()?;
+        let mut headers = HeaderMap::new();
+        if let Some(key) = &key {
+            let mut bearer = HeaderValue::try_from(format!("Bearer {key}"))
+                .map_err(|_| anyhow!("the API key holds a line break or another control character"))?;
+            bearer.set_sensitive(true);
+            headers.insert(AUTHORIZATION, bearer);
+        }
+        let mut builder = Client::builder()
+            .user_agent(concat!("llem/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .redirect(redirect::Policy::none())
+            .pool_idle_timeout(IDLE_CONNECTION)
+            .tls_built_in_root_certs(api.scheme() == "https");
+        if !is_remote(&url, &crate::sys::hostname()) {
+            builder = builder.no_proxy();
+        }
+        Ok(Self { client: builder.build().context("cannot set up the HTTP client")?, api, key })
+    }
+
+    /// A path under the API's version, such as `chat/completions`.
+    pub fn api_url(&self, path: &str) -> Url {
+        let mut url = self.api.clone();
+        url.set_path(&format!("{}/{path}", self.api.path()));
+        url
+    }
+
+    /// A path from the server's root, such as `/health`.
+    pub fn url(&self, path: &str) -> Url {
+        let mut url = self.api.clone();
+        let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+        url.set_path(path);
+        url.set_query(query);
+        url
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub fn post(&self, url: Url, body: &Value) -> RequestBuilder {
+        self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string())
+    }
+
+    /// A GET that gives up soon.
+    pub async fn probe(&self, url: Url) -> reqwest::Result<Response> {
+        self.client.get(url).timeout(PROBE_TIMEOUT).send().await
+    }
+
+    pub async fn get_json(&self, url: Url) -> Option<Value> {
+        let response = self.probe(url).await.ok().filter(|response| response.status() == StatusCode::OK)?;
+        serde_json::from_slice(&read_body(response).await).ok()
+    }
+
+    /// `HTTP 400: the server's own words`.
+    pub async fn describe_refusal(&self, response: Response) -> String {
+        let status = response.status().as_u16();
+        let body = read_body(response).await;
+        let said = serde_json::from_slice(&body)
+            .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| error_text(&body));
+        format!("HTTP {status}: {}", self.quote(&said)).trim_end_matches([' ', ':']).to_owned()
+    }
+
+    /// A server's words as one short, harmless line.
+    pub fn quote(&self, said: &str) -> String {
+        let line = self.redact(said).split_whitespace().collect::<Vec<_>>().join(" ");
+        text::printable(&line).chars().take(MOST_MESSAGE_CHARS).collect()
+    }
+
+    /// Servers echo a key that they reject.
+    pub fn redact(&self, said: &str) -> String {
+        let Some(key) = &self.key else { return said.to_owned() };
+        let escaped = Value::from(key.as_str()).to_string();
+        said.replace(key, "[API key]").replace(escaped.trim_matches('"'), "[API key]")
+    }
+}
+
+fn read_key(variable: &str) -> Result<String> {
+    let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    ensure!(!key.is_empty(), "the variable that api_key_env names is not set: export {variable} first");
+    Ok(key)
+}
+
+async fn read_body(mut response: Response) -> Vec<u8> {
+    let mut body = Vec::new();
+    while let (true, Ok(Some(bytes))) = (body.len() < MOST_BODY_BYTES, response.chunk().await) {
+        body.extend_from_slice(&bytes);
+    }
+    body
+}
+
+/// The message of an error, however the server wraps it.
+pub fn error_text(error: &Value) -> String {
+    let inner = ["error", "message", "detail"].iter().find_map(|key| error.get(key));
+    match (inner, error) {
+        (Some(inner), _) => error_text(inner),
+        (None, Value::String(text)) => text.clone(),
+        (None, other) => other.to_string(),
+    }
+}
+
+/// The innermost cause, which says more than the layers around it and holds no URL.
+pub fn root_cause(error: reqwest::Error) -> String {
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+/// Takes a bare host, the API's root or a whole endpoint, as clients' manuals variously give it.
+fn api_root(url: &str) -> Result<Url> {
+    let mut url = Url::parse(url).context("engine.url is not a URL")?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "engine.url must begin with http:// or https://");
+    let path = url.path().trim_end_matches('/');
+    let endpoint = ["/chat/completions", "/completions"].iter().find_map(|end| path.strip_suffix(end));
+    let is_version = |part: &str| {
+        part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let root = match endpoint {
+        Some(root) if !root.is_empty() => root.to_owned(),
+        _ if path.split('/').any(is_version) => path.to_owned(),
+        _ => format!("{}/v1", endpoint.unwrap_or(path)),
+    };
+    url.set_path(&root);
+    Ok(url)
+}
+
+/// Decided without a packet or a name lookup; a name that is not plainly ours counts as remote.
+pub fn is_remote(url: &str, hostname: &str) -> bool {
+    let Some(host) = Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned)) else {
+        return true;
+    };
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        // Only an address of this host can be bound.
+        Ok(address) => !address.to_canonical().is_loopback() && UdpSocket::bind((address, 0)).is_err(),
+        Err(_) => {
+            !(host == "localhost" || host.ends_with(".localhost") || host.eq_ignore_ascii_case(hostname))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_may_name_the_host_the_api_or_an_endpoint() {
+        for (given, root) in [
+            ("http://h:1", "http://h:1/v1"),
+            ("http://h:1/v1/", "http://h:1/v1"),
+            ("http://h/v1/chat/completions", "http://h/v1"),
+            ("https://h/team", "https://h/team/v1"),
+            ("https://h/v1beta/openai/", "https://h/v1beta/openai"),
+            ("https://h/deploy/x/chat/completions?api-version=2", "https://h/deploy/x?api-version=2"),
+        ] {
+            assert_eq!(api_root(given).unwrap().as_str(), root);
+        }
+        assert!(api_root("localhost:8000").unwrap_err().to_string().contains("http://"));
+    }
+
+    #[test]
+    fn only_this_hosts_own_names_and_addresses_are_local() {
+        for url in ["http://127.0.0.2:1", "http://[::1]/", "https://LOCALHOST", "http://Node7:80/v1"] {
+            assert!(!is_remote(url, "node7"), "{url}");
+        }
+        for url in
+            ["http://node8", "https://node7.example.org", "http://localhost.example", "http://192.0.2.1"]
+        {
+            assert!(is_remote(url, "node7"), "{url}");
+        }
+    }
+}

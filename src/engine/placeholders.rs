@@ -1,0 +1,70 @@
+//! The words of a command line that are only known once an attempt starts.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+/// A port stays free until its engine has loaded, so lanes must not be handed the same one.
+const REMEMBERED_PORTS: usize = 256;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placeholders {
+    pub port: u16,
+    pub gpus: String,
+    pub attempt: String,
+}
+
+impl Placeholders {
+    pub fn new(gpus: &[String], attempt: String) -> io::Result<Self> {
+        Ok(Self { port: free_port()?, gpus: gpus.join(","), attempt })
+    }
+
+    pub fn fill(&self, words: &[String]) -> Vec<String> {
+        words.iter().map(|word| self.fill_word(word)).collect()
+    }
+
+    pub(super) fn fill_word(&self, word: &str) -> String {
+        let word = word.replace("{port}", &self.port.to_string());
+        word.replace("{gpus}", &self.gpus).replace("{attempt}", &self.attempt)
+    }
+}
+
+fn free_port() -> io::Result<u16> {
+    static RECENT: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
+    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    // Held open, so that the kernel cannot offer them again.
+    let mut declined = Vec::new();
+    loop {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let port = listener.local_addr()?.port();
+        if !recent.contains(&port) {
+            recent.push_front(port);
+            recent.truncate(REMEMBERED_PORTS);
+            return Ok(port);
+        }
+        declined.push(listener);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_placeholder_is_filled_and_other_braces_stay() {
+        let values = Placeholders { port: 80, gpus: "GPU-a,GPU-b".into(), attempt: "x-1".into() };
+        let words = ["{port}:{port}", "device={gpus}", "{attempt}", r#"{"a": {other}}"#].map(String::from);
+        assert_eq!(values.fill(&words), ["80:80", "device=GPU-a,GPU-b", "x-1", r#"{"a": {other}}"#]);
+    }
+
+    #[test]
+    fn recent_ports_are_not_handed_out_again() {
+        let ports: HashSet<u16> = (0..REMEMBERED_PORTS).map(|_| free_port().unwrap()).collect();
+        assert_eq!(ports.len(), REMEMBERED_PORTS);
+    }
+}
