@@ -1,0 +1,146 @@
+//! Pairs an attempt's marks into phases. Pure.
+
+use std::collections::BTreeMap;
+
+use crate::record::{Mark, Warning, text};
+
+/// The phase that becomes the window of the energy metrics.
+pub const MEASURE: &str = "measure";
+/// A command may round the time that it gives a mark.
+const CLOCK_SLACK_SECONDS: f64 = 0.05;
+const MOST_NAMED: usize = 8;
+
+/// A stretch of CLOCK_MONOTONIC.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub begin: f64,
+    pub end: f64,
+}
+
+impl Span {
+    pub fn seconds(self) -> f64 {
+        self.end - self.begin
+    }
+}
+
+pub fn total_seconds(spans: &[Span]) -> f64 {
+    spans.iter().map(|span| span.seconds()).sum()
+}
+
+/// Whether spans that are in order and apart hold the moment.
+pub fn covers(spans: &[Span], at: f64) -> bool {
+    spans.get(spans.partition_point(|span| span.end < at)).is_some_and(|span| span.begin <= at)
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Phase {
+    /// In order and apart: repeats that overlap are joined, so that no joule counts twice.
+    pub spans: Vec<Span>,
+    pub count: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Phases {
+    pub by_name: BTreeMap<String, Phase>,
+    unpaired: Vec<String>,
+}
+
+impl Phases {
+    pub fn pair(marks: &[Mark], attempt: Span) -> Self {
+        let mut grouped: BTreeMap<&str, Vec<&Mark>> = BTreeMap::new();
+        for mark in marks {
+            grouped.entry(&mark.name).or_default().push(mark);
+        }
+        let mut phases = Self::default();
+        for (name, mut marks) in grouped {
+            marks.sort_by(|a, b| a.at.total_cmp(&b.at));
+            phases.add(name, &marks, attempt);
+        }
+        phases
+    }
+
+    fn add(&mut self, name: &str, marks: &[&Mark], attempt: Span) {
+        let allowed = attempt.begin - CLOCK_SLACK_SECONDS..=attempt.end + CLOCK_SLACK_SECONDS;
+        let (mut phase, mut open) = (Phase::default(), Vec::new());
+        let (mut outside, mut stray_end) = (false, false);
+        for mark in marks {
+            let at = mark.at.max(attempt.begin).min(attempt.end);
+            if !allowed.contains(&mark.at) {
+                outside = true;
+            } else if mark.begins {
+                open.push(at);
+            } else if let Some(begin) = open.pop() {
+                phase.spans.truncate(phase.spans.partition_point(|inner| inner.begin < begin));
+                phase.spans.push(Span { begin, end: at });
+                phase.count += 1;
+            } else {
+                stray_end = true;
+            }
+        }
+        let shown = text::printable(name);
+        if outside {
+            self.unpaired.push(format!("a mark of `{shown}` has a time outside the attempt"));
+        }
+        if !open.is_empty() {
+            self.unpaired.push(format!("`begin {shown}` has no end"));
+        }
+        if stray_end {
+            self.unpaired.push(format!("`end {shown}` has no begin"));
+        }
+        if phase.count > 0 {
+            self.by_name.insert(name.to_owned(), phase);
+        }
+    }
+
+    /// The `measure` phase, or else the whole attempt.
+    pub fn window(&self, attempt: Span) -> Vec<Span> {
+        self.by_name.get(MEASURE).map_or_else(|| vec![attempt], |phase| phase.spans.clone())
+    }
+
+    pub fn warning(&self) -> Option<Warning> {
+        let mut named = self.unpaired.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
+        if self.unpaired.len() > MOST_NAMED {
+            named += &format!(" and {} more", self.unpaired.len() - MOST_NAMED);
+        }
+        let message = format!(
+            "{named}; such marks are left out. Write one `end NAME` after each `begin NAME`, \
+             and give any time in seconds of CLOCK_MONOTONIC"
+        );
+        (!self.unpaired.is_empty()).then(|| Warning::new("unpaired_marks", message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ATTEMPT: Span = Span { begin: 0.0, end: 10.0 };
+
+    fn pair(marks: &[(&str, f64)]) -> Phases {
+        let mark = |&(line, at): &(&str, f64)| {
+            let (word, name) = line.split_once(' ').unwrap();
+            Mark { begins: word == "begin", name: name.into(), at }
+        };
+        Phases::pair(&marks.iter().map(mark).collect::<Vec<_>>(), ATTEMPT)
+    }
+
+    #[test]
+    fn repeats_add_up_and_overlaps_count_once() {
+        let [begin, end] = ["begin a", "end a"];
+        let phases = pair(&[(begin, 1.0), (end, 2.0), (begin, 4.0), (begin, 5.0), (end, 6.0), (end, 7.0)]);
+        let phase = &phases.by_name["a"];
+        assert_eq!((phase.count, total_seconds(&phase.spans)), (3, 4.0));
+        assert_eq!([1.5, 3.0, 6.5, 8.0].map(|at| covers(&phase.spans, at)), [true, false, true, false]);
+        assert_eq!(phases.warning(), None);
+    }
+
+    #[test]
+    fn marks_that_do_not_pair_are_named_and_leave_the_window_whole() {
+        let phases = pair(&[("begin measure", 1.0), ("end load", 2.0), ("begin epoch", 1.7e9)]);
+        let message = phases.warning().unwrap().message;
+        for part in ["`begin measure` has no end", "`end load` has no begin", "`epoch` has a time outside"] {
+            assert!(message.contains(part), "{message}");
+        }
+        assert_eq!(phases.window(ATTEMPT), [ATTEMPT]);
+    }
+}
