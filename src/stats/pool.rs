@@ -1,0 +1,83 @@
+//! Which experiments are alike enough in their noise to share one estimate of it.
+
+use statrs::distribution::{ChiSquared, ContinuousCDF, FisherSnedecor};
+
+const ALPHA: f64 = 0.02;
+
+/// One experiment's sum of squares, and its degrees of freedom.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Spread {
+    pub sample: usize,
+    pub squares: f64,
+    pub freedom: f64,
+}
+
+impl Spread {
+    fn variance(&self) -> f64 {
+        self.squares / self.freedom
+    }
+}
+
+/// The noisiest samples, without which the rest agree: so one spoiled run costs only its own
+/// experiment its power. `None` if that takes more than a quarter of them.
+pub(super) fn too_noisy(mut spreads: Vec<Spread>) -> Option<Vec<usize>> {
+    spreads.sort_by(|a, b| a.variance().total_cmp(&b.variance()));
+    let most = if spreads.len() < 3 { 0 } else { spreads.len().div_ceil(4) };
+    let kept = (0..=most).map(|aside| spreads.len() - aside).find(|&kept| agree(&spreads[..kept]))?;
+    Some(spreads[kept..].iter().map(|spread| spread.sample).collect())
+}
+
+/// Cochran's test sees one large variance among many, and Bartlett's sees many moderate ones.
+fn agree(sorted: &[Spread]) -> bool {
+    let passes = |p: Option<f64>| p.is_none_or(|p| p >= ALPHA);
+    sorted.len() < 2 || (passes(cochran(sorted)) && passes(bartlett(sorted)))
+}
+
+fn totals(spreads: &[Spread]) -> (f64, f64) {
+    (spreads.iter().map(|spread| spread.squares).sum(), spreads.iter().map(|spread| spread.freedom).sum())
+}
+
+fn cochran(sorted: &[Spread]) -> Option<f64> {
+    let (largest, rest) = sorted.split_last().filter(|(largest, _)| largest.squares > 0.0)?;
+    let (squares, freedom) = totals(rest);
+    let ratio = largest.variance() / (squares / freedom);
+    let distribution = FisherSnedecor::new(largest.freedom, freedom).ok()?;
+    Some(if ratio < 1e100 { distribution.sf(ratio) * sorted.len() as f64 } else { 0.0 })
+}
+
+fn bartlett(spreads: &[Spread]) -> Option<f64> {
+    let (squares, freedom) = totals(spreads);
+    let pooled = Some(squares / freedom).filter(|pooled| pooled.is_normal())?;
+    // Rounded readings can tie exactly, and the logarithm of zero would decide the test alone.
+    let log_ratio = |spread: &Spread| (spread.variance() / pooled).max(1e-3).ln();
+    let statistic: f64 = spreads.iter().map(|spread| -spread.freedom * log_ratio(spread)).sum();
+    let others = spreads.len() as f64 - 1.0;
+    let reciprocals: f64 = spreads.iter().map(|spread| 1.0 / spread.freedom).sum();
+    let correction = 1.0 + (reciprocals - 1.0 / freedom) / (3.0 * others);
+    Some(ChiSquared::new(others).ok()?.sf((statistic / correction).max(0.0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spreads(variances: &[f64]) -> Vec<Spread> {
+        let spread =
+            |(sample, variance): (usize, &f64)| Spread { sample, squares: 2.0 * variance, freedom: 2.0 };
+        variances.iter().enumerate().map(spread).collect()
+    }
+
+    #[test]
+    fn bartletts_test_agrees_with_scipy() {
+        // scipy.stats.bartlett([1, 2, 3], [2, 4, 6], [5, 10, 15]).pvalue
+        assert!((bartlett(&spreads(&[1.0, 4.0, 25.0])).unwrap() - 0.151991108295).abs() < 1e-9);
+    }
+
+    #[test]
+    fn one_noisy_experiment_is_set_aside_and_many_end_the_pooling() {
+        assert_eq!(too_noisy(spreads(&[1.0, 2.0, 0.5, 1.0])), Some(vec![]));
+        assert_eq!(too_noisy(spreads(&[1.0, 900.0, 0.5, 1.0])), Some(vec![1]));
+        assert_eq!(too_noisy(spreads(&[1.0, 1e4, 0.5, 1e4, 1e4, 1.0, 1e4, 1.0])), None);
+        assert_eq!(too_noisy(spreads(&[0.0; 4])), Some(vec![]));
+    }
+}
