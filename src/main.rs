@@ -4,9 +4,11 @@
 mod cli;
 mod engine;
 mod meter;
+mod plan;
 mod record;
 mod report;
 mod stats;
+mod store;
 mod study;
 mod sys;
 

@@ -1,6 +1,7 @@
 //! The words that every other part shares.
 
 mod exit;
+mod identity;
 mod machine;
 mod metrics;
 mod notes;
@@ -9,6 +10,7 @@ pub mod text;
 mod warning;
 
 pub use exit::{Exit, Refusal, Refuse};
+pub use identity::{Identity, Survivor};
 pub use machine::*;
 pub use metrics::{Metrics, json_number};
 pub use notes::{Mark, Notes};

@@ -1,0 +1,73 @@
+//! What a study's author would want to hear before spending GPU-hours on it.
+
+use std::collections::BTreeSet;
+
+use super::order::williams_period;
+use crate::record::Warning;
+use crate::study::{Order, Study};
+
+pub fn advice(study: &Study) -> Vec<Warning> {
+    no_gaps(study).into_iter().chain(unbalanced(study)).chain(secrets(study)).collect()
+}
+
+fn no_gaps(study: &Study) -> Option<Warning> {
+    let execution = &study.execution;
+    let has_gaps = execution.config_gap_seconds + execution.cycle_gap_seconds > 0.0 || execution.cool_down.is_some();
+    let has_neighbours = study.experiments.len() > 1 || execution.most_cycles() > 1;
+    let message = "this study has no gaps, so each experiment starts on hardware that the last one heated; \
+                   set execution.config_gap_seconds or execution.cool_down";
+    (has_neighbours && !has_gaps).then(|| Warning::new("no_gaps", message))
+}
+
+fn unbalanced(study: &Study) -> Option<Warning> {
+    let (count, cycles) = (study.experiments.len(), study.execution.cycles as usize);
+    let period = williams_period(count);
+    (study.execution.order == Order::LatinSquare && !cycles.is_multiple_of(period)).then(|| {
+        let message = format!(
+            "a Latin square of {count} experiments is unbalanced with cycles = {cycles}; use a multiple of {period}"
+        );
+        Warning::new("unbalanced_latin_square", message)
+    })
+}
+
+fn secrets(study: &Study) -> impl Iterator<Item = Warning> {
+    let of_steps = study.setup.iter().chain(&study.finish).flat_map(|step| &step.env);
+    let variables = study.experiments.iter().flat_map(|experiment| &experiment.env).chain(of_steps);
+    let suspects: BTreeSet<&String> =
+        variables.filter(|(name, value)| seems_secret(name, value)).map(|(name, _)| name).collect();
+    suspects.into_iter().map(|name| {
+        let message = format!(
+            "env.{name} seems to hold a secret, and `env` is recorded in the run's folder; \
+             export it in your shell instead: inherited variables are never recorded"
+        );
+        Warning::new("secret_in_env", message)
+    })
+}
+
+fn seems_secret(name: &str, value: &str) -> bool {
+    const LAST_WORDS: [&str; 7] = ["TOKEN", "KEY", "APIKEY", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
+    const PREFIXES: [&str; 6] = ["hf_", "sk-", "ghp_", "github_pat_", "glpat-", "AKIA"];
+    let name = name.to_ascii_uppercase();
+    let by_name = name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word));
+    let is_setting = value.is_empty() || value.starts_with('/') || matches!(value, "0" | "1" | "true" | "false");
+    let by_prefix = value.len() >= 20 && PREFIXES.iter().any(|prefix| value.starts_with(prefix));
+    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let has_login = authority.and_then(|part| part.split_once('@')).is_some_and(|(login, _)| login.contains(':'));
+    (by_name && !is_setting) || by_prefix || has_login
+}
+
+#[cfg(test)]
+mod tests {
+    use super::seems_secret;
+
+    #[test]
+    fn tells_secrets_from_settings() {
+        assert!(seems_secret("HF_TOKEN", "abc"));
+        assert!(seems_secret("openai_api_key", "abc"));
+        assert!(seems_secret("X", "hf_aaaaaaaaaaaaaaaaaaaaaaaa"));
+        assert!(seems_secret("PROXY", "http://me:pass@proxy.example/"));
+        assert!(!seems_secret("TOKENIZERS_PARALLELISM", "false"));
+        assert!(!seems_secret("MAX_TOKENS", "128"));
+        assert!(!seems_secret("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"));
+    }
+}

@@ -1,0 +1,79 @@
+//! Node IDs: a readable slug, then a hash of what the node runs.
+//!
+//! Run folders hold these IDs, so nothing here may change what it gives for an existing study.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{GapKind, Stage};
+use crate::record::json_number;
+use crate::study::{Experiment, Step};
+
+const SLUG_LENGTH: usize = 48;
+
+/// Lower-case letters, digits and single hyphens; never empty.
+pub fn slug(text: &str) -> String {
+    let words: Vec<&str> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut slug = words.join("-").to_ascii_lowercase();
+    slug.truncate(SLUG_LENGTH);
+    match slug.trim_end_matches('-') {
+        "" => "x".into(),
+        slug => slug.into(),
+    }
+}
+
+/// The part of an ID that all of an experiment's cycles share.
+pub fn experiment_stem(experiment: &Experiment) -> String {
+    let mut value = json!(experiment);
+    keep(&mut value, &["name", "params", "command", "engine", "workload", "env", "cwd", "gpu"]);
+    for (part, limit) in [("engine", "ready_timeout_seconds"), ("workload", "request_timeout_seconds")] {
+        if let Some(Value::Object(fields)) = value.get_mut(part) {
+            fields.remove(limit);
+        }
+    }
+    format!("{}-{}", slug(&experiment.label()), hash(value))
+}
+
+pub fn run(stem: &str, cycle: u32) -> String {
+    format!("{stem}-c{cycle}")
+}
+
+pub fn step(stage: Stage, step: &Step) -> String {
+    let mut value = json!(step);
+    keep(&mut value, &["name", "command", "env", "cwd"]);
+    let stage = match stage {
+        Stage::Setup => "setup",
+        Stage::Finish => "finish",
+    };
+    format!("{stage}-{}-{}", slug(&step.name), hash(value))
+}
+
+pub fn gap(kind: GapKind, run: &str) -> String {
+    match kind {
+        GapKind::Config => format!("{run}-gap"),
+        GapKind::Cycle => format!("{run}-cycle-gap"),
+    }
+}
+
+fn keep(value: &mut Value, names: &[&str]) {
+    if let Value::Object(fields) = value {
+        fields.retain(|name, _| names.contains(&name.as_str()));
+    }
+}
+
+fn hash(mut value: Value) -> String {
+    write_whole_floats_as_integers(&mut value);
+    value.sort_all_objects();
+    let mut digest = format!("{:x}", Sha256::digest(value.to_string()));
+    digest.truncate(12);
+    digest
+}
+
+fn write_whole_floats_as_integers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => *value = number.as_f64().map_or(Value::Null, json_number),
+        Value::Array(items) => items.iter_mut().for_each(write_whole_floats_as_integers),
+        Value::Object(fields) => fields.values_mut().for_each(write_whole_floats_as_integers),
+        _ => {}
+    }
+}

@@ -1,0 +1,200 @@
+//! From a study to its DAG of steps, experiments and gaps. Pure.
+
+mod advice;
+mod build;
+mod id;
+mod lanes;
+mod order;
+#[cfg(test)]
+mod tests;
+
+use petgraph::Direction;
+use petgraph::graph::DiGraph;
+pub use petgraph::graph::NodeIndex;
+use petgraph::visit::EdgeRef;
+use serde::Serialize;
+
+use crate::study::{Experiment, Params, Step, Study};
+pub use advice::advice;
+pub use id::slug;
+pub use lanes::{Placement, Visit, share_out};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Setup,
+    Finish,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GapKind {
+    Config,
+    Cycle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NodeKind {
+    /// `index` is into the study's `setup` or `finish`.
+    Step { stage: Stage, index: usize },
+    /// `index` is into the study's `experiments`; cycles count from 1.
+    Experiment { index: usize, cycle: u32 },
+    /// `run` is the experiment run that the gap precedes.
+    Gap { kind: GapKind, seconds: f64, run: NodeIndex },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub id: String,
+    pub kind: NodeKind,
+    pub lane: usize,
+}
+
+impl Node {
+    pub fn is_experiment(&self) -> bool {
+        matches!(self.kind, NodeKind::Experiment { .. })
+    }
+
+    pub fn is_gap(&self) -> bool {
+        matches!(self.kind, NodeKind::Gap { .. })
+    }
+
+    pub fn is_step_of(&self, wanted: Stage) -> bool {
+        matches!(self.kind, NodeKind::Step { stage, .. } if stage == wanted)
+    }
+
+    pub fn cycle(&self) -> Option<u32> {
+        match self.kind {
+            NodeKind::Experiment { cycle, .. } => Some(cycle),
+            _ => None,
+        }
+    }
+
+    /// Whether this is a run that only `until` can ask for.
+    pub fn is_further_cycle(&self, study: &Study) -> bool {
+        self.cycle().is_some_and(|cycle| cycle > study.execution.cycles)
+    }
+
+    pub fn experiment<'a>(&self, study: &'a Study) -> Option<&'a Experiment> {
+        match self.kind {
+            NodeKind::Experiment { index, .. } => study.experiments.get(index),
+            _ => None,
+        }
+    }
+
+    pub fn step<'a>(&self, study: &'a Study) -> Option<&'a Step> {
+        match self.kind {
+            NodeKind::Step { stage: Stage::Setup, index } => study.setup.get(index),
+            NodeKind::Step { stage: Stage::Finish, index } => study.finish.get(index),
+            _ => None,
+        }
+    }
+
+    /// What the node is called in front of people.
+    pub fn label(&self, study: &Study) -> String {
+        let step = self.step(study).map_or("", |step| &step.name);
+        match self.kind {
+            NodeKind::Step { stage: Stage::Setup, .. } => format!("setup {step}"),
+            NodeKind::Step { stage: Stage::Finish, .. } => format!("finish {step}"),
+            NodeKind::Gap { kind: GapKind::Config, .. } => "config gap".into(),
+            NodeKind::Gap { kind: GapKind::Cycle, .. } => "cycle gap".into(),
+            NodeKind::Experiment { cycle, .. } => {
+                let label = self.experiment(study).map(Experiment::label).unwrap_or_default();
+                if study.execution.most_cycles() > 1 { format!("{label}, cycle {cycle}") } else { label }
+            }
+        }
+    }
+
+    pub fn describe<'a>(&self, study: &'a Study) -> Description<'a> {
+        let (kind, seconds) = match self.kind {
+            NodeKind::Step { .. } => ("step", None),
+            NodeKind::Experiment { .. } => ("experiment", None),
+            NodeKind::Gap { kind: GapKind::Config, seconds, .. } => ("config_gap", Some(seconds)),
+            NodeKind::Gap { kind: GapKind::Cycle, seconds, .. } => ("cycle_gap", Some(seconds)),
+        };
+        let experiment = self.experiment(study);
+        let step_name = self.step(study).map(|step| step.name.as_str());
+        Description {
+            kind,
+            name: experiment.map(|experiment| experiment.name.as_str()).or(step_name),
+            cycle: self.cycle(),
+            params: experiment.map(|experiment| &experiment.params),
+            seconds: seconds.map(crate::record::json_number),
+        }
+    }
+}
+
+/// The fields of a node that `plan --json` and the manifest share.
+#[derive(Serialize)]
+pub struct Description<'a> {
+    kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cycle: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    params: Option<&'a Params>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EdgeKind {
+    Order,
+    CycleGap,
+    Needs,
+}
+
+/// Nodes are numbered in execution order, so every edge leads to a higher index.
+pub struct Plan {
+    graph: DiGraph<Node, EdgeKind>,
+}
+
+impl Plan {
+    pub fn node_count(&self) -> usize {
+        self.graph.node_count()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeIndex, &Node)> + Clone {
+        self.graph.node_indices().map(|index| (index, &self.graph[index]))
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = (NodeIndex, NodeIndex, EdgeKind)> + Clone {
+        self.graph.raw_edges().iter().map(|edge| (edge.source(), edge.target(), edge.weight))
+    }
+
+    /// Once per edge.
+    pub fn successors(&self, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
+        self.graph.neighbors(node)
+    }
+
+    /// Once per edge.
+    pub fn predecessors(&self, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
+        self.graph.neighbors_directed(node, Direction::Incoming)
+    }
+
+    /// The steps that a node needs.
+    pub fn needs(&self, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
+        let incoming = self.graph.edges_directed(node, Direction::Incoming);
+        incoming.filter(|edge| *edge.weight() == EdgeKind::Needs).map(|edge| edge.source())
+    }
+
+    /// The node itself, or for a gap the run that it precedes.
+    pub fn owner(&self, node: NodeIndex) -> NodeIndex {
+        match self[node].kind {
+            NodeKind::Gap { run, .. } => run,
+            _ => node,
+        }
+    }
+
+    pub fn next_on_lane(&self, node: NodeIndex) -> Option<NodeIndex> {
+        self.successors(node).filter(|&next| self[next].lane == self[node].lane).min()
+    }
+}
+
+impl std::ops::Index<NodeIndex> for Plan {
+    type Output = Node;
+
+    fn index(&self, node: NodeIndex) -> &Node {
+        &self.graph[node]
+    }
+}

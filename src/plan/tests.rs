@@ -1,0 +1,138 @@
+use std::collections::{HashMap, HashSet};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use super::*;
+use crate::study::{Execution, Order};
+
+const ORDERS: [Order; 5] = [Order::Interleave, Order::Sequential, Order::Reverse, Order::Shuffle, Order::LatinSquare];
+
+fn study(count: usize, cycles: u32, order: Order) -> Study {
+    let experiment = |index| Experiment {
+        name: char::from(b'A' + index as u8).into(),
+        command: vec!["true".into()],
+        ..Experiment::default()
+    };
+    Study {
+        name: "test".into(),
+        experiments: (0..count).map(experiment).collect(),
+        execution: Execution { cycles, order, config_gap_seconds: 1.0, cycle_gap_seconds: 2.0, ..Execution::default() },
+        ..Study::default()
+    }
+}
+
+fn step(name: &str, needs: &[&str]) -> Step {
+    serde_json::from_value(json!({"name": name, "command": ["true"], "needs": needs})).unwrap()
+}
+
+/// Names in order, with `.` for a config gap and `|` for a cycle gap.
+fn picture(study: &Study) -> String {
+    let plan = Plan::new(study, &Placement::default());
+    let sign = |node: &Node| match node.kind {
+        NodeKind::Gap { kind: GapKind::Config, .. } => ".",
+        NodeKind::Gap { kind: GapKind::Cycle, .. } => "|",
+        _ => node.describe(study).name.unwrap(),
+    };
+    plan.nodes().map(|(_, node)| sign(node)).collect()
+}
+
+fn on_lanes(study: &Study, lanes: usize) -> Plan {
+    let single = Plan::new(study, &Placement::default());
+    let runs: Vec<&Node> = single.nodes().map(|(_, node)| node).filter(|node| node.is_experiment()).collect();
+    let mut placement = Placement::default();
+    placement.place(share_out(&runs, study.experiments.len(), lanes, &[]));
+    Plan::new(study, &placement)
+}
+
+#[test]
+fn orders_and_their_gaps() {
+    assert_eq!(picture(&study(3, 2, Order::Interleave)), "A.B.C.|A.B.C");
+    assert_eq!(picture(&study(3, 2, Order::Sequential)), "A.A.|B.B.|C.C");
+    assert_eq!(picture(&study(3, 3, Order::Reverse)), "A.B.C.|C.B.A.|A.B.C");
+    assert_eq!(picture(&study(4, 2, Order::LatinSquare)), "A.B.D.C.|B.C.A.D");
+}
+
+#[test]
+fn a_shuffle_never_changes() {
+    let mut study = study(6, 2, Order::Shuffle);
+    assert_eq!(picture(&study).replace('.', ""), "GOLD1");
+    study.execution.seed = Some(7);
+    assert_eq!(picture(&study).replace('.', ""), "GOLD2");
+}
+
+#[test]
+fn steps_follow_what_they_need_and_no_gap_precedes_finish() {
+    let mut study = study(2, 1, Order::Interleave);
+    study.setup = vec![step("x", &["z"]), step("y", &[]), step("z", &[])];
+    study.finish = vec![step("f", &["x"])];
+    assert_eq!(picture(&study), "zxy.A.Bf");
+}
+
+#[test]
+fn gaps_of_no_length_make_no_node_without_a_cool_down() {
+    let mut study = study(2, 2, Order::Interleave);
+    (study.execution.config_gap_seconds, study.execution.cycle_gap_seconds) = (0.0, 0.0);
+    assert_eq!(picture(&study), "ABAB");
+    study.execution.cool_down = Some(Default::default());
+    assert_eq!(picture(&study), "A.B.|A.B");
+}
+
+#[test]
+fn ids_never_change_and_ignore_limits() {
+    let stem = |value| id::experiment_stem(&serde_json::from_value(value).unwrap());
+    let plain = json!({"name": "Zip", "params": {"level": 6}, "command": ["gzip", "-6"]});
+    let limited = json!({"name": "Zip", "params": {"level": 6.0}, "command": ["gzip", "-6"], "retries": 2});
+    assert_eq!(stem(plain), "zip-level-6-GOLD3");
+    assert_eq!(stem(limited), "zip-level-6-GOLD3");
+    let engine = json!({"name": "e", "engine": {"kind": "vllm", "model": "m", "ready_timeout_seconds": 9},
+                        "workload": {"rate": 2.0}, "gpu": {"power_limit_watts": 200.0}});
+    assert_eq!(stem(engine), "e-GOLD4");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn every_run_appears_once_in_a_forward_graph(count in 1..9usize, cycles in 1..7u32, order in 0..5usize, lanes in 1..6usize) {
+        let study = study(count, cycles, ORDERS[order]);
+        let plan = on_lanes(&study, lanes);
+        let ids: HashSet<&str> = plan.nodes().map(|(_, node)| node.id.as_str()).collect();
+        prop_assert_eq!(ids.len(), plan.node_count());
+        prop_assert_eq!(plan.nodes().filter(|(_, node)| node.is_experiment()).count(), count * cycles as usize);
+        prop_assert!(plan.edges().all(|(from, to, _)| from < to && plan[from].lane == plan[to].lane));
+        // No two runs touch, and no lane ends in a gap.
+        prop_assert!(plan.edges().all(|(from, to, _)| plan[from].is_gap() || plan[to].is_gap()));
+        prop_assert!(plan.nodes().all(|(index, node)| !node.is_gap() || plan.next_on_lane(index).is_some()));
+    }
+
+    #[test]
+    fn a_latin_square_balances_neighbours(count in 2..10usize) {
+        let cycles = order::williams_period(count);
+        let slots = order::slots(&study(count, cycles as u32, Order::LatinSquare));
+        let mut follows = HashMap::new();
+        for pair in slots.windows(2).filter(|pair| pair[0].cycle == pair[1].cycle) {
+            *follows.entry((pair[0].experiment, pair[1].experiment)).or_insert(0) += 1;
+        }
+        prop_assert_eq!(follows.len(), count * (count - 1));
+        prop_assert!(follows.values().all(|&times| times == cycles / count));
+    }
+
+    #[test]
+    fn lanes_are_even_and_cycles_rotate(count in 1..13usize, cycles in 1..9u32, order in 0..5usize, lanes in 1..7usize) {
+        let plan = on_lanes(&study(count, cycles, ORDERS[order]), lanes);
+        let mut visits = vec![vec![0usize; lanes]; count];
+        for (_, node) in plan.nodes() {
+            if let NodeKind::Experiment { index, .. } = node.kind {
+                visits[index][node.lane] += 1;
+            }
+        }
+        let spread = |counts: &[usize]| counts.iter().max().unwrap() - counts.iter().min().unwrap();
+        let loads: Vec<usize> = (0..lanes).map(|lane| visits.iter().map(|row| row[lane]).sum()).collect();
+        prop_assert!(spread(&loads) <= 1, "{loads:?}");
+        prop_assert!(visits.iter().all(|row| spread(row) <= 1), "{visits:?}");
+    }
+}

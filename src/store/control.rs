@@ -1,0 +1,55 @@
+//! Requests to a live run. They travel as a file, so that they also reach other hosts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{self, CONTROL};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Stop,
+    StopAfterCurrent,
+    Takeover,
+    Skip,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Letter {
+    request: Request,
+    /// Tells a second request from the first.
+    sent_at: jiff::Timestamp,
+}
+
+impl Request {
+    pub fn send(self, dir: &Path) -> anyhow::Result<()> {
+        let letter = Letter { request: self, sent_at: jiff::Timestamp::now() };
+        layout::write_whole(&dir.join(CONTROL), |out| Ok(serde_json::to_writer(out, &letter)?))
+    }
+
+    /// Forgets what was asked of an earlier session.
+    pub fn clear(dir: &Path) {
+        let _ = fs::remove_file(dir.join(CONTROL));
+    }
+}
+
+/// Yields each request once. The file stays, since every lane of a cluster must see it.
+pub struct Mailbox {
+    path: PathBuf,
+    last: Option<Letter>,
+}
+
+impl Mailbox {
+    pub fn new(dir: &Path) -> Self {
+        Self { path: dir.join(CONTROL), last: None }
+    }
+
+    pub fn collect(&mut self) -> Option<Request> {
+        let letter: Letter = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
+        let request = (self.last.as_ref() != Some(&letter)).then_some(letter.request);
+        self.last = Some(letter);
+        request
+    }
+}

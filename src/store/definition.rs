@@ -1,0 +1,86 @@
+//! `run.json`: the evaluated study, and where it came from.
+
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::layout::{self, DEFINITION, EARLIER_DEFINITIONS};
+use crate::record::Refuse;
+use crate::study::{Overrides, Study};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Definition {
+    pub created_at: Timestamp,
+    pub study_file: PathBuf,
+    /// The study's folder, from which relative paths start.
+    pub root: PathBuf,
+    /// Where the run's folder stood in `root`, to find the latter when both have moved.
+    pub dir_in_root: Option<PathBuf>,
+    pub overrides: Overrides,
+    pub no_gaps: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document<D, S> {
+    format: u32,
+    origin: D,
+    study: S,
+}
+
+impl Definition {
+    pub(super) fn read(dir: &Path) -> anyhow::Result<(Self, Study)> {
+        let path = dir.join(DEFINITION);
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display())).or_refuse()?;
+        match serde_json::from_slice::<Document<Self, Study>>(&bytes) {
+            Ok(document) => {
+                super::check_format(document.format, &path)?;
+                Ok((document.origin, document.study))
+            }
+            Err(error) => {
+                super::check_format_of_document(&bytes, &path)?;
+                crate::refuse!("{}:{} is damaged ({error}); restore it from a copy", path.display(), error.line())
+            }
+        }
+    }
+
+    pub(super) fn created_at(dir: &Path) -> Option<Timestamp> {
+        let file = BufReader::new(File::open(dir.join(DEFINITION)).ok()?);
+        let document: Document<Self, serde::de::IgnoredAny> = serde_json::from_reader(file).ok()?;
+        Some(document.origin.created_at)
+    }
+
+    /// Writes the file, keeping the one that it replaces.
+    pub fn write(&self, dir: &Path, study: &Study) -> anyhow::Result<()> {
+        let path = dir.join(DEFINITION);
+        if path.exists() {
+            let archive = dir.join(EARLIER_DEFINITIONS);
+            let keep = || {
+                fs::create_dir_all(&archive)?;
+                fs::copy(&path, archive.join(format!("{}.json", fs::read_dir(&archive)?.count() + 1)))
+            };
+            keep().with_context(|| format!("cannot write in {}", archive.display()))?;
+        }
+        let document = Document { format: super::FORMAT, origin: self, study };
+        layout::write_whole(&path, |out| Ok(serde_json::to_writer_pretty(out, &document)?))
+    }
+
+    /// Points the definition at the study's new folder.
+    pub fn move_root(&mut self, root: PathBuf) {
+        if let Ok(relative) = self.study_file.strip_prefix(&self.root) {
+            self.study_file = root.join(relative);
+        }
+        self.root = root;
+    }
+
+    /// The study's folder, if it has moved together with the run's.
+    pub fn root_around(&self, dir: &Path) -> Option<PathBuf> {
+        let inside = self.dir_in_root.as_ref()?;
+        let root = dir.ancestors().nth(inside.components().count())?;
+        let study_file = root.join(self.study_file.strip_prefix(&self.root).ok()?);
+        study_file.is_file().then(|| root.to_owned())
+    }
+}

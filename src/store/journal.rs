@@ -1,0 +1,106 @@
+//! The journal: append-only files of checksummed lines, one file per session.
+//!
+//! A file's name begins with a number higher than any its writer saw, so files merge without a clock.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::layout::{self, JOURNAL};
+use super::{Record, Role};
+
+const EXTENSION: &str = "log";
+
+pub struct Journal {
+    file: File,
+    path: PathBuf,
+    /// A failed write may have left half a line, which must stay the last.
+    torn: bool,
+}
+
+impl Journal {
+    pub fn create(run_dir: &Path, role: Role) -> anyhow::Result<Self> {
+        let dir = run_dir.join(JOURNAL);
+        let create = || {
+            fs::create_dir_all(&dir)?;
+            layout::sync_parent(&dir)?;
+            let number = files(&dir)?.last().map_or(0, |(number, _)| *number).saturating_add(1);
+            let path = dir.join(format!("{number:06}-{role}.{EXTENSION}"));
+            let file = File::options().append(true).create_new(true).open(&path)?;
+            layout::sync_parent(&path)?;
+            io::Result::Ok(Self { file, path, torn: false })
+        };
+        create().with_context(|| format!("cannot start a journal in {}", dir.display()))
+    }
+
+    pub fn append(&mut self, record: &Record) -> anyhow::Result<()> {
+        let mut append = || {
+            if self.torn {
+                return Err(io::Error::other("an earlier write failed"));
+            }
+            let json = serde_json::to_string(record)?;
+            self.torn = true;
+            self.file.write_all(format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes())).as_bytes())?;
+            self.file.sync_data()?;
+            self.torn = false;
+            Ok(())
+        };
+        append().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+fn files(dir: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        let number = path.file_name().and_then(|name| name.to_str()?.split('-').next()?.parse().ok());
+        if let Some(number) = number.filter(|_| path.extension().is_some_and(|found| found == EXTENSION)) {
+            files.push((number, path));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Hands over every record in order, and returns the place of each line that is damaged.
+pub(super) fn replay(run_dir: &Path, mut apply: impl FnMut(Record)) -> anyhow::Result<Vec<String>> {
+    let dir = run_dir.join(JOURNAL);
+    let files = match files(&dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        files => files.with_context(|| format!("cannot read {}", dir.display()))?,
+    };
+    let mut damage = Vec::new();
+    let mut line = Vec::new();
+    for (_, path) in files {
+        let cannot_read = || format!("cannot read {}", path.display());
+        let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).with_context(cannot_read)?);
+        for number in 1u64.. {
+            line.clear();
+            reader.read_until(b'\n', &mut line).with_context(cannot_read)?;
+            // A line without its end was being written when the writer died.
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            match decode(line.trim_ascii(), &path)? {
+                Some(record) => apply(record),
+                None if line.trim_ascii().is_empty() => {}
+                None => damage.push(format!("{}:{number}", path.display())),
+            }
+        }
+    }
+    Ok(damage)
+}
+
+fn decode(line: &[u8], path: &Path) -> anyhow::Result<Option<Record>> {
+    let checked = line.split_at_checked(9).filter(|(checksum, json)| {
+        let checksum = str::from_utf8(checksum).ok().and_then(|hex| u32::from_str_radix(hex.strip_suffix(' ')?, 16).ok());
+        checksum == Some(crc32fast::hash(json))
+    });
+    let Some((_, json)) = checked else { return Ok(None) };
+    if let Some(session) = json.strip_prefix(br#"{"opened":"#).and_then(|rest| rest.strip_suffix(b"}")) {
+        super::check_format_of_document(session, path)?;
+    }
+    Ok(serde_json::from_slice(json).ok())
+}

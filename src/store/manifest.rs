@@ -1,0 +1,169 @@
+//! `manifest.json`: the run as one document, derived from the journal.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{Read, Write};
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::layout::{self, MANIFEST};
+use super::{FORMAT, NodeState, Run};
+use crate::plan::Description;
+use crate::record::{Failure, Metrics, NodeStatus, Warning};
+
+pub struct Manifest<'a> {
+    pub run: &'a Run,
+    /// By node, what only a look at a live attempt can tell.
+    pub activity: HashMap<&'a str, Value>,
+    /// What only Slurm can tell.
+    pub jobs: Option<Value>,
+}
+
+impl<'a> Manifest<'a> {
+    pub fn of(run: &'a Run) -> Self {
+        Self { run, activity: HashMap::new(), jobs: None }
+    }
+
+    pub fn write(&self) -> anyhow::Result<()> {
+        layout::write_whole(&self.run.dir.join(MANIFEST), |out| {
+            serde_json::to_writer_pretty(&mut *out, self)?;
+            writeln!(out)
+        })
+    }
+
+    fn sessions(&self) -> Vec<Value> {
+        let measuring = self.run.history.sessions.iter().filter(|session| session.machine.is_some());
+        let described = measuring.map(|session| {
+            json!({
+                "started_at": session.opened.at,
+                "role": session.opened.role.to_string(),
+                "pid": session.opened.pid,
+                "machine": session.machine,
+                "baselines": session.baselines,
+            })
+        });
+        described.collect()
+    }
+
+    /// Results whose node a replan took out of the plan.
+    fn dropped(&self) -> BTreeMap<&str, Entry<'_>> {
+        let planned: HashSet<&str> = self.run.plan.nodes().map(|(_, node)| node.id.as_str()).collect();
+        let all = self.run.history.nodes.iter();
+        let dropped = all.filter(|(id, state)| !state.outcome.metrics.is_empty() && !planned.contains(id.as_str()));
+        dropped.map(|(id, state)| (id.as_str(), Entry::new(state))).collect()
+    }
+}
+
+impl Serialize for Manifest<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let run = self.run;
+        let standing = run.standing();
+        let mut document = serializer.serialize_map(None)?;
+        document.serialize_entry("format", &FORMAT)?;
+        document.serialize_entry("name", &run.study.name)?;
+        document.serialize_entry("status", &standing.status)?;
+        document.serialize_entry("abort_reason", &standing.abort_reason)?;
+        document.serialize_entry("created_at", &run.definition.created_at)?;
+        document.serialize_entry("study_file", &run.definition.study_file)?;
+        document.serialize_entry("overrides", &run.definition.overrides)?;
+        document.serialize_entry("no_gaps", &run.definition.no_gaps)?;
+        document.serialize_entry("energy_scope", run.scope())?;
+        document.serialize_entry("inputs", &run.history.inputs)?;
+        document.serialize_entry("sessions", &self.sessions())?;
+        if let Some(jobs) = &self.jobs {
+            document.serialize_entry("jobs", jobs)?;
+        }
+        document.serialize_entry("nodes", &Nodes(self))?;
+        let dropped = self.dropped();
+        if !dropped.is_empty() {
+            document.serialize_entry("dropped", &dropped)?;
+        }
+        document.end()
+    }
+}
+
+struct Nodes<'a>(&'a Manifest<'a>);
+
+impl Serialize for Nodes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Manifest { run, activity, .. } = self.0;
+        serializer.collect_map(run.nodes().map(|(node, state)| {
+            let description = Some(node.describe(&run.study));
+            (&node.id, Entry { description, activity: activity.get(node.id.as_str()), ..Entry::new(state) })
+        }))
+    }
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    description: Option<Description<'a>>,
+    status: NodeStatus,
+    attempts: u32,
+    started_at: Option<Timestamp>,
+    ended_at: Option<Timestamp>,
+    exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signal: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<Failure>,
+    error: Option<&'a str>,
+    dir: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    engine_version: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waited_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    credited_seconds: Option<f64>,
+    metrics: &'a Metrics,
+    warnings: &'a [Warning],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    activity: Option<&'a Value>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(state: &'a NodeState) -> Self {
+        let outcome = &state.outcome;
+        Self {
+            description: None,
+            status: outcome.status,
+            attempts: state.attempts,
+            started_at: state.started_at,
+            ended_at: state.ended_at,
+            exit_code: outcome.exit_code,
+            signal: outcome.signal,
+            failure: outcome.failure,
+            error: outcome.error.as_deref(),
+            dir: state.dir.as_deref(),
+            host: state.host.as_deref(),
+            device: state.device.as_deref(),
+            engine_version: outcome.engine_version.as_deref(),
+            waited_seconds: outcome.waited_seconds,
+            credited_seconds: outcome.credited_seconds,
+            metrics: &outcome.metrics,
+            warnings: &outcome.warnings,
+            activity: None,
+        }
+    }
+}
+
+/// Refuses a folder whose manifest a newer llem wrote. Nothing else is ever read from it.
+pub(super) fn check_format(dir: &Path) -> anyhow::Result<()> {
+    let path = dir.join(MANIFEST);
+    let Ok(mut file) = std::fs::File::open(&path) else { return Ok(()) };
+    let ours = format!("{{\n  \"format\": {FORMAT},");
+    let mut bytes = Vec::new();
+    let _ = (&mut file).take(ours.len() as u64).read_to_end(&mut bytes);
+    if bytes == ours.as_bytes() {
+        return Ok(());
+    }
+    let _ = file.read_to_end(&mut bytes);
+    super::check_format_of_document(&bytes, &path)
+}

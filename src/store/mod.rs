@@ -1,0 +1,44 @@
+//! A run's folder: the journal, what is derived from it, and who may write.
+
+mod control;
+mod definition;
+mod history;
+mod journal;
+pub mod layout;
+mod lock;
+mod manifest;
+mod records;
+mod run;
+
+pub use control::{Mailbox, Request};
+pub use definition::Definition;
+pub use history::{History, NodeState, SessionState};
+pub use journal::Journal;
+pub use layout::{Prefer, find_run};
+pub use lock::{Holder, Lock};
+pub use manifest::Manifest;
+pub use records::*;
+pub use run::Run;
+
+/// The newest layout of a run's folder that this llem reads, and the one it writes.
+pub const FORMAT: u32 = 1;
+
+fn check_format(found: u32, file: &std::path::Path) -> anyhow::Result<()> {
+    if found > FORMAT {
+        crate::refuse!(
+            "{} has format {found}, which is newer than format {FORMAT} that llem {} reads; upgrade llem",
+            file.display(),
+            env!("CARGO_PKG_VERSION")
+        );
+    }
+    Ok(())
+}
+
+/// Refuses a JSON document of a newer format, whatever else it holds.
+fn check_format_of_document(bytes: &[u8], file: &std::path::Path) -> anyhow::Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    serde_json::from_slice::<Versioned>(bytes).map_or(Ok(()), |document| check_format(document.format, file))
+}

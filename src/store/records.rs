@@ -1,0 +1,157 @@
+//! What the journal says. Fields may be added with a default; none may change its meaning.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::record::{Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning};
+use crate::study::Env;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// The first line of every journal file.
+    Opened(Session),
+    /// The machine that this session measures on, and what counts as energy.
+    Measuring { machine: Box<Machine>, scope: Vec<String> },
+    /// The IDs of the runs that each lane is to do.
+    Placed { shares: Vec<Vec<String>> },
+    Submitted { jobs: Vec<Job> },
+    Baseline { lane: usize, at: Timestamp, dir: String, baseline: Box<Baseline> },
+    /// An input's content; none when it is to be read afresh.
+    Input { path: PathBuf, sha256: Option<String> },
+    Started(Start),
+    Ended(End),
+    /// These nodes are to run again.
+    Reset { nodes: Vec<String> },
+    Closed(Closing),
+}
+
+/// The part of a run that one llem process does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// `exec`, `resume` or `submit`.
+    Whole,
+    Setup,
+    Lane(usize),
+    Finish,
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Whole => f.write_str("main"),
+            Self::Setup => f.write_str("setup"),
+            Self::Lane(lane) => write!(f, "lane-{lane}"),
+            Self::Finish => f.write_str("finish"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub format: u32,
+    pub llem: String,
+    pub at: Timestamp,
+    pub role: Role,
+    pub host: String,
+    pub boot_id: String,
+    pub pid: u32,
+    /// Marks the processes that serve the whole session, such as outside meters.
+    pub token: String,
+}
+
+/// A Slurm job, or one task of a job array.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub role: Role,
+    pub id: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub node: String,
+    pub at: Timestamp,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dir: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub device: Option<String>,
+    /// None for a gap.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: Option<Box<Attempt>>,
+}
+
+/// What it takes to end an attempt whose llem and keeper have both died.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub token: String,
+    pub keeper: Identity,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undo: Option<Undo>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undo {
+    pub cleanup: Vec<String>,
+    /// Puts the GPU's earlier settings back.
+    pub restore: Vec<String>,
+    pub cwd: PathBuf,
+    pub env: Env,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct End {
+    pub node: String,
+    /// Absent when nobody saw the end.
+    pub at: Option<Timestamp>,
+    /// Seconds from boot until the attempt's last process was gone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uptime: Option<f64>,
+    /// The attempt failed, and the node has a retry left.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub survivors: Vec<Survivor>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub status: NodeStatus,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub signal: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<Failure>,
+    /// Why the node failed or was skipped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metrics: Metrics,
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<Warning>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub engine_version: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub waited_seconds: Option<f64>,
+    /// The part of a gap that had passed before a resume.
+    #[serde(skip_serializing_if = "is_default")]
+    pub credited_seconds: Option<f64>,
+}
+
+/// Why a session ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Closing {
+    pub status: RunStatus,
+    pub abort_reason: Option<String>,
+}

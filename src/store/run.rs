@@ -1,0 +1,146 @@
+//! A run as it stands: its study, its plan and its history.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use super::{Closing, Definition, History, Lock, NodeState, Role, journal, manifest};
+use crate::plan::{Node, NodeIndex, Plan};
+use crate::record::{Exit, NodeStatus, Refuse, RunStatus};
+use crate::study::Study;
+
+pub struct Run {
+    /// As the user named it.
+    pub dir: PathBuf,
+    pub definition: Definition,
+    pub study: Arc<Study>,
+    pub plan: Arc<Plan>,
+    pub history: History,
+    /// `FILE:LINE` of each journal line that could not be read.
+    pub damage: Vec<String>,
+    /// Whether an llem process or a Slurm job is at work on the run, or waiting to be.
+    pub live: bool,
+}
+
+impl Run {
+    /// Reads a run without disturbing it. Slurm jobs that have not closed count as live.
+    pub fn open(dir: &Path) -> anyhow::Result<Self> {
+        let mut locked = Lock::is_held(dir);
+        manifest::check_format(dir)?;
+        let (definition, study) = Definition::read(dir)?;
+        let mut history = History::default();
+        let damage = journal::replay(dir, |record| history.apply(record)).or_refuse()?;
+        // An llem may have come or gone while the journal was read.
+        locked |= Lock::is_held(dir);
+        let mut run = Self::new(dir, definition, study, history);
+        run.damage = damage;
+        let has_closed = |role| run.latest_session(role).is_some_and(|session| session.closing.is_some());
+        let held = locked && !has_closed(Role::Whole);
+        let jobs: Vec<Role> = run.history.jobs.iter().map(|job| job.role).filter(|&role| !has_closed(role)).collect();
+        run.settle(|role| if role == Role::Whole { held } else { jobs.contains(&role) });
+        run.live = held || !jobs.is_empty();
+        Ok(run)
+    }
+
+    pub fn new(dir: &Path, definition: Definition, study: Study, history: History) -> Self {
+        let plan = Arc::new(Plan::new(&study, &history.placement));
+        Self { dir: dir.to_owned(), definition, study: Arc::new(study), plan, history, damage: Vec::new(), live: false }
+    }
+
+    /// Builds the DAG again, after the study or the placement has changed.
+    pub fn replan(&mut self) {
+        self.plan = Arc::new(Plan::new(&self.study, &self.history.placement));
+    }
+
+    pub fn latest_session(&self, role: Role) -> Option<&super::SessionState> {
+        self.history.current_sessions().map(|(_, session)| session).rfind(|session| session.opened.role == role)
+    }
+
+    /// Shows as interrupted whatever was left running by a session that is no longer alive.
+    pub fn settle(&mut self, is_alive: impl Fn(Role) -> bool) {
+        let mut latest: Vec<(Role, usize)> = Vec::new();
+        for (index, session) in self.history.current_sessions().rev() {
+            if !latest.iter().any(|(role, _)| *role == session.opened.role) {
+                latest.push((session.opened.role, index));
+            }
+        }
+        latest.retain(|(role, _)| is_alive(*role));
+        for state in self.history.nodes.values_mut().filter(|state| state.status() == NodeStatus::Running) {
+            if !latest.iter().any(|(_, index)| *index == state.session) {
+                state.outcome.status = NodeStatus::Interrupted;
+            }
+        }
+    }
+
+    pub fn state(&self, node: NodeIndex) -> &NodeState {
+        static PENDING: LazyLock<NodeState> = LazyLock::new(NodeState::default);
+        self.history.nodes.get(&self.plan[node].id).map_or(&PENDING, |state| state)
+    }
+
+    /// The nodes of the plan, in order.
+    pub fn nodes(&self) -> impl Iterator<Item = (&Node, &NodeState)> {
+        self.plan.nodes().filter_map(|(index, node)| {
+            let state = self.state(index);
+            // A replan can put a new gap before a run that has ended; nothing will ever wait in it.
+            let moot = node.is_gap() && !state.status().has_ended() && self.state(self.plan.owner(index)).status().has_ended();
+            (!moot).then_some((node, state))
+        })
+    }
+
+    pub fn scope(&self) -> &[String] {
+        &self.history.scope
+    }
+
+    pub fn has(&self, status: NodeStatus) -> bool {
+        self.nodes().any(|(_, state)| state.status() == status)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.nodes().all(|(_, state)| state.status().has_ended())
+    }
+
+    /// Experiment runs that are completed, and all that `until` has not found needless.
+    pub fn progress(&self) -> (usize, usize) {
+        let runs = self.nodes().filter(|(node, state)| {
+            node.is_experiment() && !(node.is_further_cycle(&self.study) && state.status() == NodeStatus::Skipped)
+        });
+        runs.fold((0, 0), |(done, all), (_, state)| (done + usize::from(state.status() == NodeStatus::Completed), all + 1))
+    }
+
+    pub fn status(&self) -> RunStatus {
+        self.standing().status
+    }
+
+    pub fn standing(&self) -> Closing {
+        let plain = |status| Closing { status, abort_reason: None };
+        if self.live {
+            return plain(RunStatus::Running);
+        }
+        if self.is_finished() {
+            return plain(if self.has(NodeStatus::Failed) { RunStatus::Failed } else { RunStatus::Completed });
+        }
+        let interrupted = |reason| Closing { status: RunStatus::Interrupted, abort_reason: Some(reason) };
+        let mut roles: Vec<Role> = self.history.jobs.iter().map(|job| job.role).collect();
+        roles.push(Role::Whole);
+        for session in roles.into_iter().filter_map(|role| self.latest_session(role)) {
+            let opened = &session.opened;
+            match &session.closing {
+                Some(closing) if closing.abort_reason.is_some() => return closing.clone(),
+                Some(_) => {}
+                None => return interrupted(format!("llem (pid {} on {}) died without saving", opened.pid, opened.host)),
+            }
+        }
+        interrupted("Work is left that nothing has taken up".into())
+    }
+
+    /// How a finished run exits.
+    pub fn exit(&self) -> Exit {
+        if self.has(NodeStatus::Failed) { Exit::FAILED } else { Exit::SUCCESS }
+    }
+
+    /// `llem VERB DIR`, ready to paste.
+    pub fn command(&self, verb: &str) -> String {
+        let dir = self.dir.to_string_lossy();
+        let dir = if dir.starts_with('-') { format!("./{dir}") } else { dir.into_owned() };
+        format!("llem {verb} {}", crate::record::text::shell_word(&dir))
+    }
+}
