@@ -12,7 +12,8 @@ pub fn advice(study: &Study) -> Vec<Warning> {
 
 fn no_gaps(study: &Study) -> Option<Warning> {
     let execution = &study.execution;
-    let has_gaps = execution.config_gap_seconds + execution.cycle_gap_seconds > 0.0 || execution.cool_down.is_some();
+    let has_gaps =
+        execution.config_gap_seconds + execution.cycle_gap_seconds > 0.0 || execution.cool_down.is_some();
     let has_neighbours = study.experiments.len() > 1 || execution.most_cycles() > 1;
     let message = "this study has no gaps, so each experiment starts on hardware that the last one heated; \
                    set execution.config_gap_seconds or execution.cool_down";
@@ -49,10 +50,12 @@ fn seems_secret(name: &str, value: &str) -> bool {
     const PREFIXES: [&str; 6] = ["hf_", "sk-", "ghp_", "github_pat_", "glpat-", "AKIA"];
     let name = name.to_ascii_uppercase();
     let by_name = name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word));
-    let is_setting = value.is_empty() || value.starts_with('/') || matches!(value, "0" | "1" | "true" | "false");
+    let is_setting =
+        value.is_empty() || value.starts_with('/') || matches!(value, "0" | "1" | "true" | "false");
     let by_prefix = value.len() >= 20 && PREFIXES.iter().any(|prefix| value.starts_with(prefix));
     let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    let has_login = authority.and_then(|part| part.split_once('@')).is_some_and(|(login, _)| login.contains(':'));
+    let has_login =
+        authority.and_then(|part| part.split_once('@')).is_some_and(|(login, _)| login.contains(':'));
     (by_name && !is_setting) || by_prefix || has_login
 }
 

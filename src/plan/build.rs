@@ -88,7 +88,8 @@ impl<'a> Builder<'a> {
             (GapKind::Config, execution.config_gap_seconds, tail.is_some()),
             (GapKind::Cycle, execution.cycle_gap_seconds, begins_round),
         ];
-        let gaps = gaps.iter().filter(|(_, seconds, due)| *due && (*seconds > 0.0 || execution.cool_down.is_some()));
+        let gaps =
+            gaps.iter().filter(|(_, seconds, due)| *due && (*seconds > 0.0 || execution.cool_down.is_some()));
         let run = NodeIndex::new(self.graph.node_count() + gaps.clone().count());
         for &(kind, seconds, _) in gaps {
             tail = Some(self.add(id::gap(kind, &id), NodeKind::Gap { kind, seconds, run }, lane, tail));
@@ -98,12 +99,22 @@ impl<'a> Builder<'a> {
         run
     }
 
-    fn add(&mut self, id: String, kind: NodeKind, lane: usize, after: impl IntoIterator<Item = NodeIndex>) -> NodeIndex {
+    fn add(
+        &mut self,
+        id: String,
+        kind: NodeKind,
+        lane: usize,
+        after: impl IntoIterator<Item = NodeIndex>,
+    ) -> NodeIndex {
         let is_cycle_gap = |kind| matches!(kind, NodeKind::Gap { kind: GapKind::Cycle, .. });
         let node = self.graph.add_node(Node { id, kind, lane });
         for earlier in after {
             let at_cycle_gap = is_cycle_gap(kind) || is_cycle_gap(self.graph[earlier].kind);
-            self.graph.add_edge(earlier, node, if at_cycle_gap { EdgeKind::CycleGap } else { EdgeKind::Order });
+            self.graph.add_edge(
+                earlier,
+                node,
+                if at_cycle_gap { EdgeKind::CycleGap } else { EdgeKind::Order },
+            );
         }
         node
     }
@@ -120,7 +131,8 @@ impl<'a> Builder<'a> {
 
 /// The steps as listed, except that each comes after those it needs.
 fn in_order_of_needs(steps: &[Step]) -> Vec<(usize, &Step)> {
-    let by_name: HashMap<&str, usize> = steps.iter().zip(0..).map(|(step, index)| (step.name.as_str(), index)).collect();
+    let by_name: HashMap<&str, usize> =
+        steps.iter().zip(0..).map(|(step, index)| (step.name.as_str(), index)).collect();
     let mut visited = vec![false; steps.len()];
     let mut ordered = Vec::new();
     let mut stack: Vec<(usize, bool)> = (0..steps.len()).rev().map(|index| (index, false)).collect();

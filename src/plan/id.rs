@@ -13,7 +13,8 @@ const SLUG_LENGTH: usize = 48;
 
 /// Lower-case letters, digits and single hyphens; never empty.
 pub fn slug(text: &str) -> String {
-    let words: Vec<&str> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> =
+        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut slug = words.join("-").to_ascii_lowercase();
     slug.truncate(SLUG_LENGTH);
     match slug.trim_end_matches('-') {

@@ -60,7 +60,8 @@ pub fn share_out(runs: &[&Node], experiments: usize, lanes: usize, earlier: &[Vi
 /// Deals runs round the lanes, slipping one lane each time the pattern would repeat.
 fn lane_in_rotation(experiment: usize, cycle: u32, experiments: usize, lanes: usize) -> usize {
     let experiments = experiments.max(1);
-    let cycles_to_repeat = (1..lanes).find(|cycles| (cycles * experiments).is_multiple_of(lanes)).unwrap_or(lanes);
+    let cycles_to_repeat =
+        (1..lanes).find(|cycles| (cycles * experiments).is_multiple_of(lanes)).unwrap_or(lanes);
     let earlier_cycles = cycle as usize - 1;
     (earlier_cycles * experiments + experiment + earlier_cycles / cycles_to_repeat) % lanes
 }

@@ -44,10 +44,12 @@ fn one_cycle(study: &Study, cycle: u32) -> Vec<usize> {
 
 /// Sorts by raw ChaCha output, which no release of any crate can change.
 fn shuffled(study: &Study, cycle: u32) -> Vec<usize> {
-    let seed = study.execution.seed.map_or_else(|| format!("name {}", study.name), |seed| format!("seed {seed}"));
+    let seed =
+        study.execution.seed.map_or_else(|| format!("name {}", study.name), |seed| format!("seed {seed}"));
     let mut generator = ChaCha8Rng::from_seed(Sha256::digest(seed).into());
     generator.set_stream(cycle.into());
-    let mut keyed: Vec<(u64, usize)> = (0..study.experiments.len()).map(|index| (generator.next_u64(), index)).collect();
+    let mut keyed: Vec<(u64, usize)> =
+        (0..study.experiments.len()).map(|index| (generator.next_u64(), index)).collect();
     keyed.sort_unstable();
     keyed.into_iter().map(|(_, index)| index).collect()
 }

@@ -7,7 +7,8 @@ use serde_json::json;
 use super::*;
 use crate::study::{Execution, Order};
 
-const ORDERS: [Order; 5] = [Order::Interleave, Order::Sequential, Order::Reverse, Order::Shuffle, Order::LatinSquare];
+const ORDERS: [Order; 5] =
+    [Order::Interleave, Order::Sequential, Order::Reverse, Order::Shuffle, Order::LatinSquare];
 
 fn study(count: usize, cycles: u32, order: Order) -> Study {
     let experiment = |index| Experiment {
@@ -18,7 +19,13 @@ fn study(count: usize, cycles: u32, order: Order) -> Study {
     Study {
         name: "test".into(),
         experiments: (0..count).map(experiment).collect(),
-        execution: Execution { cycles, order, config_gap_seconds: 1.0, cycle_gap_seconds: 2.0, ..Execution::default() },
+        execution: Execution {
+            cycles,
+            order,
+            config_gap_seconds: 1.0,
+            cycle_gap_seconds: 2.0,
+            ..Execution::default()
+        },
         ..Study::default()
     }
 }
@@ -57,7 +64,7 @@ fn orders_and_their_gaps() {
 #[test]
 fn a_shuffle_never_changes() {
     let mut study = study(6, 2, Order::Shuffle);
-    assert_eq!(picture(&study).replace('.', ""), "GOLD1");
+    assert_eq!(picture(&study).replace('.', ""), "FACEBD|BACEDF");
     study.execution.seed = Some(7);
     assert_eq!(picture(&study).replace('.', ""), "GOLD2");
 }
@@ -84,11 +91,11 @@ fn ids_never_change_and_ignore_limits() {
     let stem = |value| id::experiment_stem(&serde_json::from_value(value).unwrap());
     let plain = json!({"name": "Zip", "params": {"level": 6}, "command": ["gzip", "-6"]});
     let limited = json!({"name": "Zip", "params": {"level": 6.0}, "command": ["gzip", "-6"], "retries": 2});
-    assert_eq!(stem(plain), "zip-level-6-GOLD3");
-    assert_eq!(stem(limited), "zip-level-6-GOLD3");
+    assert_eq!(stem(plain), "zip-level-6-04afae024f87");
+    assert_eq!(stem(limited), "zip-level-6-04afae024f87");
     let engine = json!({"name": "e", "engine": {"kind": "vllm", "model": "m", "ready_timeout_seconds": 9},
                         "workload": {"rate": 2.0}, "gpu": {"power_limit_watts": 200.0}});
-    assert_eq!(stem(engine), "e-GOLD4");
+    assert_eq!(stem(engine), "e-cbffeb11c821");
 }
 
 proptest! {

@@ -42,7 +42,11 @@ impl Definition {
             }
             Err(error) => {
                 super::check_format_of_document(&bytes, &path)?;
-                crate::refuse!("{}:{} is damaged ({error}); restore it from a copy", path.display(), error.line())
+                crate::refuse!(
+                    "{}:{} is damaged ({error}); restore it from a copy",
+                    path.display(),
+                    error.line()
+                )
             }
         }
     }

@@ -80,7 +80,12 @@ impl History {
                     self.jobs.clear();
                 }
                 self.host = Some(opened.host.as_str().into());
-                self.sessions.push(SessionState { opened, machine: None, baselines: Vec::new(), closing: None });
+                self.sessions.push(SessionState {
+                    opened,
+                    machine: None,
+                    baselines: Vec::new(),
+                    closing: None,
+                });
             }
             Record::Measuring { machine, scope } => {
                 if self.scope.is_empty() {

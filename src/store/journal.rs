@@ -95,7 +95,9 @@ pub(super) fn replay(run_dir: &Path, mut apply: impl FnMut(Record)) -> anyhow::R
 
 fn decode(line: &[u8], path: &Path) -> anyhow::Result<Option<Record>> {
     let checked = line.split_at_checked(9).filter(|(checksum, json)| {
-        let checksum = str::from_utf8(checksum).ok().and_then(|hex| u32::from_str_radix(hex.strip_suffix(' ')?, 16).ok());
+        let checksum = str::from_utf8(checksum)
+            .ok()
+            .and_then(|hex| u32::from_str_radix(hex.strip_suffix(' ')?, 16).ok());
         checksum == Some(crc32fast::hash(json))
     });
     let Some((_, json)) = checked else { return Ok(None) };

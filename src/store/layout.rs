@@ -63,7 +63,10 @@ pub fn create_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> anyhow::Res
 }
 
 /// Replaces a file so that readers, and a power cut, see either the old one or the new.
-pub fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> anyhow::Result<()> {
+pub fn write_whole(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> anyhow::Result<()> {
     let draft = path.with_extension("partial");
     let replace = || {
         let mut out = BufWriter::with_capacity(1 << 16, File::create(&draft)?);
@@ -82,7 +85,9 @@ pub fn sync_parent(path: &Path) -> io::Result<()> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
     match File::open(parent.unwrap_or(Path::new(".")))?.sync_all() {
         // Some network file systems cannot sync a folder.
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
+            Ok(())
+        }
         result => result,
     }
 }
@@ -103,10 +108,14 @@ pub fn find_run(given: Option<&Path>, prefer: Prefer) -> anyhow::Result<PathBuf>
     let preferred = match prefer {
         Prefer::Newest => None,
         // A run that cannot be opened is chosen too, so that its fault is reported.
-        Prefer::NewestWhere(wanted) => runs.iter().find(|dir| Run::open(dir).map_or(true, |run| wanted(&run))),
+        Prefer::NewestWhere(wanted) => {
+            runs.iter().find(|dir| Run::open(dir).map_or(true, |run| wanted(&run)))
+        }
     };
     let found = preferred.or(runs.first()).cloned();
-    found.context("there is no run under results/; name a run's folder, or start one with `llem exec`").or_refuse()
+    found
+        .context("there is no run under results/; name a run's folder, or start one with `llem exec`")
+        .or_refuse()
 }
 
 fn check_given(dir: &Path) -> anyhow::Result<PathBuf> {
@@ -121,7 +130,9 @@ fn check_given(dir: &Path) -> anyhow::Result<PathBuf> {
         refuse!("{shown} is a file; name a run's folder, or none for the newest under results/");
     }
     match newest_first(dir).first() {
-        Some(inner) => refuse!("{shown} is not a run's folder, but holds some; the newest is {}", inner.display()),
+        Some(inner) => {
+            refuse!("{shown} is not a run's folder, but holds some; the newest is {}", inner.display())
+        }
         None => refuse!("{shown} is not a run's folder: it has no {DEFINITION}"),
     }
 }

@@ -25,7 +25,8 @@ impl Holder {
     }
 
     pub fn describe(dir: &Path) -> String {
-        let known = Self::read(dir).map(|holder| format!("llem (pid {} on {})", holder.identity.pid, holder.host));
+        let known =
+            Self::read(dir).map(|holder| format!("llem (pid {} on {})", holder.identity.pid, holder.host));
         known.unwrap_or_else(|| "another llem".into())
     }
 }
@@ -43,7 +44,8 @@ impl Lock {
             if !sys::try_lock(&file, LockKind::Exclusive)? {
                 return Ok(None);
             }
-            let holder = serde_json::to_vec(&Holder { identity, host: sys::hostname(), boot_id: sys::boot_id() })?;
+            let holder =
+                serde_json::to_vec(&Holder { identity, host: sys::hostname(), boot_id: sys::boot_id() })?;
             file.write_all_at(&holder, 0)?;
             file.set_len(holder.len() as u64)?;
             std::io::Result::Ok(Some(Self { _file: file }))

@@ -52,7 +52,8 @@ impl<'a> Manifest<'a> {
     fn dropped(&self) -> BTreeMap<&str, Entry<'_>> {
         let planned: HashSet<&str> = self.run.plan.nodes().map(|(_, node)| node.id.as_str()).collect();
         let all = self.run.history.nodes.iter();
-        let dropped = all.filter(|(id, state)| !state.outcome.metrics.is_empty() && !planned.contains(id.as_str()));
+        let dropped =
+            all.filter(|(id, state)| !state.outcome.metrics.is_empty() && !planned.contains(id.as_str()));
         dropped.map(|(id, state)| (id.as_str(), Entry::new(state))).collect()
     }
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning};
+use crate::record::{
+    Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning,
+};
 use crate::study::Env;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -18,17 +20,34 @@ pub enum Record {
     /// The first line of every journal file.
     Opened(Session),
     /// The machine that this session measures on, and what counts as energy.
-    Measuring { machine: Box<Machine>, scope: Vec<String> },
+    Measuring {
+        machine: Box<Machine>,
+        scope: Vec<String>,
+    },
     /// The IDs of the runs that each lane is to do.
-    Placed { shares: Vec<Vec<String>> },
-    Submitted { jobs: Vec<Job> },
-    Baseline { lane: usize, at: Timestamp, dir: String, baseline: Box<Baseline> },
+    Placed {
+        shares: Vec<Vec<String>>,
+    },
+    Submitted {
+        jobs: Vec<Job>,
+    },
+    Baseline {
+        lane: usize,
+        at: Timestamp,
+        dir: String,
+        baseline: Box<Baseline>,
+    },
     /// An input's content; none when it is to be read afresh.
-    Input { path: PathBuf, sha256: Option<String> },
+    Input {
+        path: PathBuf,
+        sha256: Option<String>,
+    },
     Started(Start),
     Ended(End),
     /// These nodes are to run again.
-    Reset { nodes: Vec<String> },
+    Reset {
+        nodes: Vec<String>,
+    },
     Closed(Closing),
 }
 

@@ -35,7 +35,8 @@ impl Run {
         run.damage = damage;
         let has_closed = |role| run.latest_session(role).is_some_and(|session| session.closing.is_some());
         let held = locked && !has_closed(Role::Whole);
-        let jobs: Vec<Role> = run.history.jobs.iter().map(|job| job.role).filter(|&role| !has_closed(role)).collect();
+        let jobs: Vec<Role> =
+            run.history.jobs.iter().map(|job| job.role).filter(|&role| !has_closed(role)).collect();
         run.settle(|role| if role == Role::Whole { held } else { jobs.contains(&role) });
         run.live = held || !jobs.is_empty();
         Ok(run)
@@ -43,7 +44,15 @@ impl Run {
 
     pub fn new(dir: &Path, definition: Definition, study: Study, history: History) -> Self {
         let plan = Arc::new(Plan::new(&study, &history.placement));
-        Self { dir: dir.to_owned(), definition, study: Arc::new(study), plan, history, damage: Vec::new(), live: false }
+        Self {
+            dir: dir.to_owned(),
+            definition,
+            study: Arc::new(study),
+            plan,
+            history,
+            damage: Vec::new(),
+            live: false,
+        }
     }
 
     /// Builds the DAG again, after the study or the placement has changed.
@@ -52,7 +61,10 @@ impl Run {
     }
 
     pub fn latest_session(&self, role: Role) -> Option<&super::SessionState> {
-        self.history.current_sessions().map(|(_, session)| session).rfind(|session| session.opened.role == role)
+        self.history
+            .current_sessions()
+            .map(|(_, session)| session)
+            .rfind(|session| session.opened.role == role)
     }
 
     /// Shows as interrupted whatever was left running by a session that is no longer alive.
@@ -81,7 +93,9 @@ impl Run {
         self.plan.nodes().filter_map(|(index, node)| {
             let state = self.state(index);
             // A replan can put a new gap before a run that has ended; nothing will ever wait in it.
-            let moot = node.is_gap() && !state.status().has_ended() && self.state(self.plan.owner(index)).status().has_ended();
+            let moot = node.is_gap()
+                && !state.status().has_ended()
+                && self.state(self.plan.owner(index)).status().has_ended();
             (!moot).then_some((node, state))
         })
     }
@@ -101,9 +115,12 @@ impl Run {
     /// Experiment runs that are completed, and all that `until` has not found needless.
     pub fn progress(&self) -> (usize, usize) {
         let runs = self.nodes().filter(|(node, state)| {
-            node.is_experiment() && !(node.is_further_cycle(&self.study) && state.status() == NodeStatus::Skipped)
+            node.is_experiment()
+                && !(node.is_further_cycle(&self.study) && state.status() == NodeStatus::Skipped)
         });
-        runs.fold((0, 0), |(done, all), (_, state)| (done + usize::from(state.status() == NodeStatus::Completed), all + 1))
+        runs.fold((0, 0), |(done, all), (_, state)| {
+            (done + usize::from(state.status() == NodeStatus::Completed), all + 1)
+        })
     }
 
     pub fn status(&self) -> RunStatus {
@@ -116,7 +133,11 @@ impl Run {
             return plain(RunStatus::Running);
         }
         if self.is_finished() {
-            return plain(if self.has(NodeStatus::Failed) { RunStatus::Failed } else { RunStatus::Completed });
+            return plain(if self.has(NodeStatus::Failed) {
+                RunStatus::Failed
+            } else {
+                RunStatus::Completed
+            });
         }
         let interrupted = |reason| Closing { status: RunStatus::Interrupted, abort_reason: Some(reason) };
         let mut roles: Vec<Role> = self.history.jobs.iter().map(|job| job.role).collect();
@@ -126,7 +147,12 @@ impl Run {
             match &session.closing {
                 Some(closing) if closing.abort_reason.is_some() => return closing.clone(),
                 Some(_) => {}
-                None => return interrupted(format!("llem (pid {} on {}) died without saving", opened.pid, opened.host)),
+                None => {
+                    return interrupted(format!(
+                        "llem (pid {} on {}) died without saving",
+                        opened.pid, opened.host
+                    ));
+                }
             }
         }
         interrupted("Work is left that nothing has taken up".into())

@@ -63,9 +63,12 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let sysfs = dir.path().join("sys");
+        let [sysfs, locks, libraries] = ["sys", ".locks", ".no-driver"].map(|name| dir.path().join(name));
         let sandbox = Self { dir, env: Vec::new(), launches: AtomicUsize::new(0) };
-        sandbox.env("LLEM_SYSFS", sysfs).env("CUDA_VISIBLE_DEVICES", "")
+        // The loader stops at this empty file, and so never finds a real driver.
+        sandbox.write(".no-driver/libnvidia-ml.so.1", "");
+        fs::create_dir(&locks).unwrap();
+        sandbox.env("LLEM_SYSFS", sysfs).env("LLEM_LOCK_DIR", locks).env("LD_LIBRARY_PATH", libraries)
     }
 
     /// A sandbox that holds `study.json`.
@@ -105,7 +108,7 @@ impl Sandbox {
 
     pub fn program(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(self.dir.path()).env_remove("SLURM_JOB_ID");
+        command.args(args).current_dir(self.dir.path()).env_remove("SLURM_JOB_ID").env_remove("CUDA_VISIBLE_DEVICES");
         command.envs(self.env.iter().cloned()).stdin(Stdio::null());
         command
     }
