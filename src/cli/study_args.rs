@@ -16,7 +16,7 @@ pub struct StudyArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cycles: Option<u32>,
     /// Run in this order: interleave, sequential, reverse, shuffle or latin_square
-    #[arg(long, value_parser = study::parse_order)]
+    #[arg(long, value_parser = |word: &str| study::parse_choice::<Order>("execution.order", word))]
     order: Option<Order>,
     /// Shuffle with this seed
     #[arg(long, value_name = "N")]
@@ -69,5 +69,5 @@ impl EvaluationArgs {
 }
 
 fn positive(word: &str) -> Result<f64, &'static str> {
-    word.parse().ok().filter(|number: &f64| *number > 0.0).ok_or("expected a number above 0")
+    word.parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite()).ok_or("expected a number above 0")
 }

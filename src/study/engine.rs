@@ -44,6 +44,21 @@ pub enum EngineKind {
     Openai,
 }
 
+impl EngineKind {
+    /// As a study spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LlamaCpp => "llama_cpp",
+            Self::Vllm => "vllm",
+            Self::Sglang => "sglang",
+            Self::TensorrtLlm => "tensorrt_llm",
+            Self::Ollama => "ollama",
+            Self::Transformers => "transformers",
+            Self::Openai => "openai",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {

@@ -1,53 +1,78 @@
 //! The typed model, its checks and its front ends.
+//!
+//! A front end turns a file into a [`tree::Node`], and `check` turns that into a [`Study`]. Both run
+//! in a short-lived child, so that a runaway program meets a limit and leaves no heap behind.
 
+mod check;
 mod engine;
+mod evaluator;
+mod front;
+mod limits;
 mod model;
+mod overrides;
+mod problem;
+mod source;
+mod suggest;
+mod supervisor;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
 pub use engine::*;
+pub use evaluator::evaluator_main;
+pub use front::{DHALL_LIBRARY, NICKEL_LIBRARY};
+pub use limits::Limits;
 pub use model::*;
+pub use overrides::Overrides;
+
+pub use check::parse_choice;
 
 use crate::record::Refuse;
+use crate::refuse;
 
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct Overrides {
-    pub cycles: Option<u32>,
-    pub order: Option<Order>,
-    pub seed: Option<u64>,
-    pub only: Vec<String>,
-}
-
-pub struct Limits {
-    pub seconds: f64,
-    pub gibibytes: f64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { seconds: 60.0, gibibytes: 4.0 }
-    }
-}
-
+/// A study that has passed every check, with names filled in and defaults left out.
 pub struct Loaded {
     pub study: Study,
+    /// Absolute, with links followed.
     pub path: PathBuf,
+    /// The absolute folder that relative paths start from.
     pub root: PathBuf,
     pub overrides: Overrides,
 }
 
-pub fn parse_order(word: &str) -> Result<Order, String> {
-    serde_json::from_value(word.into()).map_err(|error| error.to_string())
-}
-
-pub fn load(path: &Path, overrides: &Overrides, _: &Limits) -> anyhow::Result<Loaded> {
-    let path = path.canonicalize().or_refuse()?;
-    let study = serde_json::from_slice(&std::fs::read(&path).or_refuse()?).or_refuse()?;
+/// Every failure is a refusal. Ctrl+C meanwhile ends the process with status 130.
+pub fn load(named: &Path, overrides: &Overrides, limits: &Limits) -> anyhow::Result<Loaded> {
+    let path = locate(named)?;
+    let Some(language) = front::Language::of(named).or_else(|| front::Language::of(&path)) else {
+        refuse!("{}: {}", named.display(), front::Language::unknown(named))
+    };
+    let request = evaluator::Request {
+        named: named.display().to_string(),
+        path: path.clone(),
+        language,
+        overrides: overrides.clone(),
+        limits: *limits,
+    };
+    let study = supervisor::evaluate(&request).or_refuse()?;
     let root = path.parent().unwrap_or(&path).to_owned();
     Ok(Loaded { study, path, root, overrides: overrides.clone() })
 }
 
-pub fn evaluator_main(_: &[String]) -> anyhow::Result<crate::record::Exit> {
-    anyhow::bail!("not built yet")
+fn locate(named: &Path) -> anyhow::Result<PathBuf> {
+    let shown = named.display();
+    let path = match named.canonicalize() {
+        Ok(path) => path,
+        Err(_) if named.is_symlink() => refuse!("{shown} is a link that leads to no file"),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            refuse!("no such study: {shown}{}", suggest::similar_file(named))
+        }
+        Err(error) => refuse!("cannot read {shown}: {error}"),
+    };
+    if path.is_dir() {
+        refuse!("{shown} is a folder: name the study in it, such as {}", named.join("study.ncl").display())
+    }
+    if path.to_str().is_none() {
+        refuse!("the path {} is not UTF-8, so a run could not record it: rename it", path.display())
+    }
+    Ok(path)
 }

@@ -1,0 +1,280 @@
+//! Holds plain data against the schema, and rewrites it in the one spelling that the model reads.
+
+use serde_json::{Map, Value};
+
+use super::advice;
+use super::schema::{EXPERIMENT, Field, Shape};
+use crate::study::Experiment;
+use crate::study::problem::Problem;
+use crate::study::suggest::{self, fold};
+use crate::study::tree::{FieldPath, Kind, Node, Segment};
+
+/// Enough to fill the screen with different mistakes, however often a sweep repeats each.
+const MOST_PROBLEMS: usize = 200_000;
+
+/// An experiment, and where in the study it was found.
+pub struct Found {
+    pub experiment: Experiment,
+    pub path: FieldPath,
+    /// Some of it is left out, so what it lacks is no further mistake.
+    pub flawed: bool,
+}
+
+/// Whatever does not fit is reported and left out, so that the checks can go on without it.
+#[derive(Default)]
+pub struct Conformer {
+    pub problems: Vec<Problem>,
+    /// Taken out one at a time, so that no second copy of a large study is built.
+    pub experiments: Vec<Found>,
+    /// Counts also what a front end has already reported.
+    pub flaws: usize,
+    path: FieldPath,
+}
+
+impl Conformer {
+    pub fn value(&mut self, shape: Shape, node: &Node) -> Option<Value> {
+        match (shape, &node.kind) {
+            (Shape::Bool, Kind::Bool(value)) => Some((*value).into()),
+            (Shape::Text, Kind::Text(text)) if !text.is_empty() => self.text(text),
+            (Shape::Word, Kind::Text(text)) => self.text(text),
+            (Shape::Word, Kind::Number(number)) => Some(number.to_string().into()),
+            (_, Kind::Number(number)) if is_within(shape, number) => Some(number.clone().into()),
+            (Shape::Choice(names), Kind::Text(word)) => match choose(word, names) {
+                Ok(name) => Some(name.into()),
+                Err(message) => self.report(Problem::new(message)),
+            },
+            (Shape::Command, Kind::List(words)) => self.command(words),
+            (Shape::List(item), Kind::List(items)) => Some(self.list(items, |this, node| this.value(*item, node))),
+            (Shape::Record(fields), Kind::Record(entries)) => self.record(fields, entries),
+            (Shape::Env, Kind::Record(entries)) => Some(self.env(entries)),
+            (Shape::Params, Kind::Record(entries)) => {
+                let mut flat = Map::new();
+                self.params("", entries, &mut flat);
+                Some(flat.into())
+            }
+            (Shape::Json, Kind::Record(_)) => self.json(node),
+            (Shape::Experiments, _) => self.all_experiments(node),
+            _ => self.mismatch(shape, node),
+        }
+    }
+
+    fn report<T>(&mut self, problem: Problem) -> Option<T> {
+        self.flaws += 1;
+        if self.problems.len() < MOST_PROBLEMS {
+            self.problems.push(Problem { path: self.path.clone(), ..problem });
+        }
+        None
+    }
+
+    fn mismatch(&mut self, shape: Shape, found: &Node) -> Option<Value> {
+        self.unexpected(&shape.describe(), found, advice::for_mismatch(shape, found))
+    }
+
+    fn unexpected(&mut self, expected: &str, found: &Node, hint: Option<String>) -> Option<Value> {
+        if matches!(found.kind, Kind::Failed) {
+            self.flaws += 1;
+            return None;
+        }
+        self.report(Problem { hint, ..Problem::new(format!("expected {expected}, found {}", found.describe())) })
+    }
+
+    fn below<T>(&mut self, segment: Segment, visit: impl FnOnce(&mut Self) -> T) -> T {
+        self.path.0.push(segment);
+        let result = visit(self);
+        self.path.0.pop();
+        result
+    }
+
+    fn in_field<T>(&mut self, key: &str, visit: impl FnOnce(&mut Self) -> T) -> T {
+        self.below(Segment::Field(key.to_owned()), visit)
+    }
+
+    fn text(&mut self, text: &str) -> Option<Value> {
+        if text.contains('\0') {
+            return self.report(Problem::new("holds a NUL character, which no program can be given"));
+        }
+        Some(text.into())
+    }
+
+    fn list(&mut self, items: &[Node], mut visit: impl FnMut(&mut Self, &Node) -> Option<Value>) -> Value {
+        let visited = items.iter().enumerate();
+        visited.filter_map(|(index, item)| self.below(Segment::Index(index), |this| visit(this, item))).collect()
+    }
+
+    fn command(&mut self, words: &[Node]) -> Option<Value> {
+        if let Some(first @ Node { kind: Kind::Text(program), .. }) = words.first()
+            && program.is_empty()
+        {
+            return self.below(Segment::Index(0), |this| this.unexpected("a program", first, None));
+        }
+        Some(self.list(words, |this, word| this.value(Shape::Word, word)))
+    }
+
+    fn record(&mut self, fields: &'static [Field], entries: &[(String, Node)]) -> Option<Value> {
+        let mut record = Map::new();
+        let mut mentioned = Vec::new();
+        for (key, node) in entries {
+            let known = fields.iter().find(|field| field.name == key);
+            let Some(field) = known.or_else(|| self.in_field(key, |this| this.unknown(key, fields))) else {
+                continue;
+            };
+            if known.is_none() || !means_default(field, node) {
+                mentioned.push(field.name);
+            }
+            // A guess at a misspelt field is not held against its value.
+            if known.is_some()
+                && !means_default(field, node)
+                && let Some(value) = self.in_field(key, |this| this.value(field.shape, node))
+            {
+                record.insert(key.clone(), value);
+            }
+        }
+        for field in fields.iter().filter(|field| field.required) {
+            if !mentioned.contains(&field.name) {
+                let message = format!("missing; expected {}", field.shape.describe());
+                self.in_field(field.name, |this| this.report::<()>(Problem::new(message)));
+            }
+            record.entry(field.name).or_insert_with(|| stand_in(field.shape));
+        }
+        Some(record.into())
+    }
+
+    fn unknown(&mut self, key: &str, fields: &'static [Field]) -> Option<&'static Field> {
+        let advice::Unknown { message, hint, meant } = advice::unknown_field(key, fields);
+        self.report::<()>(Problem { hint, ..Problem::new(message) });
+        meant
+    }
+
+    fn env(&mut self, entries: &[(String, Node)]) -> Value {
+        let set = entries.iter().filter(|(_, node)| !matches!(node.kind, Kind::Null));
+        let variables = set.filter_map(|(name, node)| {
+            self.in_field(name, |this| {
+                if name.is_empty() || name.contains(['=', '\0']) {
+                    return this.report(Problem::new("a variable's name cannot be empty, or hold `=` or NUL"));
+                }
+                Some((name.clone(), this.value(Shape::Word, node)?))
+            })
+        });
+        Value::Object(variables.collect())
+    }
+
+    fn params(&mut self, prefix: &str, entries: &[(String, Node)], flat: &mut Map<String, Value>) {
+        for (key, node) in entries {
+            let name = format!("{prefix}{key}");
+            self.in_field(key, |this| match &node.kind {
+                _ if key.is_empty() => this.report(Problem::new("a param needs a name")),
+                Kind::Record(entries) => {
+                    this.params(&format!("{name}."), entries, flat);
+                    None
+                }
+                Kind::List(_) => {
+                    let hint = "a param is a column of the results: sweep over names, and look each list up by name";
+                    this.unexpected("a string, a number, a boolean or null", node, Some(hint.into()))
+                }
+                _ if flat.contains_key(&name) => this.report(Problem::new(format!("`{name}` is given twice"))),
+                _ => flat.insert(name, this.json(node)?),
+            });
+        }
+    }
+
+    fn json(&mut self, node: &Node) -> Option<Value> {
+        match &node.kind {
+            Kind::Null => Some(Value::Null),
+            Kind::Bool(value) => Some((*value).into()),
+            Kind::Number(number) => Some(number.clone().into()),
+            Kind::Text(text) => Some(text.as_str().into()),
+            Kind::List(items) => Some(self.list(items, Self::json)),
+            Kind::Record(entries) => {
+                let entry = |(key, node): &(String, Node)| Some((key.clone(), self.in_field(key, |this| this.json(node))?));
+                Some(Value::Object(entries.iter().filter_map(entry).collect()))
+            }
+            Kind::Other(_) | Kind::Failed => self.unexpected("plain data", node, advice::for_mismatch(Shape::Json, node)),
+        }
+    }
+
+    fn all_experiments(&mut self, node: &Node) -> Option<Value> {
+        let flaws = self.flaws;
+        match &node.kind {
+            Kind::Record(groups) if !is_one_experiment(node) => {
+                let mut groups: Vec<_> = groups.iter().filter(|(_, group)| !matches!(group.kind, Kind::Null)).collect();
+                groups.sort_by_key(|(key, _)| key);
+                for (key, group) in groups {
+                    self.in_field(key, |this| this.experiment_list(group));
+                }
+            }
+            _ => self.experiment_list(node),
+        }
+        if self.experiments.is_empty() && self.flaws == flaws {
+            let problem = Problem::new("expected at least one experiment, found none");
+            return self.report(problem.hint("a sweep is empty when one of its axes is, or all is excluded"));
+        }
+        Some(stand_in(Shape::Experiments))
+    }
+
+    fn experiment_list(&mut self, node: &Node) {
+        let Kind::List(items) = &node.kind else {
+            self.mismatch(Shape::Experiments, node);
+            return;
+        };
+        for (index, item) in items.iter().enumerate() {
+            self.below(Segment::Index(index), |this| match item.kind {
+                Kind::List(_) => this.experiment_list(item),
+                _ => this.experiment(item),
+            });
+        }
+    }
+
+    fn experiment(&mut self, node: &Node) {
+        let flaws = self.flaws;
+        let Some(record) = self.value(Shape::Record(EXPERIMENT), node) else { return };
+        match serde_json::from_value(record) {
+            Ok(experiment) => {
+                self.experiments.push(Found { experiment, path: self.path.clone(), flawed: self.flaws > flaws });
+            }
+            Err(error) => drop(self.report::<()>(Problem::new(error.to_string()))),
+        }
+    }
+}
+
+/// The name among the choices that the word spells, in any case and with any separator.
+pub fn choose(word: &str, names: &[&'static str]) -> Result<&'static str, String> {
+    let same = names.iter().find(|name| **name == word || fold(name) == fold(word));
+    same.copied().ok_or_else(|| {
+        let guess = suggest::did_you_mean(word, names.iter().copied());
+        format!("expected {}, found {:?}{guess}", suggest::either(names), crate::study::source::shorten(word, 60))
+    })
+}
+
+fn is_within(shape: Shape, number: &serde_json::Number) -> bool {
+    match (shape, number.as_u64(), number.as_f64()) {
+        (Shape::Whole { least, most }, Some(whole), _) => (least..=most).contains(&whole),
+        (Shape::Number { least, most }, _, Some(number)) => (least..=most).contains(&number),
+        (Shape::Positive { most }, _, Some(number)) => number > 0.0 && number <= most,
+        _ => false,
+    }
+}
+
+/// Null does; so does an empty optional name, which spares Dhall a `Some` before every name.
+fn means_default(field: &Field, node: &Node) -> bool {
+    match &node.kind {
+        Kind::Null => true,
+        Kind::Text(text) => text.is_empty() && field.name == "name" && !field.required,
+        Kind::List(words) => words.is_empty() && matches!(field.shape, Shape::Command),
+        _ => false,
+    }
+}
+
+fn is_one_experiment(node: &Node) -> bool {
+    let is_words = |node: &Node| matches!(&node.kind, Kind::List(words) if words.iter().any(|word| matches!(word.kind, Kind::Text(_))));
+    node.field("command").is_some_and(is_words) || node.field("engine").is_some_and(|engine| engine.field("kind").is_some())
+}
+
+/// Fills a required field that has been reported, so that the rest can still be read.
+fn stand_in(shape: Shape) -> Value {
+    match shape {
+        Shape::Whole { most, .. } => most.into(),
+        Shape::Choice(names) => names.first().copied().into(),
+        Shape::Command | Shape::Experiments => Value::Array(Vec::new()),
+        _ => "".into(),
+    }
+}

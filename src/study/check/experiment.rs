@@ -1,0 +1,135 @@
+//! The rules that tie an experiment's fields together, and its one normal form.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use super::conform::Found;
+use crate::record::text::shell_words;
+use crate::study::problem::Problem;
+use crate::study::source::shorten;
+use crate::study::tree::FieldPath;
+use crate::study::{Engine, EngineKind, Experiment, Workload, describe_params};
+
+const LONGEST_MADE_NAME: usize = 48;
+const DEFAULT_READY_PATH: &str = "/v1/models";
+
+/// A field, by its path from the experiment, and what is wrong with it.
+type Mistake = (String, String);
+
+pub fn mistakes(experiment: &Experiment, path: &FieldPath) -> Vec<Problem> {
+    let mut found: Vec<Mistake> = Vec::new();
+    let mut add = |field: &str, message: &str| found.push((field.into(), message.into()));
+    match (experiment.command.is_empty(), &experiment.engine) {
+        (true, None) => add("command", "missing or empty; an experiment needs a `command` or an `engine`"),
+        (false, Some(_)) => add("command", "an experiment has a `command` or an `engine`, not both"),
+        (false, None) if experiment.workload.is_some() => add("workload", "a workload needs an `engine` to send it to"),
+        _ => {}
+    }
+    found.extend(experiment.engine.iter().flat_map(|engine| engine_mistakes(engine)));
+    found.extend(experiment.workload.iter().flat_map(|workload| workload_mistakes(workload)));
+    found.into_iter().map(|(field, message)| Problem::about(path.clone().field(&field), message)).collect()
+}
+
+fn engine_mistakes(engine: &Engine) -> Vec<Mistake> {
+    let mut found = Vec::new();
+    let mut rule = |broken: bool, field: &str, message: &str| {
+        found.extend(broken.then(|| (format!("engine.{field}"), message.to_owned())));
+    };
+    let (has_command, has_url) = (!engine.command.is_empty(), engine.url.is_some());
+    if engine.kind == EngineKind::Openai {
+        let neither = "missing; kind openai needs the `url` of a running server, or a `command` that starts one";
+        rule(!has_command && !has_url, "url", neither);
+        rule(has_command && has_url, "url", "give a `url` or a `command`, not both");
+        let not_started = "has no effect, as llem does not start the server at a `url`";
+        rule(has_url && !has_command && !engine.args.is_empty(), "args", not_started);
+        rule(has_url && !has_command && !engine.launcher.is_empty(), "launcher", not_started);
+    } else {
+        rule(engine.model.is_none() && !has_url, "model", "missing; this engine needs a model's name or path");
+        rule(has_url, "url", "only for kind openai, which reaches a running server of any engine");
+        rule(has_command, "command", "only for kind openai; a preset takes `args` and `launcher`");
+        rule(engine.ready_path.is_some(), "ready_path", "only for kind openai; a preset knows its own");
+    }
+    if let Some(url) = &engine.url {
+        let parsed = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let secret = parsed.as_ref().is_some_and(|url| url.password().is_some() || !url.username().is_empty());
+        let malformed = format!("expected a URL such as \"http://localhost:8000\", found {:?}", shorten(url, 60));
+        rule(parsed.is_none(), "url", &malformed);
+        rule(secret, "url", "holds a credential, which the run would record; use `api_key_env`");
+    }
+    let relative = engine.ready_path.as_ref().is_some_and(|path| !path.starts_with('/'));
+    rule(relative, "ready_path", "expected a path that starts with /, such as \"/health\"");
+    let is_variable = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let not_a_name = "expected the name of the variable that holds the key, such as \"OPENAI_API_KEY\"";
+    rule(!engine.api_key_env.iter().all(is_variable), "api_key_env", not_a_name);
+    found
+}
+
+fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
+    let alternatives: [&[(&str, bool)]; 4] = [
+        &[("prompts", workload.prompts.is_some()), ("input_tokens", workload.input_tokens.is_some())],
+        &[("requests", workload.requests.is_some()), ("duration_seconds", workload.duration_seconds.is_some())],
+        &[
+            ("concurrency", workload.concurrency.is_some()),
+            ("rate", workload.rate.is_some()),
+            ("trace", workload.trace.is_some()),
+        ],
+        &[("warmup", workload.warmup.is_some()), ("warmup_seconds", workload.warmup_seconds.is_some())],
+    ];
+    let clashes = alternatives.into_iter().filter_map(|fields| {
+        let mut given = fields.iter().filter(|(_, given)| *given).map(|(name, _)| name);
+        let (first, second) = (given.next()?, given.next()?);
+        Some((format!("workload.{second}"), format!("give `{first}` or `{second}`, not both")))
+    });
+    let no_limit = workload.slo.is_some_and(|slo| slo == Default::default());
+    let no_limit = no_limit.then(|| ("workload.slo".into(), "expected `ttft_seconds`, `tpot_seconds` or both".into()));
+    clashes.chain(no_limit).collect()
+}
+
+/// Names the experiment and drops what equals a default, so that one meaning has one ID.
+pub fn normalise(experiment: &mut Experiment) {
+    if experiment.name.is_empty() {
+        experiment.name = made_name(experiment);
+    }
+    experiment.cwd.take_if(|cwd| cwd == Path::new("."));
+    if let Some(engine) = &mut experiment.engine {
+        engine.ready_path.take_if(|path| path == DEFAULT_READY_PATH);
+        experiment.workload.get_or_insert_default().concurrency.take_if(|streams| *streams == 1);
+    }
+}
+
+fn made_name(experiment: &Experiment) -> String {
+    if !experiment.params.is_empty() {
+        return describe_params(&experiment.params);
+    }
+    let whole = match &experiment.engine {
+        None => shell_words(&experiment.command),
+        Some(engine) => {
+            let served = engine.model.clone().or(engine.url.clone());
+            format!("{} {}", engine.kind.name(), served.unwrap_or_else(|| shell_words(&engine.command)))
+        }
+    };
+    let short = shorten(&whole.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_MADE_NAME);
+    if short == whole {
+        return whole;
+    }
+    // Two long commands often differ only at the end.
+    let digest: String = Sha256::digest(&whole).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    format!("{short} {digest}")
+}
+
+pub fn duplicates(experiments: &[Found]) -> Vec<Problem> {
+    let mut first_of = HashMap::with_capacity(experiments.len());
+    let sound = experiments.iter().filter(|found| !found.flawed);
+    let repeated = sound.filter_map(|Found { experiment, path, .. }| {
+        let first: &FieldPath = first_of.entry((&experiment.name, &experiment.params)).or_insert(path);
+        let label = || shorten(&experiment.label(), 80);
+        (first != path).then(|| {
+            let message = format!("duplicate experiment, found the same name and params ({}) at {first}", label());
+            Problem::about(path.clone(), message)
+                .hint("give each its own `name` or `params`; to repeat one, set `execution.cycles`")
+        })
+    });
+    repeated.collect()
+}

@@ -1,0 +1,53 @@
+//! From plain data to a checked, normalised study, or to every independent mistake in it.
+
+mod advice;
+mod conform;
+#[cfg(test)]
+mod drift;
+mod experiment;
+mod schema;
+mod steps;
+mod whole;
+
+use serde::de::DeserializeOwned;
+
+use super::problem::Problem;
+use super::tree::Node;
+use super::{Overrides, Study};
+use conform::Conformer;
+use schema::{STUDY, Shape};
+
+pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> {
+    let mut conformer = Conformer::default();
+    let outline = conformer.value(Shape::Record(STUDY), root);
+    let Conformer { mut problems, mut experiments, flaws, .. } = conformer;
+    let Some(outline) = outline else { return Err(problems) };
+    let mut study: Study = serde_json::from_value(outline).map_err(|error| vec![Problem::new(error.to_string())])?;
+
+    for found in experiments.iter_mut().filter(|found| !found.flawed) {
+        let before = problems.len();
+        problems.extend(experiment::mistakes(&found.experiment, &found.path));
+        found.flawed = problems.len() > before;
+        experiment::normalise(&mut found.experiment);
+    }
+    problems.extend(experiment::duplicates(&experiments));
+    problems.extend(steps::mistakes(&study, &experiments, root));
+    whole::normalise_scope(&mut study.measurement);
+    problems.extend(whole::mistakes(&study, root));
+    if flaws > 0 || !problems.is_empty() {
+        return Err(problems);
+    }
+
+    study.experiments = experiments.into_iter().map(|found| found.experiment).collect();
+    overrides.apply(&mut study).map_err(|message| vec![Problem::new(message).nowhere()])?;
+    whole::too_many_nodes(&study, overrides).map_or(Ok(study), |problem| Err(vec![problem]))
+}
+
+/// Reads a word of the command line as a study's field would: `parse_choice("execution.order", "Shuffle")`.
+pub fn parse_choice<T: DeserializeOwned>(field: &str, word: &str) -> Result<T, String> {
+    let shape = field.split('.').try_fold(Shape::Record(STUDY), |shape, name| {
+        shape.fields().iter().find(|field| field.name == name).map(|field| field.shape)
+    });
+    let Some(Shape::Choice(names)) = shape else { return Err(format!("{field} is no choice")) };
+    serde_json::from_value(conform::choose(word, names)?.into()).map_err(|error| error.to_string())
+}

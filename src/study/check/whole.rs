@@ -1,0 +1,92 @@
+//! The rules of `execution` and `measurement`, and the size of the whole.
+
+use std::collections::HashSet;
+
+use crate::study::limits::{MOST_NODES, thousands};
+use crate::study::problem::Problem;
+use crate::study::tree::{FieldPath, Kind, Node};
+use crate::study::{Measurement, Order, Overrides, Study, suggest};
+
+pub fn mistakes(study: &Study, root: &Node) -> Vec<Problem> {
+    let mut problems = meter_mistakes(&study.measurement);
+    let written = root.field("measurement").and_then(|measurement| measurement.field("energy"));
+    if written.is_some_and(|energy| matches!(&energy.kind, Kind::List(parts) if parts.is_empty())) {
+        let problem = Problem::about(FieldPath::of("measurement.energy"), "expected at least one part, found none");
+        problems.push(problem.hint("leave the field out for the default scope"));
+    }
+    problems.extend(scope_mistakes(&study.measurement));
+    let execution = &study.execution;
+    if let Some(until) = execution.until.as_ref().filter(|until| until.max_cycles < execution.cycles) {
+        let message = format!("expected at least `cycles`, which is {}, found {}", execution.cycles, until.max_cycles);
+        problems.push(Problem::about(FieldPath::of("execution.until.max_cycles"), message));
+    }
+    problems
+}
+
+fn meter_mistakes(measurement: &Measurement) -> Vec<Problem> {
+    let mut seen = HashSet::new();
+    let named = measurement.meters.iter().enumerate().filter(|(_, meter)| !meter.name.is_empty());
+    let problems = named.filter_map(|(index, meter)| {
+        let message = if !meter.name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+            format!("expected letters, digits, _ and -, as it becomes part of a metric's name, found {:?}", meter.name)
+        } else if !seen.insert(&meter.name) {
+            format!("duplicate meter {:?}", meter.name)
+        } else {
+            return None;
+        };
+        Some(Problem::about(FieldPath::of("measurement.meters").index(index).field("name"), message))
+    });
+    problems.collect()
+}
+
+/// Parts of the energy scope are choices too, so they may come in any case.
+pub fn normalise_scope(measurement: &mut Measurement) {
+    for part in measurement.energy.iter_mut().flatten() {
+        *part = match part.split_once('.') {
+            Some((kind, name)) => format!("{}.{name}", kind.to_lowercase()),
+            None => part.to_lowercase(),
+        };
+    }
+}
+
+fn scope_mistakes(measurement: &Measurement) -> Vec<Problem> {
+    let meters: Vec<_> = measurement.meters.iter().map(|meter| format!("meter.{}", meter.name)).collect();
+    let known: Vec<_> = ["gpu", "cpu", "dram"].into_iter().chain(meters.iter().map(String::as_str)).collect();
+    let mut seen = HashSet::new();
+    let problems = measurement.energy.iter().flatten().enumerate().filter_map(|(index, part)| {
+        let path = FieldPath::of("measurement.energy").index(index);
+        if !known.contains(&part.as_str()) {
+            let guess = suggest::did_you_mean(part, known.iter().copied());
+            let problem = Problem::about(path, format!("expected {}, found {part:?}{guess}", suggest::either(&known)));
+            return Some(problem.hint("an outside meter is listed in `measurement.meters`, and is meter.NAME here"));
+        }
+        (!seen.insert(part)).then(|| Problem::about(path, format!("{part} is listed twice, and would count twice")))
+    });
+    problems.collect()
+}
+
+pub fn too_many_nodes(study: &Study, overrides: &Overrides) -> Option<Problem> {
+    let execution = &study.execution;
+    let (experiments, cycles) = (study.experiments.len() as u64, u64::from(execution.most_cycles()));
+    let runs = experiments * cycles;
+    let rounds = if execution.order == Order::Sequential { experiments } else { cycles };
+    let has_config_gaps = execution.config_gap_seconds > 0.0 || execution.cool_down.is_some();
+    let config_gaps = if has_config_gaps { runs - u64::from(study.setup.is_empty()) } else { 0 };
+    let cycle_gaps = if execution.cycle_gap_seconds > 0.0 { rounds - 1 } else { 0 };
+    let nodes = runs + config_gaps + cycle_gaps + (study.setup.len() + study.finish.len()) as u64;
+    if nodes <= MOST_NODES {
+        return None;
+    }
+    let [experiments, shown_cycles, nodes, most] = [experiments, cycles, nodes, MOST_NODES].map(thousands);
+    let message = format!(
+        "experiments × cycles is {experiments} × {shown_cycles}, which with gaps and steps makes {nodes} nodes; \
+         the limit is {most}"
+    );
+    let problem = match cycles {
+        _ if overrides.cycles.map(u64::from) == Some(cycles) => Problem::new(message).nowhere(),
+        1 => Problem::about(FieldPath::of("experiments"), message),
+        _ if cycles == u64::from(execution.cycles) => Problem::about(FieldPath::of("execution.cycles"), message),
+        _ => Problem::about(FieldPath::of("execution.until.max_cycles"), message),
+    };
+    Some(problem.hint("run fewer cycles, pick experiments with --only, or split the study"))
+}

@@ -1,0 +1,100 @@
+//! Reads a study's imports ahead of Nickel, so that they are decoded like the study and find the library.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use nickel_lang_core::ast::{Ast, Import, Node};
+use nickel_lang_core::cache::{CacheHub, InputFormat, SourcePath, normalize_abs_path};
+use nickel_lang_core::files::FileId;
+use nickel_lang_core::position::TermPos;
+use nickel_lang_core::traverse::{TraverseAlloc, TraverseControl};
+
+use super::UserFiles;
+use super::errors::Explainer;
+use crate::study::problem::Problem;
+use crate::study::source::{Source, Sources};
+use crate::study::{NICKEL_LIBRARY, suggest};
+
+const LIBRARY_NAME: &str = "llem.ncl";
+const LIBRARY_PATH: &str = "/<built in>/llem.ncl";
+
+/// What `import "llem.ncl"` gives. Nickel would stop at the first broken contract and blame a whole
+/// record; llem checks the same and more itself, so here the contracts let everything through.
+const LIBRARY_WITHOUT_CONTRACTS: &str = r#"(import "/<built in>/llem.ncl") & {
+  Study | force = Dyn, Execution | force = Dyn, CoolDown | force = Dyn, Until | force = Dyn,
+  Measurement | force = Dyn, Meter | force = Dyn, Step | force = Dyn, Experiment | force = Dyn,
+  Gpu | force = Dyn, Engine | force = Dyn, Workload | force = Dyn, Slo | force = Dyn,
+}"#;
+
+struct Wanted {
+    written: PathBuf,
+    format: InputFormat,
+    position: TermPos,
+}
+
+/// Puts the study and all that it imports in the cache.
+pub fn register(main: Source, sources: &mut Sources, cache: &mut CacheHub) -> Result<(FileId, UserFiles), Vec<Problem>> {
+    add(cache, Path::new(LIBRARY_PATH), InputFormat::Nickel, NICKEL_LIBRARY);
+    let main_id = add(cache, &main.path, InputFormat::Nickel, &main.text);
+    let mut seen = HashSet::from([(main.path.clone(), InputFormat::Nickel)]);
+    let mut user_files = UserFiles([(main_id, main.clone())].into());
+    let (mut unread, mut problems) = (vec![(main_id, main)], Vec::new());
+    while let Some((id, importer)) = unread.pop() {
+        if let Err(errors) = cache.parse_to_ast(id) {
+            let explainer = Explainer { files: cache.sources.files(), user_files: &user_files };
+            problems.extend(explainer.before_evaluation(errors.into()));
+        }
+        for Wanted { written, format, position } in cache.asts.get(id).map(imports).unwrap_or_default() {
+            let path = normalize_abs_path(&importer.folder().join(&written));
+            let is_new = seen.insert((path.clone(), format));
+            if is_library(&written, &path) {
+                add(cache, &path, format, LIBRARY_WITHOUT_CONTRACTS);
+            } else if is_new {
+                match sources.import(&path) {
+                    Ok(source) => {
+                        let id = add(cache, &path, format, &source.text);
+                        user_files.0.insert(id, source.clone());
+                        unread.extend((format == InputFormat::Nickel).then_some((id, source)));
+                    }
+                    Err(cause) => problems.push(unreadable(&written, &path, cause).at(user_files.place(position))),
+                }
+            }
+        }
+    }
+    if problems.is_empty() { Ok((main_id, user_files)) } else { Err(problems) }
+}
+
+fn add(cache: &mut CacheHub, path: &Path, format: InputFormat, text: &str) -> FileId {
+    cache.sources.add_string(SourcePath::Path(path.to_owned(), format), text.to_owned())
+}
+
+/// The bare name always means the built-in library, so a copy kept for an editor cannot go stale.
+fn is_library(written: &Path, path: &Path) -> bool {
+    let is_copy = || std::fs::read(path).is_ok_and(|bytes| bytes == NICKEL_LIBRARY.as_bytes());
+    written.strip_prefix(".").unwrap_or(written) == Path::new(LIBRARY_NAME) || (path.ends_with(LIBRARY_NAME) && is_copy())
+}
+
+fn unreadable(written: &Path, path: &Path, cause: String) -> Problem {
+    let name = written.to_string_lossy();
+    if name.contains("://") {
+        Problem::new("imports are never fetched from a network").hint("download the file, and import it by its path")
+    } else if suggest::meant(&name, [LIBRARY_NAME]).is_some() {
+        Problem::new(cause).hint("the built-in library is imported as \"llem.ncl\", from any folder")
+    } else if path.exists() {
+        Problem::new(cause)
+    } else {
+        Problem::new(cause + &suggest::similar_file(path))
+    }
+}
+
+fn imports<'ast>(ast: &'ast Ast<'ast>) -> Vec<Wanted> {
+    let mut found = Vec::new();
+    let mut visit = |ast: &'ast Ast<'ast>, (): &()| {
+        if let Node::Import(Import::Path { path, format }) = &ast.node {
+            found.push(Wanted { written: path.into(), format: *format, position: ast.pos });
+        }
+        TraverseControl::<(), ()>::Continue
+    };
+    ast.traverse_ref(&mut visit, &());
+    found
+}

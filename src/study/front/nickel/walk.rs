@@ -1,0 +1,137 @@
+//! Evaluates a study field by field. Nickel's own export would lose places and stop at the first error.
+
+use nickel_lang_core::cache::CacheHub;
+use nickel_lang_core::error::EvalError;
+use nickel_lang_core::eval::cache::CacheImpl;
+use nickel_lang_core::eval::value::{ArrayData, NickelValue, ValueContentRef};
+use nickel_lang_core::eval::{Closure, Environment, VirtualMachine, VmContext};
+use nickel_lang_core::position::PosIdx;
+use nickel_lang_core::term::record::RecordData;
+
+use super::errors::Explainer;
+use crate::study::front::{Evaluated, too_deep};
+use crate::study::limits::{DEEPEST_VALUE, MOST_NODES, thousands};
+use crate::study::problem::Problem;
+use crate::study::source::Place;
+use crate::study::tree::{FieldPath, Kind, Node, Segment};
+
+/// An error costs a copy of Nickel's table of positions, and a sweep repeats it in every experiment.
+const MOST_ERRORS: usize = 100;
+
+struct Walker<'a> {
+    context: &'a mut VmContext<CacheHub, CacheImpl>,
+    standard_library: Environment,
+    explainer: &'a Explainer<'a>,
+    path: FieldPath,
+    problems: Vec<Problem>,
+    given_up: bool,
+}
+
+pub fn walk<'a>(
+    context: &'a mut VmContext<CacheHub, CacheImpl>,
+    study: NickelValue,
+    explainer: &'a Explainer<'a>,
+) -> Result<Evaluated, Vec<Problem>> {
+    let standard_library = context.import_resolver.mk_eval_env(&mut context.cache);
+    let (path, problems) = Default::default();
+    let mut walker = Walker { context, standard_library, explainer, path, problems, given_up: false };
+    let root = walker.node(study.into(), None);
+    let problems = std::mem::take(&mut walker.problems);
+    std::mem::forget(walker);
+    Ok(Evaluated { root, problems, placed: None })
+}
+
+impl Walker<'_> {
+    fn place(&self, index: PosIdx) -> Option<Place> {
+        self.explainer.user_files.place(self.context.pos_table.get(index))
+    }
+
+    /// As far as the outermost record, list or plain value.
+    fn evaluate(&mut self, closure: Closure) -> Result<Closure, EvalError> {
+        let machine = VirtualMachine::new_empty_env(self.context);
+        machine.with_initial_env(self.standard_library.clone()).eval_closure(closure)
+    }
+
+    fn fail(&mut self, problem: Problem) -> Kind {
+        self.problems.push(Problem { path: self.path.clone(), ..problem });
+        self.given_up |= self.problems.len() >= MOST_ERRORS;
+        Kind::Failed
+    }
+
+    fn node(&mut self, closure: Closure, place: Option<Place>) -> Node {
+        if self.path.0.len() > DEEPEST_VALUE && !self.given_up {
+            let path = FieldPath(self.path.0.iter().take(4).cloned().collect());
+            let problem = Problem { path, ..too_deep() };
+            self.problems.push(problem.at(place).hint("does a value hold itself?"));
+            self.given_up = true;
+        }
+        if self.given_up {
+            return Kind::Failed.into();
+        }
+        match self.evaluate(closure) {
+            Ok(Closure { value, env }) => Node { origin: self.place(value.pos_idx()), place, kind: self.kind(&value, &env) },
+            Err(error) => {
+                Node { kind: self.fail(self.explainer.during_evaluation(error)), origin: None, place }
+            }
+        }
+    }
+
+    fn child(&mut self, segment: Segment, closure: Closure, place: Option<Place>) -> Node {
+        self.path.0.push(segment);
+        let node = self.node(closure, place);
+        self.path.0.pop();
+        node
+    }
+
+    fn kind(&mut self, value: &NickelValue, env: &Environment) -> Kind {
+        match value.content_ref() {
+            ValueContentRef::Null => Kind::Null,
+            ValueContentRef::Bool(value) => Kind::Bool(value),
+            ValueContentRef::Number(_) => match serde_json::to_value(value) {
+                Ok(serde_json::Value::Number(number)) => Kind::Number(number),
+                _ => Kind::float(f64::INFINITY),
+            },
+            ValueContentRef::String(text) => Kind::Text(text.to_string()),
+            ValueContentRef::EnumVariant(variant) if variant.arg.is_none() => Kind::Text(variant.tag.label().into()),
+            ValueContentRef::EnumVariant(_) => Kind::Other("a tag with an argument"),
+            ValueContentRef::Array(array) => array.into_opt().map_or(Kind::List(Vec::new()), |array| self.list(array, env)),
+            ValueContentRef::Record(record) => {
+                Kind::Record(record.into_opt().map(|record| self.record(record, env)).unwrap_or_default())
+            }
+            ValueContentRef::CustomContract(_) | ValueContentRef::Type(_) => Kind::Other("a contract"),
+            _ => Kind::Other("a function"),
+        }
+    }
+
+    fn list(&mut self, array: &ArrayData, env: &Environment) -> Kind {
+        let length = array.array.len() as u64;
+        if length > MOST_NODES {
+            let message = format!("a list of {} items is over the limit of {}", thousands(length), thousands(MOST_NODES));
+            return self.fail(Problem::new(message));
+        }
+        let items = array.iter_with_pending_contracts(PosIdx::NONE).enumerate().map(|(index, item)| {
+            // Evaluating a copy of the thunk lets each experiment's memory go before the next is made.
+            let closure = item.as_thunk().map(|thunk| thunk.get_owned());
+            let closure = closure.unwrap_or_else(|| Closure { value: item, env: env.clone() });
+            let place = self.place(closure.value.pos_idx());
+            self.child(Segment::Index(index), closure, place)
+        });
+        Kind::List(items.collect())
+    }
+
+    fn record(&mut self, record: &RecordData, env: &Environment) -> Vec<(String, Node)> {
+        let exported = record.fields.iter().filter(|(_, field)| !field.is_empty_optional() && !field.metadata.not_exported());
+        let fields = exported.map(|(name, field)| {
+            let (key, place) = (name.label().to_owned(), self.explainer.user_files.place(name.pos));
+            let segment = Segment::Field(key.clone());
+            let Some(value) = field.value_with_pending_contracts() else {
+                self.path.0.push(segment);
+                let kind = self.fail(Problem::new("is declared but given no value").hint(format!("write `{key} = …`")));
+                self.path.0.pop();
+                return (key, Node { kind, origin: None, place });
+            };
+            (key, self.child(segment, Closure { value, env: env.clone() }, place))
+        });
+        fields.collect()
+    }
+}
