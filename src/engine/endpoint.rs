@@ -21,16 +21,16 @@ pub struct Endpoint {
     client: Client,
     /// Ends in the API's version, as `http://host/v1` does.
     api: Url,
-    key: Option<String>,
+    key: Option<Key>,
 }
 
 impl Endpoint {
     pub fn new(engine: &Engine, port: u16) -> Result<Self> {
         let url = engine.url.clone().unwrap_or_else(|| format!("http://127.0.0.1:{port}"));
         let api = api_root(&url)?;
-        let key = engine.api_key_env.as_deref().map(read_key).transpose()?;
+        let key = engine.api_key_env.as_deref().map(Key::read).transpose()?;
         let mut headers = HeaderMap::new();
-        if let Some(key) = &key {
+        if let Some(Key(key)) = &key {
             let mut bearer = HeaderValue::try_from(format!("Bearer {key}"))
                 .map_err(|_| anyhow!("the API key holds a line break or another control character"))?;
             bearer.set_sensitive(true);
@@ -97,18 +97,30 @@ impl Endpoint {
         text::printable(&line).chars().take(MOST_MESSAGE_CHARS).collect()
     }
 
-    /// Servers echo a key that they reject.
     pub fn redact(&self, said: &str) -> String {
-        let Some(key) = &self.key else { return said.to_owned() };
-        let escaped = Value::from(key.as_str()).to_string();
-        said.replace(key, "[API key]").replace(escaped.trim_matches('"'), "[API key]")
+        self.key.as_ref().map_or_else(|| said.to_owned(), |key| key.redact(said))
+    }
+
+    pub fn key(&self) -> Option<Key> {
+        self.key.clone()
     }
 }
 
-fn read_key(variable: &str) -> Result<String> {
-    let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
-    ensure!(!key.is_empty(), "the variable that api_key_env names is not set: export {variable} first");
-    Ok(key)
+#[derive(Clone)]
+pub struct Key(String);
+
+impl Key {
+    fn read(variable: &str) -> Result<Self> {
+        let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
+        ensure!(!key.is_empty(), "the variable that api_key_env names is not set: export {variable} first");
+        Ok(Self(key))
+    }
+
+    /// Servers log their key, and echo one that they reject.
+    pub fn redact(&self, said: &str) -> String {
+        let escaped = Value::from(self.0.as_str()).to_string();
+        said.replace(&self.0, "[API key]").replace(escaped.trim_matches('"'), "[API key]")
+    }
 }
 
 async fn read_body(mut response: Response) -> Vec<u8> {

@@ -3,27 +3,29 @@
 //! An engine experiment lowers to an ordinary command, `llem __engine JOB`. That harness starts the
 //! server, sends the load, and reports through the marks and metrics that any command may use.
 
+mod attempt;
+mod clock;
 mod endpoint;
+mod harness;
 mod launcher;
+mod load;
+mod phases;
 mod placeholders;
 mod preset;
+mod records;
+mod server;
+mod workload;
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use harness::harness_main;
 pub use placeholders::Placeholders;
+pub use workload::check_files;
 
 use crate::study::{Engine, Workload};
 use crate::sys;
-
-pub fn harness_main(_: &[String]) -> anyhow::Result<crate::record::Exit> {
-    anyhow::bail!("not built yet")
-}
-
-pub fn check_files(_: &Workload, _: &Path) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
-}
 
 /// All that the harness needs to know: its one argument, as JSON.
 #[derive(Serialize, Deserialize)]

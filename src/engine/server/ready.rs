@@ -1,0 +1,151 @@
+//! Waits until the engine can answer, and finds the name of its model.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::{StatusCode, Url};
+
+use super::tree::{self, Listener};
+use super::{Server, ollama};
+use crate::engine::attempt::Attempt;
+use crate::engine::clock::seconds;
+use crate::engine::endpoint::{Endpoint, root_cause};
+use crate::engine::{launcher, preset};
+use crate::record::text;
+use crate::study::Engine;
+use crate::sys::monotonic;
+
+const START_TIMEOUT_SECONDS: f64 = 900.0;
+const URL_TIMEOUT_SECONDS: f64 = 10.0;
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// A leader may wait for ever on a worker that has run out of memory.
+const SILENCE_AFTER_OUT_OF_MEMORY_SECONDS: f64 = 15.0;
+
+/// Returns the name by which requests ask for the model.
+pub async fn wait_until_ready(
+    engine: &Engine,
+    ollama_model: Option<ollama::Model>,
+    server: Option<&Server>,
+    endpoint: &Endpoint,
+    attempt: &Attempt,
+) -> Result<String> {
+    let preset = preset::of(engine.kind);
+    let path = engine.ready_path.as_deref().or(preset.ready_path);
+    let url = path.map_or_else(|| endpoint.api_url("models"), |path| endpoint.url(path));
+    let waiting = Waiting { engine, server, endpoint, attempt, state: RefCell::new("no answer".into()), url };
+    let limit = if server.is_some() { START_TIMEOUT_SECONDS } else { URL_TIMEOUT_SECONDS };
+    let limit = engine.ready_timeout_seconds.unwrap_or(limit);
+    let ready = async {
+        waiting.poll().await?;
+        waiting.state.replace("it answered, but its model is not loaded".into());
+        match ollama_model {
+            Some(model) => model.load(endpoint, attempt).await,
+            None => model_name(engine, endpoint).await,
+        }
+    };
+    tokio::time::timeout(seconds(limit), ready).await.unwrap_or_else(|_| {
+        let (limit, state) = (text::duration(limit), waiting.state.borrow());
+        bail!(
+            "{} was not ready after {limit} (ready_timeout_seconds); {}: {state}",
+            preset.name,
+            waiting.place()
+        )
+    })
+}
+
+struct Waiting<'a> {
+    engine: &'a Engine,
+    server: Option<&'a Server>,
+    endpoint: &'a Endpoint,
+    attempt: &'a Attempt,
+    url: Url,
+    /// Why it is not ready yet.
+    state: RefCell<String>,
+}
+
+impl Waiting<'_> {
+    /// Without the URL's password and query, which may be secrets.
+    fn place(&self) -> String {
+        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    }
+
+    async fn poll(&self) -> Result<()> {
+        let (mut logged, mut logged_at) = (0, monotonic());
+        while let Some(state) = self.ask().await? {
+            self.state.replace(state);
+            if let Some(log) = self.server.map(|server| &server.log) {
+                let silent = monotonic() - logged_at > SILENCE_AFTER_OUT_OF_MEMORY_SECONDS;
+                if silent && log.bytes() == logged && log.ends_out_of_memory() {
+                    bail!("start-up has come to a halt");
+                }
+                if silent || log.bytes() != logged {
+                    (logged, logged_at) = (log.bytes(), monotonic());
+                }
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    /// None once it is ready; an error where waiting cannot help.
+    async fn ask(&self) -> Result<Option<String>> {
+        let response = match self.endpoint.probe(self.url.clone()).await.map_err(root_cause) {
+            Ok(response) => response,
+            Err(cause) if cause.contains("certificate") => {
+                bail!(
+                    "{}: {cause}; to trust a private authority, name its file in SSL_CERT_FILE",
+                    self.place()
+                )
+            }
+            Err(cause) => return Ok(Some(cause)),
+        };
+        if let Some(server) = self.server.filter(|server| !self.is_ours(server, response.status())) {
+            return Ok(Some(format!("another program than the engine answers on port {}", server.port)));
+        }
+        // Some services have no list of models, and need none where the study names one.
+        let needs_no_list =
+            self.server.is_none() && self.engine.model.is_some() && self.engine.ready_path.is_none();
+        match response.status() {
+            StatusCode::OK => Ok(None),
+            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED
+                if needs_no_list =>
+            {
+                Ok(None)
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                let said = self.endpoint.describe_refusal(response).await;
+                bail!("{}: {said}; api_key_env must name a variable that holds a valid key", self.place())
+            }
+            _ => Ok(Some(self.endpoint.describe_refusal(response).await)),
+        }
+    }
+
+    /// An engine that finds its port taken exits only later, while the other server answers for it.
+    fn is_ours(&self, server: &Server, status: StatusCode) -> bool {
+        if status != StatusCode::OK || launcher::leaves_tree(&preset::launch(self.engine).words) {
+            return true;
+        }
+        match tree::listener(server.port) {
+            Listener::Ours => true,
+            Listener::Stranger => false,
+            Listener::Behind(client) => {
+                let what =
+                    format!("the engine runs behind `{client}`, so CPU time and memory are not its own");
+                self.attempt
+                    .warn("engine_outside_tree", format!("{what}; put `{client}` itself in `launcher`"));
+                true
+            }
+        }
+    }
+}
+
+async fn model_name(engine: &Engine, endpoint: &Endpoint) -> Result<String> {
+    let renames = |word: &String| word.replace('_', "-").starts_with("--served-model-name");
+    if let Some(model) = engine.model.as_ref().filter(|_| !engine.args.iter().any(renames)) {
+        return Ok(model.clone());
+    }
+    let list = endpoint.get_json(endpoint.api_url("models")).await.unwrap_or_default();
+    let first = list.pointer("/data/0/id").and_then(|id| id.as_str());
+    first.map(str::to_owned).context("the server lists no model; name one in engine.model")
+}
