@@ -1,8 +1,62 @@
+//! `llem compare`: one run against another, as a gate for CI.
+
+use std::path::PathBuf;
+
+use super::output;
+use super::report::open;
 use crate::record::Exit;
+use crate::refuse;
+use crate::report::{Comparison, Measure};
 
+/// Compare two runs, experiment by experiment
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  llem compare results/before results/after --fail-above 5%")]
+pub struct Args {
+    /// The folder of the run to compare against
+    a: PathBuf,
+    /// The folder of the run to judge
+    b: PathBuf,
+    /// Exit 1 if an experiment is clearly worse in B by more than this, such as 5%, or only fails there
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    fail_above: Option<f64>,
+    #[arg(long, default_value = "table", ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    measure: Measure,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`llem compare` is not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Markdown,
+}
+
+/// A bare 0.05 or 5 could be meant either way, so the sign is required.
+fn share(text: &str) -> Result<f64, String> {
+    let percent = text.trim().strip_suffix('%').or((text == "0").then_some(text));
+    let percent = percent.and_then(|number| number.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or_else(|| "give a percentage with its sign, such as 5% or 0.5%".to_owned())
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let runs = [open(Some(&args.a))?, open(Some(&args.b))?];
+    let comparison = Comparison::new(&runs, &args.measure, args.fail_above)?;
+    output::stream(|out| match args.format {
+        Format::Table => comparison.write_table(out),
+        Format::Json => comparison.write_json(out),
+        Format::Markdown => comparison.write_markdown(out),
+    })?;
+    match args.fail_above {
+        Some(_) if comparison.has_regressed() => Ok(Exit::FAILED),
+        Some(_) if !comparison.has_verdict() => {
+            refuse!(
+                "--fail-above could judge no experiment, as that takes 2 results in each run; set execution.cycles to 3"
+            )
+        }
+        _ => Ok(Exit::SUCCESS),
+    }
 }

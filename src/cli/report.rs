@@ -1,8 +1,85 @@
-use crate::record::Exit;
+//! `llem report`: the answer that one or more runs give.
 
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::ValueEnum;
+
+use super::output;
+use crate::record::{Exit, Refuse};
+use crate::refuse;
+use crate::report::{Format, Question, Report};
+use crate::store::{self, Prefer, Run, layout};
+
+/// Say which experiment is best, by how much, and how sure that is
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  llem report
+  llem report --output report.html
+  llem report --by model --where 'tpot_p95_seconds<=0.1' --format latex
+  llem report results/a results/b --runs --format csv")]
+pub struct Args {
+    /// Runs' folders; several runs of one study are pooled [default: the newest under results/]
+    #[arg(value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    /// [default: by the extension of --output, else table]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Give each run a row, instead of each experiment
+    #[arg(long)]
+    runs: bool,
+    /// Write to this file instead of standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    question: Question,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`llem report` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let file = args.output.as_deref().filter(|path| *path != Path::new("-"));
+    let by_extension = || Format::from_str(file?.extension()?.to_str()?, true).ok();
+    let format = args.format.or_else(by_extension).unwrap_or(Format::Table);
+    if format == Format::Html && args.output.is_none() && std::io::stdout().is_terminal() {
+        refuse!("a page is no use in a terminal; add --output report.html");
+    }
+    let runs = match args.dirs.as_slice() {
+        [] => vec![open(None)?],
+        dirs => dirs.iter().map(|dir| open(Some(dir))).collect::<anyhow::Result<_>>()?,
+    };
+    let report = Report::new(&runs, &args.question)?;
+    if format == Format::Csv {
+        // A sheet has no place for sentences.
+        report.caveats().iter().for_each(|caveat| output::note(caveat));
+    }
+    let Some(path) = file else {
+        return output::stream(|out| report.write(format, args.runs, out)).map(|()| Exit::SUCCESS);
+    };
+    check_spares_runs(path)?;
+    let cannot_write = || format!("cannot write {}", path.display());
+    let mut out = BufWriter::new(File::create(path).with_context(cannot_write).or_refuse()?);
+    report.write(format, args.runs, &mut out).and_then(|()| out.flush()).with_context(cannot_write)?;
+    output::note(&format!("Wrote {}", path.display()));
+    Ok(Exit::SUCCESS)
+}
+
+pub(super) fn open(dir: Option<&Path>) -> anyhow::Result<Run> {
+    Run::open(&store::find_run(dir, Prefer::Newest)?)
+}
+
+/// A report may be kept in a run's folder, but never in place of a part of the record.
+fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
+    let Ok(existing) = path.canonicalize() else { return Ok(()) };
+    let is_record = |part: &Path| {
+        let names = [layout::DEFINITION, layout::MANIFEST, layout::JOURNAL, layout::NODES];
+        let is_in_run = part
+            .parent()
+            .is_some_and(|dir| dir.join(layout::JOURNAL).is_dir() && dir.join(layout::DEFINITION).is_file());
+        is_in_run && names.iter().any(|name| part.ends_with(name))
+    };
+    if existing.ancestors().any(is_record) {
+        refuse!("{} is part of a run's record; choose another --output", path.display());
+    }
+    Ok(())
 }

@@ -19,7 +19,7 @@ pub struct Observation {
 }
 
 /// Which of an observation's labels get effects of their own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Blocks {
     pub cycles: bool,
     pub places: bool,

@@ -13,7 +13,7 @@ pub mod until;
 
 pub use fit::{Blocks, Observation};
 pub use model::{Contrast, Model, Scale};
-pub use nuisance::{PlaceEffect, place_effect, trend};
+pub use nuisance::{place_effect, trend};
 pub use shape::{pareto_front, thin};
 pub use student::Confidence;
 use student::Estimate;

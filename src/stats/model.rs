@@ -8,7 +8,8 @@ use super::pool::{Spread, too_noisy};
 use super::summary::variance;
 use super::{Blocks, Confidence, Estimate, Observation, mean};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Scale {
     /// Noise grows with the value, so positive values are compared by their logarithms.
     Ratio,
@@ -52,7 +53,7 @@ impl Scale {
 }
 
 /// A ratio or a difference. Its interval and p-value are corrected for multiple comparisons.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Contrast {
     pub scale: Scale,
     pub value: f64,

@@ -38,11 +38,12 @@ pub struct PlaceEffect {
 }
 
 /// `None` with a single place, or where places cannot be told from the experiments that ran there.
-pub fn place_effect(mut samples: Vec<Vec<Observation>>, cycles: bool) -> Option<PlaceEffect> {
+pub fn place_effect(mut samples: Vec<Vec<Observation>>) -> Option<PlaceEffect> {
     let scale = Scale::apply(&mut samples);
     let places: BTreeSet<usize> = samples.iter().flatten().map(|run| run.place).collect();
     let samples = borrowed(&samples);
-    let with = Fit::richest(&samples, Blocks { cycles, places: true }).filter(|fit| fit.blocks.places)?;
+    let with =
+        Fit::richest(&samples, Blocks { cycles: true, places: true }).filter(|fit| fit.blocks.places)?;
     let without = Fit::new(&samples, Blocks { places: false, ..with.blocks })?;
     let others = places.len() as f64 - 1.0;
     let ratio = ((without.squares - with.squares) / others) / (with.squares / with.freedom);
@@ -81,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_slower_place_is_found_at_its_size() {
-        let found = place_effect(observations(runs(&mut Noise::seeded(1), 0.05, 1.04)), true).unwrap();
+        let found = place_effect(observations(runs(&mut Noise::seeded(1), 0.05, 1.04))).unwrap();
         assert!(found.p_value < 1e-6);
         assert!((found.places[1].1.value / found.places[0].1.value - 1.04).abs() < 0.01);
     }
@@ -93,7 +94,7 @@ mod tests {
         for _ in 0..1000 {
             let runs = runs(&mut noise, 0.0, 1.0);
             drifts += usize::from(trend(&runs, 1.0, 1).unwrap().is_clear().unwrap());
-            places += usize::from(place_effect(observations(runs), true).unwrap().p_value < 0.05);
+            places += usize::from(place_effect(observations(runs)).unwrap().p_value < 0.05);
         }
         assert!((30..70).contains(&drifts) && (30..70).contains(&places), "{drifts} {places}");
     }

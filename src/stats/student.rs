@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// How intervals that should hold the truth 95% of the time are computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Confidence {
     /// The number of runs was fixed beforehand.
     Plain,

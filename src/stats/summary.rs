@@ -2,7 +2,7 @@
 
 use super::{Confidence, Estimate};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Summary {
     pub n: usize,
     pub mean: f64,

@@ -1,0 +1,196 @@
+//! Which experiment is best, by how much, and which cannot be told from it.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::Places;
+use crate::refuse;
+use crate::report::document::list;
+use crate::report::metric::{self, Better, Reading};
+use crate::report::question::{Condition, Question};
+use crate::report::results::Results;
+use crate::stats::{Blocks, Contrast, Model, Summary};
+use crate::study::{Params, describe_params};
+
+/// In the order in which tables list them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Best,
+    /// Cannot be told from the best.
+    Tied,
+    Worse,
+    /// It, or the best, has a single run.
+    Undecided,
+    OutsideLimit,
+    Unmeasured,
+}
+
+/// The experiments that share the values of `--by`.
+pub struct Group {
+    pub params: Params,
+    /// Best first.
+    pub ranked: Vec<usize>,
+    pub best: Option<usize>,
+    pub baseline: Option<usize>,
+}
+
+impl Group {
+    pub fn label(&self) -> String {
+        describe_params(&self.params)
+    }
+
+    /// What ratios are taken to.
+    pub fn reference(&self) -> Option<usize> {
+        self.baseline.or(self.best)
+    }
+}
+
+pub struct Answer {
+    pub reading: Reading,
+    pub better: Better,
+    pub model: Model,
+    pub limits: Vec<Condition>,
+    pub groups: Vec<Group>,
+    /// These three are by experiment.
+    pub summaries: Vec<Option<Summary>>,
+    pub verdicts: Vec<Verdict>,
+    pub contrasts: Vec<Option<Contrast>>,
+}
+
+impl Answer {
+    /// With ratios to the best of each group.
+    pub fn new(results: &Results, question: &Question, limits: Vec<Condition>) -> Self {
+        let chosen = question.measure.metric.as_deref();
+        let metric = chosen.or_else(|| results.leading_metrics().next()).unwrap_or(metric::WALL);
+        let samples = Places::devices(results).observations(results, metric);
+        let summaries = results.summaries(metric);
+        let verdict = |(config, summary): (&crate::report::results::Config, &Option<Summary>)| {
+            let meets =
+                |limit: &Condition| config.mean(&limit.name).is_some_and(|mean| limit.holds_for(mean));
+            match summary {
+                None => Verdict::Unmeasured,
+                Some(_) if limits.iter().all(meets) => Verdict::Undecided,
+                Some(_) => Verdict::OutsideLimit,
+            }
+        };
+        let mut answer = Self {
+            reading: results.reading(metric).resolving(&summaries),
+            better: question.measure.better.unwrap_or_else(|| Better::of(metric)),
+            model: Model::new(samples, Blocks { cycles: true, places: true }, results.confidence),
+            groups: Vec::new(),
+            verdicts: results.configs.iter().zip(&summaries).map(verdict).collect(),
+            contrasts: vec![None; summaries.len()],
+            summaries,
+            limits,
+        };
+        answer.groups = group(results, &question.by).into_iter().map(|group| answer.rank(group)).collect();
+        answer.judge();
+        answer
+    }
+
+    fn rank(&self, mut group: Group) -> Group {
+        let cost =
+            |config: usize| self.model.level(config).map_or(f64::INFINITY, |level| self.better.cost(level));
+        group
+            .ranked
+            .sort_by(|&a, &b| self.verdicts[a].cmp(&self.verdicts[b]).then(cost(a).total_cmp(&cost(b))));
+        group.best =
+            group.ranked.first().copied().filter(|&first| self.verdicts[first] == Verdict::Undecided);
+        group
+    }
+
+    fn measured(&self, group: &Group) -> usize {
+        group.ranked.iter().filter(|&&config| self.summaries[config].is_some()).count()
+    }
+
+    /// The best was chosen by looking at the results, so every pair counts as a comparison.
+    fn judge(&mut self) {
+        let pairs = |count: usize| count * count.saturating_sub(1) / 2;
+        let family = self.groups.iter().map(|group| pairs(self.measured(group))).sum();
+        for group in &self.groups {
+            let Some(best) = group.best else { continue };
+            self.verdicts[best] = Verdict::Best;
+            for &config in group.ranked.iter().filter(|&&config| config != best) {
+                self.contrasts[config] = self.model.compare(config, best, family);
+                let is_clear = self.contrasts[config].and_then(|contrast| contrast.is_clear());
+                if let (Verdict::Undecided, Some(is_clear)) = (self.verdicts[config], is_clear) {
+                    self.verdicts[config] = if is_clear { Verdict::Worse } else { Verdict::Tied };
+                }
+            }
+        }
+    }
+
+    /// Takes ratios to `--baseline`: in each group its own, or else one for all.
+    pub fn rebase(&mut self, results: &Results, question: &Question) -> anyhow::Result<()> {
+        let Some(wanted) = &question.baseline else { return Ok(()) };
+        let is_named: Vec<bool> = results.configs.iter().map(|config| question.is_baseline(config)).collect();
+        let labels = |configs: &[usize]| {
+            list(&configs.iter().map(|&at| &results.configs[at].label).collect::<Vec<_>>(), 5)
+        };
+        let all: Vec<usize> = (0..is_named.len()).collect();
+        let named =
+            |configs: &[usize]| configs.iter().copied().filter(|&at| is_named[at]).collect::<Vec<_>>();
+        let shared = match named(&all)[..] {
+            [] => refuse!(
+                "--baseline: no experiment is `{wanted}`; give a name or params, such as {}",
+                labels(&all)
+            ),
+            [only] => Some(only),
+            _ => None,
+        };
+        for group in &mut self.groups {
+            group.baseline = match &named(&group.ranked)[..] {
+                [] => shared,
+                [only] => Some(*only),
+                several => refuse!(
+                    "--baseline `{wanted}` could be {}; give more of its params, or use --by",
+                    labels(several)
+                ),
+            };
+        }
+        let family =
+            self.groups.iter().map(|group| self.measured(group) - usize::from(self.holds_own(group))).sum();
+        for group in &self.groups {
+            for &config in &group.ranked {
+                let baseline = group.baseline.filter(|&baseline| baseline != config);
+                self.contrasts[config] =
+                    baseline.and_then(|baseline| self.model.compare(config, baseline, family));
+            }
+        }
+        Ok(())
+    }
+
+    fn holds_own(&self, group: &Group) -> bool {
+        group
+            .baseline
+            .is_some_and(|baseline| self.summaries[baseline].is_some() && group.ranked.contains(&baseline))
+    }
+
+    pub fn has_baseline(&self) -> bool {
+        self.groups.iter().any(|group| group.baseline.is_some())
+    }
+
+    /// Every experiment with its group, in the order of a table.
+    pub fn ranked(&self) -> impl Iterator<Item = (usize, &Group)> {
+        self.groups.iter().flat_map(|group| group.ranked.iter().map(move |&config| (config, group)))
+    }
+}
+
+fn group(results: &Results, by: &[String]) -> Vec<Group> {
+    let (mut groups, mut known) = (Vec::new(), HashMap::new());
+    for (at, config) in results.configs.iter().enumerate() {
+        let value = |name: &String| match config.experiment.params.get(name) {
+            None if name == "name" => config.experiment.name.as_str().into(),
+            value => value.cloned().unwrap_or_default(),
+        };
+        let params: Params = by.iter().map(|name| (name.clone(), value(name))).collect();
+        let position = *known.entry(params.clone()).or_insert(groups.len());
+        if position == groups.len() {
+            groups.push(Group { params, ranked: Vec::new(), best: None, baseline: None });
+        }
+        groups[position].ranked.push(at);
+    }
+    groups
+}

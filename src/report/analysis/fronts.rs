@@ -1,0 +1,59 @@
+//! The trade between the report's metric and another.
+
+use super::Answer;
+use crate::report::metric::{self, Better, Reading};
+use crate::report::question::Question;
+use crate::report::results::Results;
+use crate::stats::{self, Summary};
+
+pub struct Front {
+    pub reading: Reading,
+    pub better: Better,
+    /// The other metric, by experiment.
+    pub summaries: Vec<Option<Summary>>,
+    /// The experiments that no other beats on both means, from the best on the report's metric.
+    pub members: Vec<usize>,
+}
+
+impl Front {
+    pub fn all(results: &Results, question: &Question, answer: &Answer) -> Vec<Self> {
+        let asked: Vec<&str> = question.against.iter().map(String::as_str).collect();
+        let others = if asked.is_empty() { counterparts(results, answer) } else { asked };
+        others.into_iter().filter_map(|other| Self::new(results, answer, other)).collect()
+    }
+
+    fn new(results: &Results, answer: &Answer, other: &str) -> Option<Self> {
+        let (better, summaries) = (Better::of(other), results.summaries(other));
+        let point = |config: usize| {
+            let (own, other) = (answer.summaries[config]?, summaries[config]?);
+            Some((config, [answer.better.cost(own.mean), better.cost(other.mean)]))
+        };
+        let (configs, costs): (Vec<usize>, Vec<[f64; 2]>) = (0..summaries.len()).filter_map(point).unzip();
+        let members = stats::pareto_front(&costs).into_iter().map(|at| configs[at]).collect();
+        (configs.len() > 1).then(|| Self { reading: results.reading(other), better, summaries, members })
+    }
+}
+
+/// One each of energy, a limited metric or latency, a score and throughput; failing all, time or memory.
+fn counterparts<'a>(results: &Results, answer: &'a Answer) -> Vec<&'a str> {
+    let own = answer.reading.metric.as_str();
+    let usable = |metric: &&str| *metric != own && results.is_common(metric);
+    let all = || results.metrics.iter().copied();
+    let limited = answer.limits.iter().map(|limit| limit.name.as_str());
+    let kinds = [
+        results
+            .leading_metrics()
+            .filter(|metric| metric::is_scoped(metric) && !metric::is_scoped(own))
+            .find(usable),
+        limited.chain(["latency_p95_seconds"]).find(usable),
+        all().filter(|metric| metric::is_score(metric)).find(usable),
+        [metric::THROUGHPUT].into_iter().chain(all().filter(|metric| metric::is_rate(metric))).find(usable),
+    ];
+    let mut chosen: Vec<&str> = Vec::new();
+    for metric in kinds.into_iter().flatten() {
+        chosen.extend((!chosen.contains(&metric)).then_some(metric));
+    }
+    let times = [metric::MEASURED_PHASE, metric::WALL].into_iter().filter(|_| !own.ends_with("seconds"));
+    let fallback = times.chain(["max_rss_bytes"]).find(usable).filter(|_| chosen.is_empty());
+    chosen.into_iter().chain(fallback).collect()
+}

@@ -1,0 +1,68 @@
+//! Where and when runs took place, numbered for the statistics.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::report::results::{Results, Trial};
+use crate::stats::Observation;
+use crate::study::Order;
+
+type Place<'a> = (Option<&'a str>, Option<&'a str>);
+
+/// The devices, or the hosts, on which counted runs took place.
+pub struct Places<'a> {
+    numbers: BTreeMap<Place<'a>, usize>,
+    by_device: bool,
+}
+
+impl<'a> Places<'a> {
+    pub fn devices(results: &Results<'a>) -> Self {
+        Self::new(results, true)
+    }
+
+    pub fn hosts(results: &Results<'a>) -> Self {
+        Self::new(results, false)
+    }
+
+    fn new(results: &Results<'a>, by_device: bool) -> Self {
+        let counted = results.trials().filter(|(_, trial)| trial.counts());
+        let places: BTreeSet<Place> = counted.map(|(_, trial)| place(trial, by_device)).collect();
+        Self { numbers: places.into_iter().zip(0..).collect(), by_device }
+    }
+
+    pub fn count(&self) -> usize {
+        self.numbers.len()
+    }
+
+    pub fn number(&self, trial: &Trial<'a>) -> usize {
+        self.numbers.get(&place(trial, self.by_device)).copied().unwrap_or_default()
+    }
+
+    /// By number. A device is named with its host only where there are several.
+    pub fn names(&self) -> Vec<String> {
+        let hosts: BTreeSet<_> = self.numbers.keys().map(|(host, _)| host).collect();
+        let name = |(host, device): &Place| {
+            let host = host.filter(|_| hosts.len() > 1 || device.is_none());
+            host.into_iter().chain(*device).collect::<Vec<_>>().join(":")
+        };
+        self.numbers.keys().map(name).collect()
+    }
+
+    /// By experiment. Under `sequential` a cycle is no stretch of time, so only a folder is a block.
+    pub fn observations(&self, results: &Results<'a>, metric: &str) -> Vec<Vec<Observation>> {
+        let of_config = |trials: &[Trial<'a>]| {
+            trials.iter().filter_map(|trial| self.observe(results, trial, metric)).collect()
+        };
+        results.configs.iter().map(|config| of_config(&config.trials)).collect()
+    }
+
+    pub fn observe(&self, results: &Results, trial: &Trial<'a>, metric: &str) -> Option<Observation> {
+        let is_sequential = results.runs[trial.source].study.execution.order == Order::Sequential;
+        let cycle = if is_sequential { 0 } else { trial.cycle as usize };
+        let cycle = cycle * results.runs.len() + trial.source;
+        Some(Observation { value: trial.value(metric)?, cycle, place: self.number(trial) })
+    }
+}
+
+fn place<'a>(trial: &Trial<'a>, by_device: bool) -> Place<'a> {
+    (trial.state.host.as_deref(), trial.state.device.as_deref().filter(|_| by_device))
+}

@@ -1,0 +1,193 @@
+//! A methods paragraph, made only of what the run recorded.
+
+use std::collections::BTreeSet;
+
+use super::{SIMULATED, list};
+use crate::plan::NodeKind;
+use crate::record::{Machine, NodeStatus, text};
+use crate::report::Report;
+use crate::report::metric::{self, Reading};
+use crate::report::results::Results;
+use crate::stats::{self, Blocks, Confidence, Scale};
+use crate::store::Run;
+use crate::study::Order;
+
+pub fn methods(report: &Report) -> String {
+    let results = &report.results;
+    let mut designs: Vec<String> =
+        results.runs.iter().map(|run| format!("{} {}", design(run), gaps(run))).collect();
+    designs.dedup();
+    let pooled = (results.runs.len() > 1)
+        .then(|| format!("Results are pooled from {} runs of the study.", results.runs.len()));
+    let parts =
+        [Some(hardware(results)), software(results), pooled, Some(designs.join(" ")), Some(energy(results))];
+    let parts =
+        parts.into_iter().chain([baseline(results), Some(statistics(report)), Some(exclusions(results))]);
+    parts.flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
+    items.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn hardware(results: &Results) -> String {
+    let starts = || results.trials().filter_map(|(_, trial)| trial.state.started_at);
+    let [first, last] =
+        [starts().min(), starts().max()].map(|time| time.map(|time| time.strftime("%F").to_string()));
+    let when = match (first, last) {
+        (Some(first), Some(last)) if first != last => format!(" from {first} to {last}"),
+        (Some(day), _) => format!(" on {day}"),
+        _ => return "No experiment has run yet.".to_owned(),
+    };
+    let machines = distinct(results.machines().map(Machine::describe));
+    format!(
+        "Measured{when} on {}.",
+        if machines.is_empty() { "an unrecorded machine".into() } else { list(&machines, 4) }
+    )
+}
+
+fn software(results: &Results) -> Option<String> {
+    let engines =
+        distinct(results.trials().filter_map(|(_, trial)| trial.state.outcome.engine_version.clone()));
+    let commits = distinct(results.machines().filter_map(|machine| machine.git_commit.clone()));
+    let sentences = [("Engine version", engines), ("Commit of the study", commits)].into_iter();
+    let sentences = sentences
+        .filter(|(_, found)| !found.is_empty())
+        .map(|(kind, found)| format!("{kind}: {}.", list(&found, 4)));
+    sentences.reduce(|one, other| format!("{one} {other}"))
+}
+
+fn design(run: &Run) -> String {
+    let execution = &run.study.execution;
+    let order = match execution.order {
+        Order::Interleave => "in the same order each cycle",
+        Order::Sequential => "with all cycles of an experiment in a row",
+        Order::Reverse => "in an order reversed each cycle",
+        Order::Shuffle => "in an order shuffled anew each cycle",
+        Order::LatinSquare => "in the order of a Williams Latin square",
+    };
+    let experiments = text::counted(run.study.experiments.len(), "experiment");
+    let cycles = text::counted(execution.cycles as usize, "cycle");
+    let lanes = match run.nodes().map(|(node, _)| node.lane).max() {
+        Some(last) if last > 0 => format!(", shared among {} lanes", last + 1),
+        _ => String::new(),
+    };
+    let until = execution.until.as_ref().map(|until| {
+        let (metric, percent, most) = (&until.metric, (until.precision * 1e6).round() / 1e4, until.max_cycles);
+        format!(" Each was then repeated until the interval of {metric} was within ±{percent}%, up to {most} cycles.")
+    });
+    format!("The study has {experiments} in {cycles}, {order}{lanes}.{}", until.unwrap_or_default())
+}
+
+fn gaps(run: &Run) -> String {
+    let execution = &run.study.execution;
+    let ended = run.nodes().filter(|(_, state)| state.status() == NodeStatus::Completed);
+    let (mut waited, mut cut_short) = (0, 0);
+    for (node, state) in ended {
+        if let (NodeKind::Gap { seconds, .. }, Some(own)) = (node.kind, state.outcome.waited_seconds) {
+            waited += 1;
+            cut_short +=
+                usize::from(own + state.outcome.credited_seconds.unwrap_or_default() < 0.99 * seconds);
+        }
+    }
+    if waited == 0 {
+        return "No gaps were waited between runs.".to_owned();
+    }
+    let mut sentence =
+        format!("Runs were parted by gaps of {}", text::duration(execution.config_gap_seconds));
+    if execution.cycle_gap_seconds > 0.0 {
+        sentence += &format!(", and rounds by a further {}", text::duration(execution.cycle_gap_seconds));
+    }
+    if let Some(cool) = execution.cool_down {
+        let (within, most) = (cool.within_celsius, text::duration(cool.max_seconds));
+        sentence += &format!(", extended until the devices were within {within} °C of idle (at most {most})");
+    }
+    if cut_short > 0 {
+        sentence += &format!("; {cut_short} of {} ended early", text::counted(waited, "gap"));
+    }
+    sentence + "."
+}
+
+fn energy(results: &Results) -> String {
+    if !results.metrics.contains(metric::ENERGY) {
+        return "Energy was not measured.".to_owned();
+    }
+    let is_nvidia = results.machines().any(|machine| machine.driver.is_some());
+    let part = |part: &String| match part.as_str() {
+        "gpu" if is_nvidia => "the GPUs (NVML)".to_owned(),
+        "gpu" => "the GPUs".to_owned(),
+        "cpu" => "the CPU packages (RAPL)".to_owned(),
+        "dram" => "DRAM (RAPL)".to_owned(),
+        other => format!("the outside meter {}", other.strip_prefix("meter.").unwrap_or(other)),
+    };
+    let parts = results.scope().iter().map(part).collect::<Vec<_>>().join(" and ");
+    let every = text::duration(results.first.study.measurement.interval_seconds);
+    let completed = || results.trials().filter(|(_, trial)| trial.counts());
+    let window = match completed().filter(|(_, trial)| trial.value(metric::MEASURED_PHASE).is_some()).count()
+    {
+        0 => "the whole of each run",
+        marked if marked == completed().count() => "each run's measured phase only",
+        _ => "the measured phase where a run marked one, else the whole run",
+    };
+    let simulated =
+        if results.is_simulated() { format!(" It comes from a {SIMULATED}.") } else { String::new() };
+    format!("Energy is that of {parts}, sampled every {every}, over {window}.{simulated}")
+}
+
+fn baseline(results: &Results) -> Option<String> {
+    let sessions = results.runs.iter().flat_map(|run| &run.history.sessions);
+    let watts: Vec<f64> =
+        sessions.flat_map(|session| &session.baselines).filter_map(|idle| idle.baseline.watts).collect();
+    let mean = stats::mean(&watts).filter(|_| results.metrics.contains(metric::NET_ENERGY))?;
+    let idle = Reading::new("idle_watts", [mean]).quantity(mean);
+    let idle =
+        if watts.len() > 1 { format!("{idle} on average over {} baselines", watts.len()) } else { idle };
+    Some(format!("Net energy is gross energy less the idle power measured beforehand ({idle})."))
+}
+
+fn statistics(report: &Report) -> String {
+    let model = &report.answer.model;
+    let intervals = match report.results.confidence {
+        Confidence::Plain => "Means have Student's 95% intervals.",
+        Confidence::Widened => {
+            "Intervals are Student's, computed at 97.5% to cover about 95% despite the stopping rule."
+        }
+    };
+    if !report.answer.contrasts.iter().flatten().any(|contrast| contrast.ci95.is_some()) {
+        return intervals.to_owned();
+    }
+    let scale = if model.scale == Scale::Ratio { "the logarithm of " } else { "" };
+    let pooled = model.blocks().map(|blocks| match blocks {
+        Blocks { cycles: true, places: true } => " with cycles and devices as blocks",
+        Blocks { cycles: true, places: false } => " with cycles as blocks",
+        Blocks { cycles: false, places: true } => " with devices as blocks",
+        Blocks { cycles: false, places: false } => "",
+    });
+    let method = match (pooled, model.unpooled()) {
+        (None, _) => "by Welch's method, as their variances differ".to_owned(),
+        (Some(blocks), 0) => format!("by their pooled variance{blocks}"),
+        (Some(blocks), noisy) => {
+            format!(
+                "by their pooled variance{blocks} (Welch's method for {})",
+                text::counted(noisy, "noisier one")
+            )
+        }
+    };
+    let title = &report.answer.reading.title;
+    format!("{intervals} Experiments are compared on {scale}{title} {method}, with Bonferroni's correction.")
+}
+
+fn exclusions(results: &Results) -> String {
+    let failed: usize = results.configs.iter().map(|config| config.count(NodeStatus::Failed)).sum();
+    let failed =
+        (failed > 0).then(|| format!("The means leave out {}. ", text::counted(failed, "failed run")));
+    let excluded = match results.trials().filter(|(_, trial)| trial.excluded).count() {
+        0 => "No completed run was excluded.".to_owned(),
+        count => format!(
+            "Excluded for the warning {}: {}.",
+            results.excluded_codes.join(" or "),
+            text::counted(count, "run")
+        ),
+    };
+    failed.unwrap_or_default() + &excluded
+}

@@ -1,0 +1,104 @@
+//! Failures, warnings, outliers and missing values.
+
+use std::collections::BTreeMap;
+
+use super::list;
+use crate::record::{NodeStatus, text};
+use crate::report::Report;
+use crate::report::results::{Config, Trial};
+
+/// Runs with the same trouble, and the first one's own words for it.
+#[derive(Default)]
+struct Cases {
+    runs: Vec<String>,
+    message: String,
+}
+
+/// At most `most` lines of each kind.
+pub fn problems(report: &Report, most: usize) -> Vec<String> {
+    let capped = |mut lines: Vec<String>| {
+        if lines.len() > most {
+            let more = lines.drain(most..).count();
+            lines.push(format!("And {more} more like these: --runs --format csv lists all."));
+        }
+        lines
+    };
+    let kinds = [endings(report), warnings(report), outliers(report), missing(report).into_iter().collect()];
+    kinds.into_iter().flat_map(capped).collect()
+}
+
+fn run_name(report: &Report, config: &Config, trial: &Trial) -> String {
+    match report.results.runs {
+        [_] => format!("{}, cycle {}", config.label, trial.cycle),
+        runs => format!("{}, cycle {} of {}", config.label, trial.cycle, runs[trial.source].dir.display()),
+    }
+}
+
+fn first_line(message: &str) -> String {
+    let line = message.lines().next().unwrap_or_default();
+    console::truncate_str(&text::printable(line), 400, "…").trim_end_matches('.').to_owned()
+}
+
+fn endings(report: &Report) -> Vec<String> {
+    let mut endings: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
+    for (config, trial) in report.results.trials().filter(|(_, trial)| !trial.unasked) {
+        let status = trial.state.status();
+        if matches!(status, NodeStatus::Failed | NodeStatus::Interrupted | NodeStatus::Skipped) {
+            let cause = trial.state.outcome.error.as_deref().map(|error| format!(": {}", first_line(error)));
+            endings
+                .entry((status.name(), cause.unwrap_or_default()))
+                .or_default()
+                .push(run_name(report, config, trial));
+        }
+    }
+    let line = |((status, cause), runs): ((&str, String), Vec<String>)| {
+        format!("{} {status} ({}){cause}.", text::counted(runs.len(), "run"), list(&runs, 3))
+    };
+    endings.into_iter().map(line).collect()
+}
+
+fn warnings(report: &Report) -> Vec<String> {
+    let mut by_code: BTreeMap<&str, Cases> = BTreeMap::new();
+    for (config, trial) in report.results.trials() {
+        for warning in &trial.state.outcome.warnings {
+            let (cases, name) = (by_code.entry(&warning.code).or_default(), run_name(report, config, trial));
+            if cases.runs.is_empty() {
+                cases.message = first_line(&warning.message);
+            }
+            if cases.runs.last() != Some(&name) {
+                cases.runs.push(name);
+            }
+        }
+    }
+    let line = |(code, Cases { runs, message }): (&str, Cases)| {
+        let is_excluded = report.results.excluded_codes.iter().any(|excluded| excluded == code);
+        let fate = if is_excluded { ", excluded" } else { "" };
+        format!("{code}, in {}{fate} ({}): {message}.", text::counted(runs.len(), "run"), list(&runs, 2))
+    };
+    by_code.into_iter().map(line).collect()
+}
+
+fn outliers(report: &Report) -> Vec<String> {
+    let (reading, mut lines) = (&report.answer.reading, Vec::new());
+    for (config, summary) in report.results.configs.iter().zip(&report.answer.summaries) {
+        for trial in config.outliers(&reading.metric) {
+            lines.extend(trial.value(&reading.metric).zip(*summary).map(|(value, summary)| {
+                let (value, median) = (reading.quantity(value), reading.quantity(summary.median));
+                format!(
+                    "Outlier, kept in the mean: {} gave {value} against a median of {median}.",
+                    run_name(report, config, trial)
+                )
+            }));
+        }
+    }
+    lines
+}
+
+fn missing(report: &Report) -> Option<String> {
+    let metric = &report.answer.reading.metric;
+    let lacking =
+        report.results.trials().filter(|(_, trial)| trial.counts() && trial.value(metric).is_none());
+    let runs: Vec<String> = lacking.map(|(config, trial)| run_name(report, config, trial)).collect();
+    let count = text::counted(runs.len(), "completed run");
+    (!runs.is_empty()).then(|| format!("{metric} was not measured in {count} ({}).", list(&runs, 3)))
+}

@@ -1,0 +1,265 @@
+//! The tables that people read: which columns, and what stands in each cell.
+
+use console::measure_text_width;
+
+use super::{ABSENT, Column, Medium, Role, RowStyle, Table, contrast, interval_legend};
+use crate::record::NodeStatus;
+use crate::report::Report;
+use crate::report::analysis::{Group, Places, Verdict};
+use crate::report::metric::{self, ENERGY, NET_ENERGY};
+use crate::report::params::{Param, plain};
+use crate::report::question::Statistic;
+use crate::report::results::{Config, Results, Trial};
+use crate::stats::Summary;
+
+const DOUBTED: &str = "!";
+const MOST_OWN_METRICS: usize = 6;
+
+pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> Table {
+    let Report { results, answer, .. } = report;
+    let rows: Vec<(usize, &Group)> = answer.ranked().take(most_rows).collect();
+    let configs: Vec<usize> = rows.iter().map(|(config, _)| *config).collect();
+    let mut columns = names(results, &configs, medium);
+    let counts =
+        configs.iter().map(|&config| count(&results.configs[config], &answer.reading.metric, medium));
+    columns.push(Column::numbers("n", "", Role::Main, counts));
+    let (beside, after): (Vec<_>, Vec<_>) =
+        metrics(report, medium).into_iter().partition(|(_, role)| *role == Role::Main);
+    let summarised = |(name, role): (String, Role)| summarised(report, &configs, &name, role, medium);
+    columns.extend(beside.into_iter().map(summarised));
+    let ratio = |&(config, _): &(usize, &Group)| {
+        answer.contrasts[config].map(|found| contrast(&answer.reading, &found))
+    };
+    let title = if answer.has_baseline() { "vs baseline" } else { "vs best" };
+    let ratios =
+        Column::numbers(title, "", Role::Main, rows.iter().map(|row| ratio(row).unwrap_or_default()));
+    let notes = Column::text("", Role::Main, rows.iter().map(|&(config, group)| note(report, config, group)));
+    columns.extend([ratios, notes].into_iter().filter(|column| !column.is_blank()));
+    let is_asked = !report.question.columns.is_empty();
+    columns.extend(after.into_iter().map(summarised).filter(|column| is_asked || !column.is_blank()));
+    let style = |(at, &(config, group)): (usize, &(usize, &Group))| RowStyle {
+        is_best: answer.verdicts[config] == Verdict::Best && group.ranked.len() > 1,
+        begins_group: at > 0 && group.ranked.first() == Some(&config),
+    };
+    Table { columns, rows: rows.iter().enumerate().map(style).collect() }
+}
+
+/// The columns that say which experiment a row is: its label, or its name and a column per param.
+pub fn names(results: &Results, configs: &[usize], medium: Medium) -> Vec<Column> {
+    const ROOMY_LABEL: usize = 26;
+    const WIDEST_PARAMS: usize = 40;
+    let each = || configs.iter().map(|&config| &results.configs[config]);
+    let label = Column::text("experiment", Role::Key, each().map(|config| config.label.clone()));
+    let first_name = results.configs.first().map(|config| &config.experiment.name);
+    let names_tell =
+        results.configs.iter().any(|config| config.is_named() && Some(&config.experiment.name) != first_name)
+            || results.configs.iter().any(Config::is_named) && !results.configs.iter().all(Config::is_named);
+    let name =
+        |config: &Config| if config.is_named() { config.experiment.name.clone() } else { String::new() };
+    let name = names_tell.then(|| Column::text("experiment", Role::Key, each().map(name)));
+    let spread: Vec<Column> =
+        name.into_iter().chain(results.varying().map(|param| values(param, configs, Role::Key))).collect();
+    let width = |column: &Column| {
+        column.cells.iter().chain([&column.title]).map(|cell| measure_text_width(cell)).max()
+    };
+    let (label_width, spread_width) =
+        (width(&label).unwrap_or(0), spread.iter().filter_map(width).map(|width| width + 2).sum());
+    let is_narrower = label_width > ROOMY_LABEL && label_width.min(WIDEST_PARAMS) > spread_width;
+    if !spread.is_empty() && (medium != Medium::Terminal || is_narrower) { spread } else { vec![label] }
+}
+
+fn values(param: &Param, configs: &[usize], role: Role) -> Column {
+    let cells =
+        configs.iter().map(|&config| param.value_of(config).map_or(ABSENT.into(), plain).into_owned());
+    Column { is_numeric: param.is_numeric(), ..Column::text(param.name, role, cells) }
+}
+
+/// The names of the columns of results, each with its role.
+fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
+    let Report { results, answer, question, .. } = report;
+    let own = answer.reading.metric.as_str();
+    let mut chosen = vec![(own.to_owned(), Role::Main)];
+    let mut add = |name: &str, role| {
+        let is_key = name == "name" || results.param(name).is_some_and(Param::varies);
+        if !is_key && chosen.iter().all(|(known, _)| known != name) {
+            chosen.push((name.to_owned(), role));
+        }
+    };
+    if !question.columns.is_empty() {
+        question.columns.iter().for_each(|name| add(name, Role::Extra));
+        return chosen;
+    }
+    if medium == Medium::Page {
+        ["median", "stddev"].iter().for_each(|statistic| add(&format!("{own}:{statistic}"), Role::Extra));
+    }
+    let mut add_all = |names: &mut dyn Iterator<Item = &str>, role| {
+        names.filter(|name| results.metrics.contains(name)).for_each(|name| add(name, role));
+    };
+    let gross_and_net = if [ENERGY, NET_ENERGY].contains(&own) { Role::Main } else { Role::Extra };
+    add_all(&mut [ENERGY, NET_ENERGY].into_iter(), gross_and_net);
+    add_all(&mut answer.limits.iter().map(|limit| limit.name.as_str()), Role::Extra);
+    let mut commands: Vec<&str> =
+        results.metrics.iter().copied().filter(|name| !metric::is_built_in(name)).collect();
+    commands.sort_by_key(|name| !metric::is_score(name) && !metric::is_rate(name));
+    let serves = results.metrics.contains("ttft_p50_seconds");
+    if serves {
+        commands.retain(|name| metric::is_score(name) || metric::is_rate(name));
+    }
+    add_all(
+        &mut [metric::THROUGHPUT].into_iter().chain(commands.into_iter().take(MOST_OWN_METRICS)),
+        Role::Extra,
+    );
+    add_all(&mut ["ttft_p50_seconds", "tpot_p50_seconds"].into_iter(), Role::Extra);
+    add_all(&mut [metric::WALL].into_iter().filter(|_| !serves), Role::Extra);
+    add_all(
+        &mut ["latency_p95_seconds", "mean_watts", "cpu_seconds", "max_rss_bytes"].into_iter(),
+        Role::Spare,
+    );
+    chosen
+}
+
+fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium: Medium) -> Column {
+    let Report { results, answer, question, .. } = report;
+    if let Some(param) = results.param(name).filter(|_| !results.metrics.contains(name)) {
+        return values(param, configs, role);
+    }
+    let (metric, statistic) = Statistic::split(name);
+    let is_own = metric == answer.reading.metric;
+    let summarise =
+        |&config: &usize| Summary::of(&results.configs[config].values(metric), results.confidence);
+    let summaries: Vec<Option<Summary>> = configs.iter().map(summarise).collect();
+    let has_interval = is_own || medium != Medium::Terminal || !question.columns.is_empty();
+    let reading = match results.reading(metric) {
+        _ if is_own => answer.reading.clone(),
+        reading if has_interval => reading.resolving(&summaries),
+        reading => reading,
+    };
+    let cell = |summary: &Option<Summary>| {
+        let summary = summary.as_ref()?;
+        Some(match statistic {
+            Statistic::Mean if has_interval => reading.with_margin(summary),
+            Statistic::Mean => reading.number(summary.mean),
+            Statistic::Median => reading.number(summary.median),
+            Statistic::Stddev => reading.number(summary.stddev?),
+        })
+    };
+    let title = match statistic {
+        Statistic::Mean => reading.title.clone(),
+        Statistic::Median => format!("{}, median", reading.title),
+        Statistic::Stddev => format!("{}, SD", reading.title),
+    };
+    Column::numbers(
+        &title,
+        &reading.unit,
+        role,
+        summaries.iter().map(|summary| cell(summary).unwrap_or(ABSENT.into())),
+    )
+}
+
+/// `3`, or `2/3` where not every run counts; marked where a run is in doubt.
+fn count(config: &Config, metric: &str, medium: Medium) -> String {
+    let (counted, asked) = (config.values(metric).len(), config.asked().count());
+    let is_warned =
+        config.trials.iter().any(|trial| trial.counts() && !trial.state.outcome.warnings.is_empty());
+    let is_doubted = medium != Medium::Paper && (is_warned || !config.outliers(metric).is_empty());
+    let mark = if is_doubted { DOUBTED } else { "" };
+    if counted == asked { format!("{mark}{counted}") } else { format!("{mark}{counted}/{asked}") }
+}
+
+fn note(report: &Report, at: usize, group: &Group) -> String {
+    let config = &report.results.configs[at];
+    let verdict = match report.answer.verdicts[at] {
+        Verdict::Best if group.ranked.len() > 1 => "best",
+        Verdict::Tied => "tie",
+        Verdict::OutsideLimit => "outside",
+        Verdict::Unmeasured if config.trials.iter().any(Trial::counts) => "unmeasured",
+        Verdict::Unmeasured if config.trials.iter().any(|trial| trial.excluded) => "excluded",
+        Verdict::Unmeasured => {
+            use NodeStatus::{Failed, Interrupted, Pending, Running, Skipped};
+            [Failed, Running, Interrupted, Skipped]
+                .into_iter()
+                .find(|&status| config.count(status) > 0)
+                .unwrap_or(Pending)
+                .name()
+        }
+        Verdict::Best | Verdict::Worse | Verdict::Undecided => "",
+    };
+    match (group.baseline == Some(at), verdict) {
+        (true, "") => "baseline".to_owned(),
+        (true, verdict) => format!("{verdict}, baseline"),
+        (false, verdict) => verdict.to_owned(),
+    }
+}
+
+pub fn runs(report: &Report, medium: Medium) -> Table {
+    let results = &report.results;
+    let of_config = |at: usize| results.configs[at].trials.iter().map(move |trial| (at, trial));
+    let (configs, trials): (Vec<usize>, Vec<&Trial>) = (0..results.configs.len()).flat_map(of_config).unzip();
+    let each = |cell: fn(&Trial) -> String| trials.iter().map(move |trial| cell(trial));
+    let mut columns = names(results, &configs, medium);
+    if results.runs.len() > 1 {
+        columns.push(Column::numbers("run", "", Role::Key, each(|trial| (trial.source + 1).to_string())));
+    }
+    columns.push(Column::numbers("cycle", "", Role::Key, each(|trial| trial.cycle.to_string())));
+    let status =
+        |trial: &Trial| if trial.excluded { "excluded" } else { trial.state.status().name() }.to_owned();
+    columns.push(Column::text("status", Role::Main, each(status)));
+    for (name, role) in
+        metrics(report, medium).into_iter().filter(|(name, _)| Statistic::split(name).1 == Statistic::Mean)
+    {
+        if let Some(param) = results.param(&name).filter(|_| !results.metrics.contains(name.as_str())) {
+            columns.push(values(param, &configs, role));
+            continue;
+        }
+        let reading = if name == report.answer.reading.metric {
+            report.answer.reading.clone()
+        } else {
+            results.reading(&name)
+        };
+        let cell = |trial: &&Trial| {
+            trial.state.outcome.metrics.get(&name).map_or(ABSENT.into(), |value| reading.number(value))
+        };
+        columns.push(Column::numbers(&reading.title, &reading.unit, role, trials.iter().map(cell)));
+    }
+    let codes = |trial: &Trial| {
+        trial.state.outcome.warnings.iter().map(|warning| &*warning.code).collect::<Vec<_>>().join(" ")
+    };
+    let has_places = Places::devices(results).count() > 1;
+    let further = [
+        has_places.then(|| {
+            Column::text(
+                "host",
+                Role::Extra,
+                each(|trial| trial.state.host.as_deref().unwrap_or_default().into()),
+            )
+        }),
+        has_places.then(|| {
+            Column::text("device", Role::Extra, each(|trial| trial.state.device.clone().unwrap_or_default()))
+        }),
+        Some(Column::text("warnings", Role::Extra, each(codes))),
+    ];
+    columns.extend(further.into_iter().flatten().filter(|column| !column.is_blank()));
+    Table { columns, rows: vec![RowStyle::default(); trials.len()] }
+}
+
+/// Explains only the marks that the table uses.
+pub fn legend(report: &Report, table: &Table, per_run: bool) -> Vec<String> {
+    let has = |title: &str, test: &dyn Fn(&str) -> bool| {
+        let mut columns = table
+            .columns
+            .iter()
+            .filter(|column| column.role == Role::Main && column.title.starts_with(title));
+        !per_run && columns.any(|column| column.cells.iter().any(|cell| test(cell)))
+    };
+    let entries = [
+        (has("", &|cell| cell.contains('±')), interval_legend(report.results.confidence)),
+        (has("vs ", &|cell| cell.contains('(')), "Intervals in brackets all hold together at 95%."),
+        (has("", &|cell| cell.starts_with("tie")), "tie: cannot be told from the best."),
+        (has("", &|cell| cell.starts_with("outside")), "outside: does not meet the limit."),
+        (has("n", &|cell| cell.contains('/')), "n: runs counted/planned."),
+        (has("n", &|cell| cell.starts_with(DOUBTED)), "!: a run has a warning or is an outlier."),
+    ];
+    let used: Vec<&str> =
+        entries.into_iter().filter_map(|(is_used, entry)| is_used.then_some(entry)).collect();
+    (!used.is_empty()).then(|| used.join(" ")).into_iter().collect()
+}

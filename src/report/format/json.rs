@@ -1,0 +1,145 @@
+//! JSON at full precision. Experiments are written one at a time, however many there are.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use crate::record::NodeStatus;
+use crate::report::Report;
+use crate::report::analysis::{Effect, Front, Group, Savings, Verdict, Where};
+use crate::report::results::{Config, Results, Trial};
+use crate::stats::{Contrast, Summary};
+
+#[derive(Serialize)]
+struct Whole<'a> {
+    #[serde(flatten)]
+    head: Value,
+    experiments: Experiments<'a>,
+}
+
+struct Experiments<'a> {
+    report: &'a Report<'a>,
+    per_run: bool,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    params: &'a crate::study::Params,
+    metrics: std::collections::BTreeMap<&'static str, Summary>,
+    verdict: Verdict,
+    comparison: Option<Contrast>,
+    counts: Map<String, Value>,
+    warnings: std::collections::BTreeSet<&'a str>,
+    outliers: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<Vec<Value>>,
+}
+
+impl Serialize for Experiments<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Report { results, answer, .. } = self.report;
+        serializer.collect_seq(results.configs.iter().enumerate().map(|(at, config)| {
+            let summary = |&metric: &&'static str| {
+                Some((metric, Summary::of(&config.values(metric), results.confidence)?))
+            };
+            Entry {
+                name: &config.experiment.name,
+                params: &config.experiment.params,
+                metrics: results.metrics.iter().filter_map(summary).collect(),
+                verdict: answer.verdicts[at],
+                comparison: answer.contrasts[at],
+                counts: counts(config),
+                warnings: config.warning_codes(),
+                outliers: config.outliers(&answer.reading.metric).iter().map(|trial| trial.id).collect(),
+                runs: self.per_run.then(|| config.trials.iter().map(|trial| run(results, trial)).collect()),
+            }
+        }))
+    }
+}
+
+pub fn write(report: &Report, per_run: bool, out: &mut dyn Write) -> io::Result<()> {
+    write_document(&Whole { head: head(report), experiments: Experiments { report, per_run } }, out)
+}
+
+pub fn write_document(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, document)?;
+    writeln!(out)
+}
+
+/// Experiments are referred to by their position in `experiments`.
+fn head(report: &Report) -> Value {
+    let Report { results, answer, .. } = report;
+    let findings = report.findings();
+    let group = |group: &Group| {
+        let tied = group.ranked.iter().filter(|&&config| answer.verdicts[config] == Verdict::Tied);
+        let label = group.best.map(|best| &results.configs[best].label);
+        json!({"by": group.params, "best": group.best, "best_label": label, "tied": tied.collect::<Vec<_>>(), "baseline": group.baseline})
+    };
+    let front = |front: &Front| json!({"against": front.reading.metric, "better": front.better, "front": front.members});
+    json!({
+        "format": 1,
+        "name": results.first.study.name,
+        "sources": results.runs.iter().map(|run| json!({"dir": run.dir.to_string_lossy(), "status": run.status()})).collect::<Value>(),
+        "caveats": report.caveats(),
+        "energy_scope": results.scope(),
+        "simulated": results.is_simulated(),
+        "interval": results.confidence,
+        "excluded_warnings": results.excluded_codes,
+        "until": Savings::of(results),
+        "answer": {
+            "metric": answer.reading.metric,
+            "better": answer.better,
+            "limits": answer.limits.iter().map(ToString::to_string).collect::<Value>(),
+            "blocks": answer.model.blocks(),
+            "unpooled": answer.model.unpooled(),
+            "groups": answer.groups.iter().map(group).collect::<Value>(),
+        },
+        "effects": findings.effects.iter().map(|found| effect(results, found)).collect::<Value>(),
+        "pareto": findings.fronts.iter().map(front).collect::<Value>(),
+        "drift": {"order": findings.checks.order, "per_celsius": findings.checks.temperature},
+        "devices": findings.checks.devices.as_ref().map(places),
+        "hosts": findings.checks.hosts.as_ref().map(places),
+        "methods": crate::report::document::methods(report),
+    })
+}
+
+fn effect(results: &Results, effect: &Effect) -> Value {
+    let param = &results.params[effect.param];
+    let level =
+        |(level, found): &(usize, Contrast)| json!({"value": param.levels[*level], "comparison": found});
+    let levels: Value = effect.levels.iter().map(level).collect();
+    json!({"param": param.name, "reference": param.levels[effect.reference], "confounded": effect.confounded, "levels": levels})
+}
+
+fn places(found: &Where) -> Value {
+    let effects: Value =
+        found.effects.iter().map(|(name, effect)| json!({"name": name, "comparison": effect})).collect();
+    json!({"count": found.count, "p_value": found.p_value, "effects": effects})
+}
+
+fn counts(config: &Config) -> Map<String, Value> {
+    use NodeStatus::{Completed, Failed, Interrupted, Pending, Running, Skipped};
+    let statuses = [Completed, Failed, Interrupted, Skipped, Running, Pending]
+        .map(|status| (status.name(), config.count(status)));
+    let excluded = ("excluded", config.trials.iter().filter(|trial| trial.excluded).count());
+    statuses.into_iter().chain([excluded]).map(|(name, count)| (name.to_owned(), count.into())).collect()
+}
+
+fn run(results: &Results, trial: &Trial) -> Value {
+    let (state, outcome) = (trial.state, &trial.state.outcome);
+    json!({
+        "id": trial.id,
+        "cycle": trial.cycle,
+        "status": outcome.status,
+        "run": results.runs[trial.source].dir.to_string_lossy(),
+        "host": state.host.as_deref(),
+        "device": state.device,
+        "started_at": state.started_at,
+        "excluded": trial.excluded,
+        "error": outcome.error,
+        "metrics": outcome.metrics,
+        "warnings": outcome.warnings,
+    })
+}

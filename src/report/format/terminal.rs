@@ -1,0 +1,178 @@
+//! Plain text in 80 columns. A table that is wider continues below itself.
+
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
+use console::measure_text_width;
+
+use crate::record::text::printable;
+use crate::report::document::{Column, Document, Role, Table};
+
+const WIDTH: usize = 80;
+const GUTTER: usize = 2;
+/// Rows are laid out in batches, so that memory does not grow with the table.
+const BATCH: usize = 1000;
+
+pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(render(document).as_bytes())
+}
+
+pub fn render(document: &Document) -> String {
+    let title = Some(&document.title).filter(|title| !title.is_empty());
+    let mut blocks = vec![prose(title.into_iter().chain(&document.caveats), ""), prose(&document.answer, "")];
+    blocks.extend(parts(&document.table).iter().map(|part| grid(&document.table, part)));
+    blocks.push(prose(&document.legend, ""));
+    blocks.extend(
+        document.sections.iter().map(|section| format!("{}\n{}", section.title, prose(&section.lines, "- "))),
+    );
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+/// Wraps each cell to its column's width.
+fn lay_out(
+    rows: impl Iterator<Item = Vec<String>>,
+    widths: &[(usize, CellAlignment)],
+    gutter: usize,
+) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(presets::NOTHING).add_rows(rows);
+    for (column, &(width, alignment)) in table.column_iter_mut().zip(widths) {
+        column.set_padding((0, gutter as u16)).set_cell_alignment(alignment);
+        column.set_constraint(ColumnConstraint::Absolute(Width::Fixed((width + gutter) as u16)));
+    }
+    table.lines().flat_map(|line| [line.trim_end().to_owned(), "\n".to_owned()]).collect()
+}
+
+fn prose<'a>(lines: impl IntoIterator<Item = &'a String>, bullet: &str) -> String {
+    const NO_BREAK: &str = "\u{a0}";
+    let wrap = |line: &String| {
+        // A number stays with its interval.
+        let line = printable(line).replace(" ± ", "\u{a0}±\u{a0}").replace("× (", "×\u{a0}(");
+        let text = lay_out([vec![line]].into_iter(), &[(WIDTH - bullet.len(), CellAlignment::Left)], 0);
+        let indent = |(at, line): (usize, &str)| {
+            format!("{:1$}{line}\n", if at == 0 { bullet } else { "" }, bullet.len())
+        };
+        text.lines().enumerate().map(indent).collect::<String>().replace(NO_BREAK, " ")
+    };
+    lines.into_iter().map(wrap).collect()
+}
+
+#[derive(Clone, Copy)]
+struct Placed<'a> {
+    column: &'a Column,
+    width: usize,
+    /// Of the widest `± x`, by which the means are aligned.
+    margin: usize,
+}
+
+impl<'a> Placed<'a> {
+    /// A heading wraps at its spaces, so only its longest word needs room.
+    fn new(column: &'a Column) -> Self {
+        let width = |text: &str| measure_text_width(&printable(text));
+        let margins = column.cells.iter().filter(|_| column.is_numeric).map(|cell| width(margin_of(cell)));
+        let margin = margins.max().unwrap_or(0);
+        let padding = |cell: &str| if column.is_numeric { margin - width(margin_of(cell)) } else { 0 };
+        let cells = column.cells.iter().map(|cell| width(cell) + padding(cell));
+        let words = column.title.split(' ').chain([column.unit.as_str()]).map(width);
+        let half_title = width(&column.title).div_ceil(2) + 1;
+        Self { column, width: cells.chain(words).chain([half_title]).max().unwrap_or(1), margin }
+    }
+
+    fn cell(&self, row: usize) -> String {
+        let cell = printable(&self.column.cells[row]);
+        match cell.split_once(" ± ").filter(|_| self.column.is_numeric) {
+            Some((mean, half)) => format!("{mean} ± {half:>0$}", self.margin - 3),
+            None if self.column.is_numeric => {
+                format!("{cell}{:1$}", "", self.margin - measure_text_width(margin_of(&cell)))
+            }
+            None => cell.into_owned(),
+        }
+    }
+}
+
+/// What follows the number in a cell: its interval, if it has one.
+fn margin_of(cell: &str) -> &str {
+    cell.find(" ± ").or_else(|| cell.find(" (")).map_or("", |at| &cell[at..])
+}
+
+fn total(part: &[Placed]) -> usize {
+    part.iter().map(|placed| placed.width + GUTTER).sum::<usize>().saturating_sub(GUTTER)
+}
+
+/// Narrows the widest column, whose cells then wrap, until the columns fit.
+fn squeeze(columns: &mut [Placed], room: usize) {
+    columns.iter_mut().for_each(|placed| placed.width = placed.width.min(room));
+    while total(columns) > room {
+        let Some(widest) =
+            columns.iter_mut().max_by_key(|placed| placed.width).filter(|widest| widest.width > 2)
+        else {
+            break;
+        };
+        widest.width -= 1;
+    }
+}
+
+/// Splits the columns into parts that each fit, and each begin with the keys.
+fn parts(table: &Table) -> Vec<Vec<Placed<'_>>> {
+    const NARROWEST_KEYS: usize = 20;
+    let with = |role| table.columns.iter().filter(move |column| column.role == role).map(Placed::new);
+    let (mut keys, main, extra) = (
+        Vec::from_iter(with(Role::Key)),
+        Vec::from_iter(with(Role::Main)),
+        Vec::from_iter(with(Role::Extra)),
+    );
+    let is_one_label = keys.iter().filter(|key| !key.column.is_numeric).count() == 1;
+    let least = if is_one_label { NARROWEST_KEYS } else { WIDTH / 2 };
+    squeeze(&mut keys, WIDTH.saturating_sub(total(&main) + GUTTER).max(least));
+    let room = WIDTH.saturating_sub(total(&keys) + GUTTER).max(2);
+    // Extras go together, so that gross and net energy stay side by side.
+    let all = [&main[..], &extra[..]].concat();
+    let mut parts: Vec<Vec<Placed>> = Vec::new();
+    for together in if total(&all) <= room { vec![all] } else { vec![main, extra] } {
+        let first = parts.len();
+        for placed in together.into_iter().map(|placed| Placed { width: placed.width.min(room), ..placed }) {
+            match parts[first..].last_mut().filter(|part| total(part) + GUTTER + placed.width <= room) {
+                Some(part) => part.push(placed),
+                None => parts.push(vec![placed]),
+            }
+        }
+    }
+    if let Some(last) = parts.last_mut() {
+        for spare in with(Role::Spare) {
+            last.extend((total(last) + GUTTER + spare.width <= room).then_some(spare));
+        }
+    }
+    parts.into_iter().map(|part| widen([keys.clone(), part].concat())).collect()
+}
+
+/// Spends what room is left on keeping headings on one line.
+fn widen(mut part: Vec<Placed<'_>>) -> Vec<Placed<'_>> {
+    for at in 0..part.len() {
+        let lack = measure_text_width(&printable(&part[at].column.title)).saturating_sub(part[at].width);
+        if total(&part) + lack <= WIDTH {
+            part[at].width += lack;
+        }
+    }
+    part
+}
+
+fn grid(table: &Table, part: &[Placed]) -> String {
+    let alignment =
+        |placed: &Placed| if placed.column.is_numeric { CellAlignment::Right } else { CellAlignment::Left };
+    let widths: Vec<_> = part.iter().map(|placed| (placed.width, alignment(placed))).collect();
+    let across = |cell: &dyn Fn(&Placed) -> String| part.iter().map(cell).collect::<Vec<_>>();
+    let titles = across(&|placed| printable(&placed.column.title).into_owned());
+    let units = Some(across(&|placed| placed.column.unit.clone()))
+        .filter(|units| units.iter().any(|unit| !unit.is_empty()));
+    let mut text =
+        lay_out([titles].into_iter().chain(units), &widths, GUTTER) + &"─".repeat(total(part)) + "\n";
+    for first in (0..table.rows.len()).step_by(BATCH) {
+        let rows = (first..table.rows.len().min(first + BATCH)).flat_map(|row| {
+            let gap = table.rows[row].begins_group.then(|| across(&|_| String::new()));
+            gap.into_iter().chain([across(&|placed| placed.cell(row))])
+        });
+        text += &lay_out(rows, &widths, GUTTER);
+    }
+    text
+}

@@ -1,0 +1,3 @@
+pub fn page(_: &super::Report, _: bool) -> maud::Markup {
+    maud::html! {}
+}

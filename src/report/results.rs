@@ -1,0 +1,309 @@
+//! The runs of one study, gathered by experiment: what every report is made from.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::metric::{self, Reading};
+use super::params::Param;
+use crate::plan::NodeKind;
+use crate::record::{Machine, NodeStatus};
+use crate::refuse;
+use crate::stats::{self, Confidence, Summary};
+use crate::store::{NodeState, Run};
+use crate::study::{Experiment, OutputLength, Params, describe_params};
+
+/// One run of one experiment.
+pub struct Trial<'a> {
+    pub id: &'a str,
+    pub state: &'a NodeState,
+    /// The position of its run's folder among those pooled.
+    pub source: usize,
+    pub cycle: u32,
+    /// Completed, but left out by `--exclude`.
+    pub excluded: bool,
+    /// A further cycle that `until` has not asked for.
+    pub unasked: bool,
+}
+
+impl Trial<'_> {
+    pub fn counts(&self) -> bool {
+        self.state.status() == NodeStatus::Completed && !self.excluded
+    }
+
+    /// Its part in the statistics.
+    pub fn value(&self, metric: &str) -> Option<f64> {
+        self.state.outcome.metrics.get(metric).filter(|_| self.counts())
+    }
+}
+
+/// An experiment, with its runs.
+pub struct Config<'a> {
+    pub experiment: &'a Experiment,
+    /// No more than tells it from the others.
+    pub label: String,
+    pub trials: Vec<Trial<'a>>,
+}
+
+impl<'a> Config<'a> {
+    pub fn values(&self, metric: &str) -> Vec<f64> {
+        self.trials.iter().filter_map(|trial| trial.value(metric)).collect()
+    }
+
+    pub fn mean(&self, metric: &str) -> Option<f64> {
+        stats::mean(&self.values(metric))
+    }
+
+    pub fn asked(&self) -> impl Iterator<Item = &Trial<'a>> {
+        self.trials.iter().filter(|trial| !trial.unasked)
+    }
+
+    pub fn count(&self, status: NodeStatus) -> usize {
+        self.asked().filter(|trial| trial.state.status() == status).count()
+    }
+
+    pub fn outliers(&self, metric: &str) -> Vec<&Trial<'a>> {
+        let measured: Vec<&Trial> =
+            self.trials.iter().filter(|trial| trial.value(metric).is_some()).collect();
+        stats::outliers(&self.values(metric)).into_iter().map(|at| measured[at]).collect()
+    }
+
+    pub fn warning_codes(&self) -> BTreeSet<&'a str> {
+        self.trials
+            .iter()
+            .flat_map(|trial| &trial.state.outcome.warnings)
+            .map(|warning| &*warning.code)
+            .collect()
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.experiment.name != describe_params(&self.experiment.params)
+    }
+
+    /// What matches it with itself in another run's folder.
+    pub fn key(&self) -> String {
+        key(self.experiment)
+    }
+}
+
+fn key(experiment: &Experiment) -> String {
+    serde_json::json!([experiment.name, experiment.params]).to_string()
+}
+
+pub struct Results<'a> {
+    pub runs: &'a [Run],
+    pub first: &'a Run,
+    pub configs: Vec<Config<'a>>,
+    pub params: Vec<Param<'a>>,
+    /// Of every run, however it ended.
+    pub metrics: BTreeSet<&'static str>,
+    pub confidence: Confidence,
+    pub excluded_codes: &'a [String],
+    /// Experiments that ran something else under the same name and params in another folder.
+    pub redefined: usize,
+}
+
+impl<'a> Results<'a> {
+    pub fn pool(runs: &'a [Run], excluded_codes: &'a [String]) -> anyhow::Result<Self> {
+        let Some((first, others)) = runs.split_first() else { refuse!("name a run's folder") };
+        for (at, run) in others.iter().enumerate() {
+            check_poolable(run, &runs[..=at])?;
+        }
+        Ok(Self::gather(runs, first, excluded_codes))
+    }
+
+    pub fn of(run: &'a Run, excluded_codes: &'a [String]) -> Self {
+        Self::gather(std::slice::from_ref(run), run, excluded_codes)
+    }
+
+    fn gather(runs: &'a [Run], first: &'a Run, excluded_codes: &'a [String]) -> Self {
+        let stops_early =
+            runs.iter().any(|run| run.study.execution.most_cycles() > run.study.execution.cycles);
+        let mut results = Self {
+            runs,
+            first,
+            configs: Vec::new(),
+            params: Vec::new(),
+            metrics: BTreeSet::new(),
+            confidence: if stops_early { Confidence::Widened } else { Confidence::Plain },
+            excluded_codes,
+            redefined: 0,
+        };
+        let mut known = HashMap::new();
+        for (source, run) in runs.iter().enumerate() {
+            let places: Vec<usize> =
+                run.study.experiments.iter().map(|each| results.place(each, &mut known)).collect();
+            results.add_trials(source, &places);
+        }
+        results.retain(|_| true);
+        results
+    }
+
+    fn place(&mut self, experiment: &'a Experiment, known: &mut HashMap<String, usize>) -> usize {
+        let at = *known.entry(key(experiment)).or_insert(self.configs.len());
+        match self.configs.get(at) {
+            Some(config) => {
+                self.redefined += usize::from(what_runs(config.experiment) != what_runs(experiment))
+            }
+            None => self.configs.push(Config { experiment, label: String::new(), trials: Vec::new() }),
+        }
+        at
+    }
+
+    fn add_trials(&mut self, source: usize, places: &[usize]) {
+        let run = &self.runs[source];
+        for (node, state) in run.nodes() {
+            let NodeKind::Experiment { index, cycle } = node.kind else { continue };
+            let is_listed = |code: &str| self.excluded_codes.iter().any(|listed| listed == code);
+            let is_doubted = state.outcome.warnings.iter().any(|warning| is_listed(&warning.code));
+            let has_not_run = matches!(state.status(), NodeStatus::Pending | NodeStatus::Skipped);
+            self.metrics.extend(state.outcome.metrics.iter().map(|(name, _)| name));
+            self.configs[places[index]].trials.push(Trial {
+                id: &node.id,
+                state,
+                source,
+                cycle,
+                excluded: is_doubted && state.status() == NodeStatus::Completed,
+                unasked: has_not_run && node.is_further_cycle(&run.study),
+            });
+        }
+    }
+
+    /// Keeps some experiments, and names them by what tells them apart.
+    pub fn retain(&mut self, keep: impl FnMut(&Config) -> bool) {
+        self.configs.retain(keep);
+        self.params = Param::all(&self.configs.iter().map(|config| config.experiment).collect::<Vec<_>>());
+        let mut names = HashSet::new();
+        let names_differ = self.configs.iter().all(|config| names.insert(&config.experiment.name));
+        let varying: HashSet<&str> = self.varying().map(|param| param.name).collect();
+        for config in &mut self.configs {
+            let Experiment { name, params, .. } = config.experiment;
+            let varying = params.iter().filter(|(key, _)| varying.contains(key.as_str()));
+            let varying = describe_params(
+                &varying.map(|(key, value)| (key.clone(), value.clone())).collect::<Params>(),
+            );
+            config.label = match config.is_named() {
+                _ if varying.is_empty() => name.clone(),
+                true if names_differ => name.clone(),
+                true => format!("{name} {varying}"),
+                false => varying,
+            };
+        }
+    }
+
+    pub fn varying(&self) -> impl Iterator<Item = &Param<'a>> {
+        self.params.iter().filter(|param| param.varies())
+    }
+
+    pub fn param(&self, name: &str) -> Option<&Param<'a>> {
+        self.params.iter().find(|param| param.name == name)
+    }
+
+    pub fn trials(&self) -> impl Iterator<Item = (&Config<'a>, &Trial<'a>)> {
+        self.configs.iter().flat_map(|config| config.trials.iter().map(move |trial| (config, trial)))
+    }
+
+    pub fn machines(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
+        self.runs.iter().flat_map(|run| &run.history.sessions).filter_map(|session| session.machine.as_ref())
+    }
+
+    pub fn scope(&self) -> &'a [String] {
+        self.first.scope()
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        let gpus = self.machines().flat_map(|machine| &machine.gpus).map(|gpu| &gpu.name);
+        let meters = self.runs.iter().flat_map(|run| &run.study.measurement.meters).map(|meter| &meter.name);
+        gpus.chain(meters).any(|name| name.to_lowercase().contains("simulated"))
+    }
+
+    pub fn summaries(&self, metric: &str) -> Vec<Option<Summary>> {
+        self.configs.iter().map(|config| Summary::of(&config.values(metric), self.confidence)).collect()
+    }
+
+    /// Net energy takes the unit of gross energy, beside which it stands.
+    pub fn reading(&self, metric: &str) -> Reading {
+        let is_net = metric == metric::NET_ENERGY && self.metrics.contains(metric::ENERGY);
+        let sized_by = if is_net { metric::ENERGY } else { metric };
+        Reading::new(metric, self.configs.iter().filter_map(|config| config.mean(sized_by)))
+    }
+
+    /// Whether at least half of the experiments that have results have this metric.
+    pub fn is_common(&self, metric: &str) -> bool {
+        let having = |test: &dyn Fn(&Trial) -> bool| {
+            self.configs.iter().filter(|each| each.trials.iter().any(test)).count()
+        };
+        self.metrics.contains(metric) && {
+            let with = having(&|trial| trial.value(metric).is_some());
+            with > 0 && 2 * with >= having(&|trial| trial.counts())
+        }
+    }
+
+    /// The metrics that could lead a report, most telling first.
+    pub fn leading_metrics(&self) -> impl Iterator<Item = &'static str> {
+        let experiments = || self.configs.iter().map(|config| config.experiment);
+        let workloads = || experiments().filter_map(|experiment| experiment.workload.as_ref());
+        let is_natural = workloads().any(|workload| workload.output_length == OutputLength::Natural);
+        // An engine's wall time is mostly its start-up, and its window may be of a set length.
+        let serves = experiments().all(|experiment| experiment.engine.is_some());
+        let candidates = [
+            is_natural.then_some(metric::PER_REQUEST),
+            Some(metric::PER_TOKEN),
+            serves.then_some(metric::PER_REQUEST),
+            Some(metric::ENERGY),
+            serves.then_some(metric::THROUGHPUT),
+            Some(metric::MEASURED_PHASE),
+        ];
+        candidates.into_iter().flatten().filter(|metric| self.is_common(metric)).chain([metric::WALL])
+    }
+
+    /// How many runs carry each warning code.
+    pub fn warning_counts(&self) -> BTreeMap<&'a str, usize> {
+        let mut counts = BTreeMap::new();
+        for (_, trial) in self.trials() {
+            let codes: BTreeSet<&str> =
+                trial.state.outcome.warnings.iter().map(|warning| &*warning.code).collect();
+            codes.into_iter().for_each(|code| *counts.entry(code).or_default() += 1);
+        }
+        counts
+    }
+}
+
+fn what_runs(experiment: &Experiment) -> impl PartialEq {
+    let Experiment { command, engine, workload, env, gpu, .. } = experiment;
+    (command, engine, workload, env, gpu)
+}
+
+pub fn describe_scope(scope: &[String]) -> String {
+    if scope.is_empty() { "none".to_owned() } else { scope.join("+") }
+}
+
+pub fn share_scope(one: &Run, other: &Run) -> bool {
+    BTreeSet::from_iter(one.scope()) == BTreeSet::from_iter(other.scope())
+}
+
+fn check_poolable(run: &Run, earlier_runs: &[Run]) -> anyhow::Result<()> {
+    for earlier in earlier_runs {
+        let (dir, earlier_dir) = (run.dir.display(), earlier.dir.display());
+        if run.definition.created_at == earlier.definition.created_at {
+            refuse!(
+                "{earlier_dir} and {dir} are the same run, whose results would count twice; name it once"
+            );
+        }
+        if run.study.name != earlier.study.name {
+            refuse!(
+                "{earlier_dir} is a run of `{}` and {dir} of `{}`; only runs of one study are pooled, so report \
+                 each alone or use `llem compare`",
+                earlier.study.name,
+                run.study.name
+            );
+        }
+        if !share_scope(run, earlier) {
+            refuse!(
+                "the energy scope of {earlier_dir} is {} and that of {dir} is {}; joules of different scopes are \
+                 never pooled, so report each run alone",
+                describe_scope(earlier.scope()),
+                describe_scope(run.scope())
+            );
+        }
+    }
+    Ok(())
+}
