@@ -115,6 +115,64 @@ let rec six_digits = fun value =>
     std.number.floor (value + 0.5)
 in
 
+# These scripts are part of an experiment's ID, and must stay the same as in llem.dhall.
+let on_host = fun gpu_flags start =>
+  m%"gpus=$1 cache=${2:-${HF_HOME:-$HOME/.cache/huggingface}} tool=$3 verb=$4; shift 4; "%
+  ++ m%"mkdir -p -- "$cache" && cache=$(realpath -- "$cache") || exit; "%
+  ++ gpu_flags
+  ++ m%"; export HF_HOME="$cache" OLLAMA_MODELS="$cache/ollama"; exec "$tool" "$verb" "%
+  ++ start
+  ++ " \"$@\""
+in
+let volumes = m%"--volume "$cache:$cache" --volume "$PWD:$PWD" --workdir "$PWD""% in
+let in_image =
+  m%"[ ! -x /app/llama-server ] || export PATH="/app:$PATH" LD_LIBRARY_PATH="/app:$LD_LIBRARY_PATH"; "%
+  ++ m%"[ -z "$BASH_ENV" ] || exec bash -c 'exec "$@"' bash "$@"; exec "$@""%
+in
+let flagged = fun flag values => std.array.flat_map (fun value => [flag, value]) values in
+let given = fun name fallback record =>
+  if std.is_record record && std.record.has_field name record && record."%{name}" != null then
+    record."%{name}"
+  else
+    fallback
+in
+let contained = fun { tool, verb, script, mount, flags, remove } container experiment =>
+  let options = ["image", "cache", "mounts", "args"] in
+  let engine = given "engine" null experiment in
+  expect
+    (std.is_string (given "image" null container))
+    "llem.%{tool} takes a record such as { image = \"vllm/vllm-openai\" } and then an experiment"
+    (
+      let unknown = std.record.fields container |> std.array.filter (fun name => !(std.array.elem name options)) in
+      expect
+        (unknown == [])
+        "llem.%{tool}: unknown option `%{std.string.join "`, `" unknown}`; expected %{std.string.join ", " options}"
+        (
+          expect (std.is_record engine) "llem.%{tool} takes an experiment with an `engine`" (
+            let own_cleanup = given "cleanup" [] experiment in
+            overridden experiment {
+              engine.launcher =
+                ["sh", "-c", script, "sh", "{gpus}", given "cache" "" container, tool, verb]
+                @ flags (std.record.fields (given "env" {} experiment))
+                @ flagged mount (given "mounts" [] container |> std.array.map (fun path => "%{path}:%{path}"))
+                @ given "args" [] container
+                @ [container.image, "sh", "-c", in_image, "sh"]
+                @ given "launcher" [] experiment.engine,
+              cleanup =
+                if remove == [] || own_cleanup == [] then
+                  remove @ own_cleanup
+                else
+                  ["sh", "-c", m%"command %{std.string.join " " remove}; exec "$@""%, "sh"] @ own_cleanup,
+            }
+          )
+        )
+    )
+in
+let daemon_flags = fun variables =>
+  ["--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", ""]
+  @ flagged "--env" (["HF_HOME", "HF_TOKEN", "OLLAMA_MODELS"] @ variables)
+in
+
 let Check = fun expected holds =>
   std.contract.from_validator (fun value =>
     if value == null || holds value then 'Ok else 'Error { message = "expected %{expected}" }
@@ -270,6 +328,13 @@ let Data = Maybe { _ | Dyn } in
           (if share == 1 then to else six_digits (from * std.number.pow (to / from) share))
       ),
 
+  geometric
+    | doc "`geometric from factor count` multiplies at each step: `geometric 1 4 3` is `[1, 4, 16]`."
+    = fun from factor count =>
+      numbers "geometric" [factor] (
+        spaced "geometric" from from count (fun share => from * std.number.pow factor (share * (count - 1)))
+      ),
+
   powers_of_two
     | doc "`powers_of_two from to` gives those between the two, inclusive: `powers_of_two 1 8` is `[1, 2, 4, 8]`."
     = fun from to =>
@@ -298,6 +363,49 @@ let Data = Maybe { _ | Dyn } in
         (std.is_record shared && std.is_array experiments)
         "llem.with_defaults takes a record and a list, found %{kind_of shared} and %{kind_of experiments}"
         (generate (length experiments) (fun index => overridden shared (at index experiments))),
+
+  docker
+    | doc m%"
+      `docker { image = "vllm/vllm-openai" } experiment` runs the experiment's engine in that image, with its
+      GPUs, port and variables, and removes the container afterwards. Further options: `cache` (the models'
+      folder; default HF_HOME), `mounts` (further absolute paths to share) and `args` (for `docker run`).
+    "%
+    =
+      contained {
+        tool = "docker",
+        verb = "run",
+        script = on_host m%"[ -z "$gpus" ] || set -- --gpus "\"device=$gpus\"" "$@""% volumes,
+        mount = "--volume",
+        flags = daemon_flags,
+        remove = ["docker", "rm", "--force", "{attempt}"],
+      },
+
+  podman
+    | doc "As `docker`, through Podman, which finds GPUs by their CDI names."
+    =
+      contained {
+        tool = "podman",
+        verb = "run",
+        script = on_host m%"IFS=,; for gpu in $gpus; do set -- --device "nvidia.com/gpu=$gpu" "$@"; done"% volumes,
+        mount = "--volume",
+        flags = fun variables => ["--security-opt", "label=disable"] @ daemon_flags variables,
+        remove = ["podman", "rm", "--force", "--ignore", "{attempt}"],
+      },
+
+  apptainer
+    | doc "As `docker`, through Apptainer. `image` is a .sif file or a URI such as \"docker://vllm/vllm-openai\"."
+    =
+      contained {
+        tool = "apptainer",
+        verb = "exec",
+        script =
+          on_host
+            m%"export APPTAINERENV_CUDA_VISIBLE_DEVICES="$gpus"; [ -z "$gpus" ] || set -- --nv "$@""%
+            m%"--bind "$cache" --bind "$PWD" --pwd "$PWD""%,
+        mount = "--bind",
+        flags = fun _variables => [],
+        remove = [],
+      },
 
   Study
     | doc "A whole study. Any optional field may also be null, which means its default."
@@ -431,7 +539,7 @@ let Data = Maybe { _ | Dyn } in
         | doc "'llama_cpp, 'vllm, 'sglang, 'tensorrt_llm, 'ollama, 'transformers, or 'openai for any compatible server.",
       model | Text | optional | doc "A name or a path. Only 'openai has a default: the first that the server lists.",
       args | Words | optional | doc "Added to the engine's command.",
-      ready_timeout_seconds | Positive | optional | doc "How long the engine may take to start.",
+      ready_timeout_seconds | Positive | optional | doc "How long the engine may take to start. Default 900; 10 for a `url`.",
       launcher | Words | optional | doc "Put before the engine's command; {port}, {gpus} and {attempt} are filled in.",
       command | Words | optional | doc "For 'openai: starts the server on {port}.",
       ready_path | Text | optional | doc "For 'openai: answers 200 once it is ready. Default \"/v1/models\".",
@@ -450,7 +558,7 @@ let Data = Maybe { _ | Dyn } in
       concurrency | Whole 1 | optional | doc "Closed loop: requests in flight at once. Default 1.",
       rate | Positive | optional | doc "Open loop: Poisson arrivals per second.",
       trace | Text | optional | doc "Open loop: a file of arrival times and lengths to replay.",
-      max_tokens | Whole 1 | optional | doc "The length of each answer, or its limit.",
+      max_tokens | Whole 1 | optional | doc "The length of each answer, or its limit. Default 128; 1024 if 'natural.",
       output_length
         | Choice ["fixed", "natural"]
         | optional
@@ -464,10 +572,10 @@ let Data = Maybe { _ | Dyn } in
       api | Choice ["chat", "completions"] | optional | doc "'chat (the default) or 'completions.",
       temperature | Amount | optional | doc "Sampling temperature. Default 0.",
       seed | Whole 0 | optional | doc "Fixes arrivals, synthetic text and sampling. Default 0.",
-      extra_body | Data | optional | doc "Further fields for each request.",
+      extra_body | Data | optional | doc "Further fields for each request; null removes one.",
       save_responses | Flag | optional | doc "Keep the answers in the attempt's folder, for `score`. Default false.",
       slo | Maybe Slo | optional | doc "Adds `goodput_per_second`: the requests that met these limits.",
-      request_timeout_seconds | Positive | optional | doc "A request that takes longer has failed.",
+      request_timeout_seconds | Positive | optional | doc "A request that takes longer has failed. Default 600.",
     },
 
   Slo

@@ -1,8 +1,128 @@
-use crate::record::Exit;
+//! `llem init`: a study to start from, and the library beside it for editors.
 
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::output;
+use crate::record::{Exit, Refuse};
+use crate::refuse;
+use crate::study::{self, DHALL_LIBRARY, EngineKind, NICKEL_LIBRARY};
+
+const SMALL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+/// Write a short study that runs as it stands
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  llem init && llem exec\n  llem init --dhall --engine vllm")]
+pub struct Args {
+    /// Write study.dhall instead of study.ncl
+    #[arg(long)]
+    dhall: bool,
+    /// Start from an engine: llama_cpp, vllm, sglang, tensorrt_llm, ollama, transformers or openai
+    #[arg(long, value_name = "KIND", value_parser = engine_kind)]
+    engine: Option<EngineKind>,
+    /// Write or renew only the library that editors read (llem.ncl or llem.dhall)
+    #[arg(long, conflicts_with = "engine")]
+    library: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`llem init` is not built yet")
+fn engine_kind(word: &str) -> Result<EngineKind, String> {
+    study::parse_choice("experiments.engine.kind", word)
+}
+
+struct Starter {
+    study_file: &'static str,
+    library_file: &'static str,
+    library: &'static str,
+    with_command: &'static str,
+    with_engine: &'static str,
+}
+
+const NICKEL: Starter = Starter {
+    study_file: "study.ncl",
+    library_file: "llem.ncl",
+    library: NICKEL_LIBRARY,
+    with_command: include_str!("../../schemas/starters/command.ncl"),
+    with_engine: include_str!("../../schemas/starters/engine.ncl"),
+};
+
+const DHALL: Starter = Starter {
+    study_file: "study.dhall",
+    library_file: "llem.dhall",
+    library: DHALL_LIBRARY,
+    with_command: include_str!("../../schemas/starters/command.dhall"),
+    with_engine: include_str!("../../schemas/starters/engine.dhall"),
+};
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let starter = if args.dhall { DHALL } else { NICKEL };
+    let Starter { study_file, library_file, .. } = starter;
+    if args.library {
+        write_library(&starter).or_refuse()?;
+        output::print(&format!("Wrote {library_file}.\n"))?;
+        return Ok(Exit::SUCCESS);
+    }
+    write_study(
+        study_file,
+        &args.engine.map_or(starter.with_command.into(), |kind| for_engine(&starter, kind)),
+    )?;
+    let beside = match write_library(&starter) {
+        Ok(()) => format!(", and {library_file} for your editor"),
+        Err(error) => {
+            output::warn(&format!("{error:#}; llem uses its built-in copy"));
+            String::new()
+        }
+    };
+    // study.ncl would be chosen first.
+    let named = if args.dhall && Path::new(NICKEL.study_file).exists() { " study.dhall" } else { "" };
+    output::print(&format!(
+        "Wrote {study_file}{beside}. Next:\n  llem plan{named}    shows what it would run\n  llem exec{named}    runs it\n"
+    ))?;
+    Ok(Exit::SUCCESS)
+}
+
+fn for_engine(starter: &Starter, kind: EngineKind) -> String {
+    let started =
+        "llem starts the engine, which must be installed, and stops it again. Put your own model here.";
+    let (field, value, note) = match kind {
+        EngineKind::Openai => {
+            ("url", "http://127.0.0.1:8000", "A server that is already running. Put its address here.")
+        }
+        EngineKind::LlamaCpp => {
+            ("model", "model.gguf", "Needs llama-server on PATH. Put the path of a GGUF file here.")
+        }
+        EngineKind::Ollama => ("model", "smollm2:135m", started),
+        _ => ("model", SMALL_MODEL, started),
+    };
+    let blanks = [("@KIND@", kind.name()), ("@FIELD@", field), ("@VALUE@", value), ("@NOTE@", note)];
+    blanks
+        .into_iter()
+        .fold(starter.with_engine.to_owned(), |text, (blank, filling)| text.replace(blank, filling))
+}
+
+fn write_study(name: &str, text: &str) -> anyhow::Result<()> {
+    let mut file = match File::create_new(name) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            refuse!("{name} already exists, and is left as it is: move it, or start in another folder")
+        }
+        created => created.with_context(|| format!("cannot write {name}")).or_refuse()?,
+    };
+    file.write_all(text.as_bytes()).with_context(|| {
+        let _ = fs::remove_file(name);
+        format!("cannot write {name}")
+    })
+}
+
+/// Replaces an earlier copy, known by its first line, and no other file.
+fn write_library(starter: &Starter) -> anyhow::Result<()> {
+    let name = starter.library_file;
+    let is_copy =
+        || fs::read_to_string(name).is_ok_and(|text| text.lines().next() == starter.library.lines().next());
+    anyhow::ensure!(
+        fs::symlink_metadata(name).is_err() || is_copy(),
+        "{name} is not llem's library, and is left as it is"
+    );
+    fs::write(name, starter.library).with_context(|| format!("cannot write {name}"))
 }

@@ -69,5 +69,8 @@ impl EvaluationArgs {
 }
 
 fn positive(word: &str) -> Result<f64, &'static str> {
-    word.parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite()).ok_or("expected a number above 0")
+    word.parse()
+        .ok()
+        .filter(|number: &f64| *number > 0.0 && number.is_finite())
+        .ok_or("expected a number above 0")
 }

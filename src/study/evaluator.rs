@@ -81,7 +81,8 @@ fn confine(limits: &Limits) {
     }
     // The parent keeps the time; this limit holds while the parent is suspended.
     let cpu_seconds = (limits.seconds as u64).saturating_add(2).min(u32::MAX.into());
-    let caps = [(Resource::RLIMIT_AS, memory), (Resource::RLIMIT_CPU, cpu_seconds), (Resource::RLIMIT_CORE, 0)];
+    let caps =
+        [(Resource::RLIMIT_AS, memory), (Resource::RLIMIT_CPU, cpu_seconds), (Resource::RLIMIT_CORE, 0)];
     for (resource, cap) in caps {
         if let Ok((soft, hard)) = getrlimit(resource) {
             let _ = setrlimit(resource, cap.min(soft), hard);

@@ -37,8 +37,10 @@ impl Overrides {
 /// The whole of `only` fits, or else each of its parts between commas does.
 fn picks(only: &str, experiment: &Experiment) -> bool {
     let fits = |term: &str| {
-        let param = term.split_once('=').and_then(|(key, wanted)| Some((experiment.params.get(key.trim())?, wanted)));
-        matches(term, &experiment.name) || param.is_some_and(|(value, wanted)| has_value(value, wanted.trim()))
+        let param =
+            term.split_once('=').and_then(|(key, wanted)| Some((experiment.params.get(key.trim())?, wanted)));
+        matches(term, &experiment.name)
+            || param.is_some_and(|(value, wanted)| has_value(value, wanted.trim()))
     };
     fits(only) || only == experiment.label() || only.split(',').map(str::trim).all(fits)
 }

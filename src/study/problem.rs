@@ -1,6 +1,6 @@
 //! A mistake in a study, and the one place that puts mistakes into words.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::limits::thousands;
 use super::source::{Place, Sources, shorten};
@@ -22,6 +22,8 @@ pub struct Problem {
     pub origin: Option<Place>,
     /// No line is to blame, as when the command line or the file as a whole is.
     pub placeless: bool,
+    /// It gives way to any other problem at the same place, which will have said it better.
+    pub tentative: bool,
 }
 
 impl Problem {
@@ -39,6 +41,10 @@ impl Problem {
 
     pub fn nowhere(self) -> Self {
         Self { placeless: true, ..self }
+    }
+
+    pub fn tentative(self) -> Self {
+        Self { tentative: true, ..self }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -80,7 +86,14 @@ struct Entry {
 pub fn render(problems: &[Problem], sources: &Sources, study: &str) -> String {
     let mut groups: Vec<(&Problem, u64)> = Vec::new();
     let mut seen = HashMap::new();
-    for problem in problems {
+    let firm: HashSet<_> =
+        problems.iter().filter(|problem| !problem.tentative).map(|problem| problem.place).collect();
+    let stands = |problem: &&Problem| match problem.place {
+        _ if !problem.tentative => true,
+        Some(_) => !firm.contains(&problem.place),
+        None => firm.is_empty(),
+    };
+    for problem in problems.iter().filter(stands) {
         let position = *seen.entry(problem.likeness()).or_insert(groups.len());
         match groups.get_mut(position) {
             Some((_, copies)) => *copies += 1,

@@ -82,7 +82,11 @@ impl Sources {
         let offset = (place.offset as usize).min(source.text.trim_end().len());
         let (before, after) = source.text.split_at(source.text.floor_char_boundary(offset));
         let (left, right) = (before.rsplit('\n').next()?, after.split('\n').next()?);
-        Some(Line { file: &source.name, number: before.matches('\n').count() + 1, excerpt: excerpt(left, right) })
+        Some(Line {
+            file: &source.name,
+            number: before.matches('\n').count() + 1,
+            excerpt: excerpt(left, right),
+        })
     }
 }
 

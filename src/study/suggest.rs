@@ -12,7 +12,8 @@ pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Opti
     let word = fold(word);
     let scored = names.into_iter().map(|name| {
         let folded = fold(name);
-        let likeness = strsim::normalized_damerau_levenshtein(&word, &folded) + strsim::jaro_winkler(&word, &folded);
+        let likeness =
+            strsim::normalized_damerau_levenshtein(&word, &folded) + strsim::jaro_winkler(&word, &folded);
         (is_close(&word, &folded), likeness, name)
     });
     scored.min_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1))).map(|(_, _, name)| name)
@@ -25,7 +26,8 @@ pub fn meant<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option
 
 fn is_close(word: &str, name: &str) -> bool {
     let (short, long) = if word.len() < name.len() { (word, name) } else { (name, word) };
-    strsim::damerau_levenshtein(word, name) <= (long.len() / 3).max(1) || (short.len() >= 3 && long.contains(short))
+    strsim::damerau_levenshtein(word, name) <= (long.len() / 3).max(1)
+        || (short.len() >= 3 && long.contains(short))
 }
 
 /// "; did you mean `x`?", or nothing.

@@ -96,7 +96,9 @@ fn read_reply(request: &Request, reply: Vec<u8>, status: ExitStatus) -> anyhow::
              {runaway}; a study that really is this large needs a higher --eval-gib",
             request.limits.gibibytes
         ),
-        (_, Some(Signal::SIGSEGV)) => bail!("{named}: the study is nested too deeply to evaluate\n  {runaway}"),
+        (_, Some(Signal::SIGSEGV)) => {
+            bail!("{named}: the study is nested too deeply to evaluate\n  {runaway}")
+        }
         (_, Some(Signal::SIGXCPU)) => Err(out_of_time(request)),
         _ => bail!("{named}: evaluation was cut short ({status}); the machine may be out of memory"),
     }

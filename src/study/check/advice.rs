@@ -46,7 +46,11 @@ pub fn unknown_field(key: &str, fields: &'static [Field]) -> Unknown {
     let slip = suggest::meant(ours, names());
     let one_slip = slip.filter(|name| strsim::damerau_levenshtein(name, ours) == 1);
     if let (None, Some(home)) = (same.or(one_slip), elsewhere) {
-        return Unknown { message: format!("unknown field here; did you mean `{home}`?"), hint: None, meant: None };
+        return Unknown {
+            message: format!("unknown field here; did you mean `{home}`?"),
+            hint: None,
+            meant: None,
+        };
     }
     let Some(name) = same.or(slip) else {
         let nearest = suggest::nearest(key, names()).unwrap_or_default();
@@ -81,7 +85,9 @@ pub fn for_mismatch(shape: Shape, found: &Node) -> Option<String> {
         (Shape::List(_) | Shape::Experiments, Kind::Record(_)) => "put it in a list: [ { … } ]".into(),
         (Shape::Text, Kind::Number(number)) => format!("write \"{number}\""),
         (Shape::Word, Kind::Bool(value)) => format!("write \"{value}\""),
-        (Shape::Word, Kind::List(_)) => "join the lists instead of nesting them: @ in Nickel, # in Dhall".into(),
+        (Shape::Word, Kind::List(_)) => {
+            "join the lists instead of nesting them: @ in Nickel, # in Dhall".into()
+        }
         (Shape::Bool, Kind::Text(_)) => "write it without quotes".into(),
         (Shape::Whole { .. } | Shape::Number { .. } | Shape::Positive { .. }, Kind::Text(_)) => {
             "write a bare number, with no quotes and no unit".into()

@@ -44,7 +44,9 @@ impl Conformer {
                 Err(message) => self.report(Problem::new(message)),
             },
             (Shape::Command, Kind::List(words)) => self.command(words),
-            (Shape::List(item), Kind::List(items)) => Some(self.list(items, |this, node| this.value(*item, node))),
+            (Shape::List(item), Kind::List(items)) => {
+                Some(self.list(items, |this, node| this.value(*item, node)))
+            }
             (Shape::Record(fields), Kind::Record(entries)) => self.record(fields, entries),
             (Shape::Env, Kind::Record(entries)) => Some(self.env(entries)),
             (Shape::Params, Kind::Record(entries)) => {
@@ -75,7 +77,10 @@ impl Conformer {
             self.flaws += 1;
             return None;
         }
-        self.report(Problem { hint, ..Problem::new(format!("expected {expected}, found {}", found.describe())) })
+        self.report(Problem {
+            hint,
+            ..Problem::new(format!("expected {expected}, found {}", found.describe()))
+        })
     }
 
     fn below<T>(&mut self, segment: Segment, visit: impl FnOnce(&mut Self) -> T) -> T {
@@ -98,7 +103,9 @@ impl Conformer {
 
     fn list(&mut self, items: &[Node], mut visit: impl FnMut(&mut Self, &Node) -> Option<Value>) -> Value {
         let visited = items.iter().enumerate();
-        visited.filter_map(|(index, item)| self.below(Segment::Index(index), |this| visit(this, item))).collect()
+        visited
+            .filter_map(|(index, item)| self.below(Segment::Index(index), |this| visit(this, item)))
+            .collect()
     }
 
     fn command(&mut self, words: &[Node]) -> Option<Value> {
@@ -150,7 +157,8 @@ impl Conformer {
         let variables = set.filter_map(|(name, node)| {
             self.in_field(name, |this| {
                 if name.is_empty() || name.contains(['=', '\0']) {
-                    return this.report(Problem::new("a variable's name cannot be empty, or hold `=` or NUL"));
+                    return this
+                        .report(Problem::new("a variable's name cannot be empty, or hold `=` or NUL"));
                 }
                 Some((name.clone(), this.value(Shape::Word, node)?))
             })
@@ -168,10 +176,13 @@ impl Conformer {
                     None
                 }
                 Kind::List(_) => {
-                    let hint = "a param is a column of the results: sweep over names, and look each list up by name";
+                    let hint =
+                        "a param is a column of the results: sweep over names, and look each list up by name";
                     this.unexpected("a string, a number, a boolean or null", node, Some(hint.into()))
                 }
-                _ if flat.contains_key(&name) => this.report(Problem::new(format!("`{name}` is given twice"))),
+                _ if flat.contains_key(&name) => {
+                    this.report(Problem::new(format!("`{name}` is given twice")))
+                }
                 _ => flat.insert(name, this.json(node)?),
             });
         }
@@ -185,10 +196,14 @@ impl Conformer {
             Kind::Text(text) => Some(text.as_str().into()),
             Kind::List(items) => Some(self.list(items, Self::json)),
             Kind::Record(entries) => {
-                let entry = |(key, node): &(String, Node)| Some((key.clone(), self.in_field(key, |this| this.json(node))?));
+                let entry = |(key, node): &(String, Node)| {
+                    Some((key.clone(), self.in_field(key, |this| this.json(node))?))
+                };
                 Some(Value::Object(entries.iter().filter_map(entry).collect()))
             }
-            Kind::Other(_) | Kind::Failed => self.unexpected("plain data", node, advice::for_mismatch(Shape::Json, node)),
+            Kind::Other(_) | Kind::Failed => {
+                self.unexpected("plain data", node, advice::for_mismatch(Shape::Json, node))
+            }
         }
     }
 
@@ -196,7 +211,8 @@ impl Conformer {
         let flaws = self.flaws;
         match &node.kind {
             Kind::Record(groups) if !is_one_experiment(node) => {
-                let mut groups: Vec<_> = groups.iter().filter(|(_, group)| !matches!(group.kind, Kind::Null)).collect();
+                let mut groups: Vec<_> =
+                    groups.iter().filter(|(_, group)| !matches!(group.kind, Kind::Null)).collect();
                 groups.sort_by_key(|(key, _)| key);
                 for (key, group) in groups {
                     self.in_field(key, |this| this.experiment_list(group));
@@ -229,7 +245,11 @@ impl Conformer {
         let Some(record) = self.value(Shape::Record(EXPERIMENT), node) else { return };
         match serde_json::from_value(record) {
             Ok(experiment) => {
-                self.experiments.push(Found { experiment, path: self.path.clone(), flawed: self.flaws > flaws });
+                self.experiments.push(Found {
+                    experiment,
+                    path: self.path.clone(),
+                    flawed: self.flaws > flaws,
+                });
             }
             Err(error) => drop(self.report::<()>(Problem::new(error.to_string()))),
         }
@@ -241,7 +261,11 @@ pub fn choose(word: &str, names: &[&'static str]) -> Result<&'static str, String
     let same = names.iter().find(|name| **name == word || fold(name) == fold(word));
     same.copied().ok_or_else(|| {
         let guess = suggest::did_you_mean(word, names.iter().copied());
-        format!("expected {}, found {:?}{guess}", suggest::either(names), crate::study::source::shorten(word, 60))
+        format!(
+            "expected {}, found {:?}{guess}",
+            suggest::either(names),
+            crate::study::source::shorten(word, 60)
+        )
     })
 }
 
@@ -266,7 +290,8 @@ fn means_default(field: &Field, node: &Node) -> bool {
 
 fn is_one_experiment(node: &Node) -> bool {
     let is_words = |node: &Node| matches!(&node.kind, Kind::List(words) if words.iter().any(|word| matches!(word.kind, Kind::Text(_))));
-    node.field("command").is_some_and(is_words) || node.field("engine").is_some_and(|engine| engine.field("kind").is_some())
+    node.field("command").is_some_and(is_words)
+        || node.field("engine").is_some_and(|engine| engine.field("kind").is_some())
 }
 
 /// Fills a required field that has been reported, so that the rest can still be read.

@@ -24,7 +24,9 @@ pub fn mistakes(experiment: &Experiment, path: &FieldPath) -> Vec<Problem> {
     match (experiment.command.is_empty(), &experiment.engine) {
         (true, None) => add("command", "missing or empty; an experiment needs a `command` or an `engine`"),
         (false, Some(_)) => add("command", "an experiment has a `command` or an `engine`, not both"),
-        (false, None) if experiment.workload.is_some() => add("workload", "a workload needs an `engine` to send it to"),
+        (false, None) if experiment.workload.is_some() => {
+            add("workload", "a workload needs an `engine` to send it to")
+        }
         _ => {}
     }
     found.extend(experiment.engine.iter().flat_map(|engine| engine_mistakes(engine)));
@@ -39,22 +41,29 @@ fn engine_mistakes(engine: &Engine) -> Vec<Mistake> {
     };
     let (has_command, has_url) = (!engine.command.is_empty(), engine.url.is_some());
     if engine.kind == EngineKind::Openai {
-        let neither = "missing; kind openai needs the `url` of a running server, or a `command` that starts one";
+        let neither =
+            "missing; kind openai needs the `url` of a running server, or a `command` that starts one";
         rule(!has_command && !has_url, "url", neither);
         rule(has_command && has_url, "url", "give a `url` or a `command`, not both");
         let not_started = "has no effect, as llem does not start the server at a `url`";
         rule(has_url && !has_command && !engine.args.is_empty(), "args", not_started);
         rule(has_url && !has_command && !engine.launcher.is_empty(), "launcher", not_started);
     } else {
-        rule(engine.model.is_none() && !has_url, "model", "missing; this engine needs a model's name or path");
+        rule(
+            engine.model.is_none() && !has_url,
+            "model",
+            "missing; this engine needs a model's name or path",
+        );
         rule(has_url, "url", "only for kind openai, which reaches a running server of any engine");
         rule(has_command, "command", "only for kind openai; a preset takes `args` and `launcher`");
         rule(engine.ready_path.is_some(), "ready_path", "only for kind openai; a preset knows its own");
     }
     if let Some(url) = &engine.url {
         let parsed = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let secret = parsed.as_ref().is_some_and(|url| url.password().is_some() || !url.username().is_empty());
-        let malformed = format!("expected a URL such as \"http://localhost:8000\", found {:?}", shorten(url, 60));
+        let secret =
+            parsed.as_ref().is_some_and(|url| url.password().is_some() || !url.username().is_empty());
+        let malformed =
+            format!("expected a URL such as \"http://localhost:8000\", found {:?}", shorten(url, 60));
         rule(parsed.is_none(), "url", &malformed);
         rule(secret, "url", "holds a credential, which the run would record; use `api_key_env`");
     }
@@ -69,7 +78,10 @@ fn engine_mistakes(engine: &Engine) -> Vec<Mistake> {
 fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
     let alternatives: [&[(&str, bool)]; 4] = [
         &[("prompts", workload.prompts.is_some()), ("input_tokens", workload.input_tokens.is_some())],
-        &[("requests", workload.requests.is_some()), ("duration_seconds", workload.duration_seconds.is_some())],
+        &[
+            ("requests", workload.requests.is_some()),
+            ("duration_seconds", workload.duration_seconds.is_some()),
+        ],
         &[
             ("concurrency", workload.concurrency.is_some()),
             ("rate", workload.rate.is_some()),
@@ -83,7 +95,8 @@ fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
         Some((format!("workload.{second}"), format!("give `{first}` or `{second}`, not both")))
     });
     let no_limit = workload.slo.is_some_and(|slo| slo == Default::default());
-    let no_limit = no_limit.then(|| ("workload.slo".into(), "expected `ttft_seconds`, `tpot_seconds` or both".into()));
+    let no_limit =
+        no_limit.then(|| ("workload.slo".into(), "expected `ttft_seconds`, `tpot_seconds` or both".into()));
     clashes.chain(no_limit).collect()
 }
 
@@ -126,7 +139,8 @@ pub fn duplicates(experiments: &[Found]) -> Vec<Problem> {
         let first: &FieldPath = first_of.entry((&experiment.name, &experiment.params)).or_insert(path);
         let label = || shorten(&experiment.label(), 80);
         (first != path).then(|| {
-            let message = format!("duplicate experiment, found the same name and params ({}) at {first}", label());
+            let message =
+                format!("duplicate experiment, found the same name and params ({}) at {first}", label());
             Problem::about(path.clone(), message)
                 .hint("give each its own `name` or `params`; to repeat one, set `execution.cycles`")
         })

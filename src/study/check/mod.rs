@@ -22,7 +22,8 @@ pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> 
     let outline = conformer.value(Shape::Record(STUDY), root);
     let Conformer { mut problems, mut experiments, flaws, .. } = conformer;
     let Some(outline) = outline else { return Err(problems) };
-    let mut study: Study = serde_json::from_value(outline).map_err(|error| vec![Problem::new(error.to_string())])?;
+    let mut study: Study =
+        serde_json::from_value(outline).map_err(|error| vec![Problem::new(error.to_string())])?;
 
     for found in experiments.iter_mut().filter(|found| !found.flawed) {
         let before = problems.len();

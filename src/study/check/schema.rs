@@ -10,10 +10,18 @@ pub enum Shape {
     Text,
     /// A string or a number, as a command's word or a variable's value.
     Word,
-    Whole { least: u64, most: u64 },
-    Number { least: f64, most: f64 },
+    Whole {
+        least: u64,
+        most: u64,
+    },
+    Number {
+        least: f64,
+        most: f64,
+    },
     /// A number above zero.
-    Positive { most: f64 },
+    Positive {
+        most: f64,
+    },
     Choice(&'static [&'static str]),
     /// A list of words that starts with a program.
     Command,
@@ -121,8 +129,10 @@ const EXECUTION: &[Field] = &[
     optional("until", Shape::Record(UNTIL)),
 ];
 
-const COOL_DOWN: &[Field] =
-    &[optional("within_celsius", Shape::Number { least: 0.0, most: 100.0 }), optional("max_seconds", SECONDS)];
+const COOL_DOWN: &[Field] = &[
+    optional("within_celsius", Shape::Number { least: 0.0, most: 100.0 }),
+    optional("max_seconds", SECONDS),
+];
 
 const UNTIL: &[Field] = &[
     required("metric", Shape::Text),

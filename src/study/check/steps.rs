@@ -28,7 +28,11 @@ pub fn mistakes(study: &Study, experiments: &[Found], root: &Node) -> Vec<Proble
     }
     let listed = lists.into_iter().flat_map(|(field, steps)| {
         let path = move |index| FieldPath::of(field).index(index);
-        steps.iter().enumerate().map(move |(index, step)| Listed { step, path: path(index), in_setup: field == "setup" })
+        steps.iter().enumerate().map(move |(index, step)| Listed {
+            step,
+            path: path(index),
+            in_setup: field == "setup",
+        })
     });
     let steps: Vec<_> = listed.collect();
     let mut problems = Vec::new();
@@ -47,7 +51,9 @@ pub fn mistakes(study: &Study, experiments: &[Found], root: &Node) -> Vec<Proble
         needs.iter().enumerate().filter_map(move |(index, name)| {
             let problem = match by_name.get(name.as_str()) {
                 Some(needed) if needed.in_setup || !before_finish => return None,
-                Some(_) => Problem::new(format!("{name:?} is a finish step, which runs too late; move it to `setup`")),
+                Some(_) => Problem::new(format!(
+                    "{name:?} is a finish step, which runs too late; move it to `setup`"
+                )),
                 None => unknown(name, steps.iter().filter(|listed| listed.in_setup || !before_finish)),
             };
             Some(Problem { path: path.clone().field("needs").index(index), ..problem })

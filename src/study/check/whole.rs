@@ -11,13 +11,15 @@ pub fn mistakes(study: &Study, root: &Node) -> Vec<Problem> {
     let mut problems = meter_mistakes(&study.measurement);
     let written = root.field("measurement").and_then(|measurement| measurement.field("energy"));
     if written.is_some_and(|energy| matches!(&energy.kind, Kind::List(parts) if parts.is_empty())) {
-        let problem = Problem::about(FieldPath::of("measurement.energy"), "expected at least one part, found none");
+        let problem =
+            Problem::about(FieldPath::of("measurement.energy"), "expected at least one part, found none");
         problems.push(problem.hint("leave the field out for the default scope"));
     }
     problems.extend(scope_mistakes(&study.measurement));
     let execution = &study.execution;
     if let Some(until) = execution.until.as_ref().filter(|until| until.max_cycles < execution.cycles) {
-        let message = format!("expected at least `cycles`, which is {}, found {}", execution.cycles, until.max_cycles);
+        let message =
+            format!("expected at least `cycles`, which is {}, found {}", execution.cycles, until.max_cycles);
         problems.push(Problem::about(FieldPath::of("execution.until.max_cycles"), message));
     }
     problems
@@ -28,7 +30,10 @@ fn meter_mistakes(measurement: &Measurement) -> Vec<Problem> {
     let named = measurement.meters.iter().enumerate().filter(|(_, meter)| !meter.name.is_empty());
     let problems = named.filter_map(|(index, meter)| {
         let message = if !meter.name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
-            format!("expected letters, digits, _ and -, as it becomes part of a metric's name, found {:?}", meter.name)
+            format!(
+                "expected letters, digits, _ and -, as it becomes part of a metric's name, found {:?}",
+                meter.name
+            )
         } else if !seen.insert(&meter.name) {
             format!("duplicate meter {:?}", meter.name)
         } else {
@@ -57,10 +62,14 @@ fn scope_mistakes(measurement: &Measurement) -> Vec<Problem> {
         let path = FieldPath::of("measurement.energy").index(index);
         if !known.contains(&part.as_str()) {
             let guess = suggest::did_you_mean(part, known.iter().copied());
-            let problem = Problem::about(path, format!("expected {}, found {part:?}{guess}", suggest::either(&known)));
-            return Some(problem.hint("an outside meter is listed in `measurement.meters`, and is meter.NAME here"));
+            let problem =
+                Problem::about(path, format!("expected {}, found {part:?}{guess}", suggest::either(&known)));
+            return Some(
+                problem.hint("an outside meter is listed in `measurement.meters`, and is meter.NAME here"),
+            );
         }
-        (!seen.insert(part)).then(|| Problem::about(path, format!("{part} is listed twice, and would count twice")))
+        (!seen.insert(part))
+            .then(|| Problem::about(path, format!("{part} is listed twice, and would count twice")))
     });
     problems.collect()
 }
@@ -85,7 +94,9 @@ pub fn too_many_nodes(study: &Study, overrides: &Overrides) -> Option<Problem> {
     let problem = match cycles {
         _ if overrides.cycles.map(u64::from) == Some(cycles) => Problem::new(message).nowhere(),
         1 => Problem::about(FieldPath::of("experiments"), message),
-        _ if cycles == u64::from(execution.cycles) => Problem::about(FieldPath::of("execution.cycles"), message),
+        _ if cycles == u64::from(execution.cycles) => {
+            Problem::about(FieldPath::of("execution.cycles"), message)
+        }
         _ => Problem::about(FieldPath::of("execution.until.max_cycles"), message),
     };
     Some(problem.hint("run fewer cycles, pick experiments with --only, or split the study"))

@@ -19,9 +19,18 @@ pub fn parse(source: &Source) -> Result<Node, Box<Problem>> {
     node(source, raw, 0)
 }
 
+/// JSON that is no file of its own.
+pub fn parse_text(text: &str) -> Option<Kind> {
+    let source = Source { file: u32::MAX, path: Default::default(), name: String::new(), text: text.into() };
+    parse(&source).ok().map(|node| node.kind)
+}
+
 fn syntax_error(error: &serde_json::Error) -> Problem {
     let text = error.to_string();
-    Problem::new(format!("syntax error: {}", text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause)))
+    Problem::new(format!(
+        "syntax error: {}",
+        text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause)
+    ))
 }
 
 fn place(source: &Source, raw: &RawValue) -> Place {
@@ -59,7 +68,9 @@ fn record(source: &Source, raw: &RawValue, depth: usize) -> Result<Vec<(String, 
     let mut seen = HashSet::new();
     let fields = entries.into_iter().map(|(key, value)| {
         if !seen.insert(key.clone()) {
-            return Err(Problem::new(format!("the field {key:?} is given twice")).at(place(source, value)).into());
+            return Err(Problem::new(format!("the field {key:?} is given twice"))
+                .at(place(source, value))
+                .into());
         }
         Ok((key, node(source, value, depth + 1)?))
     });

@@ -59,7 +59,9 @@ impl Language {
     pub fn runaway_advice(self) -> &'static str {
         match self {
             Self::Nickel => "look for endless recursion, or a sweep or range that is larger than you meant",
-            Self::Dhall => "name deeply bracketed parts with `let`, and look for a sweep that is larger than you meant",
+            Self::Dhall => {
+                "name deeply bracketed parts with `let`, and look for a sweep that is larger than you meant"
+            }
             Self::Json => "look for data that does not belong in the study",
         }
     }
@@ -71,7 +73,9 @@ impl Language {
         trace: impl Write + 'static,
     ) -> Result<Evaluated, Vec<Problem>> {
         if main.text.trim().is_empty() {
-            return Err(vec![Problem::new("the file is empty").hint("`llem init` writes a study to start from")]);
+            return Err(vec![
+                Problem::new("the file is empty").hint("`llem init` writes a study to start from"),
+            ]);
         }
         match self {
             Self::Nickel => nickel::evaluate(main, sources, trace),

@@ -1,5 +1,69 @@
-use super::Evaluated;
-use crate::study::{problem::Problem, source::{Source, Sources}};
-pub fn evaluate(_: &Source, _: &mut Sources) -> Result<Evaluated, Vec<Problem>> {
-    Err(vec![Problem::new("Dhall is not built yet")])
+//! Dhall. serde_dhall checks and evaluates a study; the `dhall` crate beneath it serves for what that
+//! cannot do: reading imports as llem reads any file, and saying where and why a study is wrong.
+
+mod depth;
+mod imports;
+mod places;
+mod type_errors;
+
+use dhall::syntax::binary;
+use serde_dhall::{NumKind, SimpleValue};
+
+use super::{Evaluated, json};
+use crate::study::limits::DEEPEST_VALUE;
+use crate::study::problem::Problem;
+use crate::study::source::{Source, Sources};
+use crate::study::tree::{Kind, Node};
+
+pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<Problem>> {
+    let program = imports::link(main, sources).map_err(|problem| vec![*problem])?;
+    let whole = program.whole();
+    let encoded = binary::encode(&whole).map_err(|error| vec![Problem::new(error.to_string())])?;
+    let evaluated = std::panic::catch_unwind(|| serde_dhall::from_binary(&encoded).parse::<SimpleValue>());
+    if let Ok(Ok(value)) = evaluated {
+        let placed = Box::new(move || places::evaluate_untyped(&program));
+        return Ok(Evaluated { root: node(value, 0), problems: Vec::new(), placed: Some(placed) });
+    }
+    // Evaluated despite its types, a study shows all its mistakes by their paths, as in Nickel.
+    let root = places::evaluate_untyped(&program).unwrap_or(Kind::Failed.into());
+    let mut problems = type_errors::explain(&whole, sources);
+    if problems.is_empty() {
+        problems.push(Problem::new("the study does not evaluate to plain data").nowhere().tentative());
+    }
+    Ok(Evaluated { root, problems, placed: None })
+}
+
+fn node(value: SimpleValue, depth: usize) -> Node {
+    let below = |value| node(value, depth + 1);
+    Node::from(match value {
+        _ if depth > DEEPEST_VALUE => Kind::Other("data that is nested too deeply"),
+        SimpleValue::Num(number) => self::number(&number),
+        SimpleValue::Text(text) => Kind::Text(text),
+        SimpleValue::Optional(value) => value.map_or(Kind::Null, |value| node(*value, depth).kind),
+        SimpleValue::List(items) => Kind::List(items.into_iter().map(below).collect()),
+        SimpleValue::Record(fields) => {
+            Kind::Record(fields.into_iter().map(|(key, value)| (key, below(value))).collect())
+        }
+        SimpleValue::Union(tag, value) => alternative(tag, value.map(|value| node(*value, depth).kind)),
+    })
+}
+
+fn number(number: &NumKind) -> Kind {
+    match *number {
+        NumKind::Bool(value) => Kind::Bool(value),
+        NumKind::Natural(value) => Kind::Number(value.into()),
+        NumKind::Integer(value) => Kind::Number(value.into()),
+        NumKind::Double(value) => Kind::float(value.into()),
+    }
+}
+
+/// A union stands for its tag, or for what it carries. The library's `Value` has two special tags.
+fn alternative(tag: String, carried: Option<Kind>) -> Kind {
+    match (tag.as_str(), carried) {
+        ("null", None) => Kind::Null,
+        ("raw_json", Some(Kind::Text(text))) => {
+            json::parse_text(&text).unwrap_or(Kind::Other("text that is not JSON"))
+        }
+        (_, carried) => carried.unwrap_or(Kind::Text(tag)),
+    }
 }

@@ -1,7 +1,8 @@
 //! Nickel's errors, cut down to the cause and a line of the user's own.
 
 use nickel_lang_core::error::{
-    Diagnostic, Error, EvalError, EvalErrorKind, ImportErrorKind, IntoDiagnostics, LabelStyle, ParseError, ParseErrors,
+    Diagnostic, Error, EvalError, EvalErrorKind, ImportErrorKind, IntoDiagnostics, LabelStyle, ParseError,
+    ParseErrors,
 };
 use nickel_lang_core::eval::callstack::StackElem;
 use nickel_lang_core::files::{FileId, Files};
@@ -78,16 +79,20 @@ impl Explainer<'_> {
 
     fn recursion(&self, position: TermPos) -> Problem {
         let place = self.user_files.place(position);
-        let written = position.into_opt().filter(|_| place.is_some()).map(|span| self.files.source_slice(span));
-        let Some(name) = written.filter(|name| name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))) else {
+        let written =
+            position.into_opt().filter(|_| place.is_some()).map(|span| self.files.source_slice(span));
+        let Some(name) = written.filter(|name| name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)))
+        else {
             return Problem::new("infinite recursion: a value is defined by itself").at(place);
         };
-        Problem::new(format!("infinite recursion: inside a record, `{name}` means that record's own field `{name}`"))
-            .at(place)
-            .hint(format!(
-                "rename the outer variable, as in `let my_{name} = … in {{ {name} = my_{name} }}`, \
+        Problem::new(format!(
+            "infinite recursion: inside a record, `{name}` means that record's own field `{name}`"
+        ))
+        .at(place)
+        .hint(format!(
+            "rename the outer variable, as in `let my_{name} = … in {{ {name} = my_{name} }}`, \
                  or write `{{ include {name} }}`"
-            ))
+        ))
     }
 
     fn clash(&self, error: EvalError) -> Problem {
@@ -120,7 +125,8 @@ impl Explainer<'_> {
             Some(label) if label.contains("has type") => format!("{title}: {label}"),
             _ => title.to_owned(),
         };
-        let hint = first.notes.iter().take(2).flat_map(|note| note.split_whitespace()).collect::<Vec<_>>().join(" ");
+        let hint =
+            first.notes.iter().take(2).flat_map(|note| note.split_whitespace()).collect::<Vec<_>>().join(" ");
         let hint = advice(&message).map(str::to_owned).or((!hint.is_empty()).then_some(hint));
         Problem { hint, place: self.places(&diagnostics).next(), ..Problem::new(message) }
     }
@@ -132,7 +138,9 @@ fn advice(message: &str) -> Option<&'static str> {
         "unbound identifier `True`" | "unbound identifier `False`" | "unbound identifier `None`" => {
             "Nickel spells them true, false and null"
         }
-        _ if message.starts_with("unbound identifier") => "text needs \"quotes\", and a tag a quote mark, as in 'shuffle",
+        _ if message.starts_with("unbound identifier") => {
+            "text needs \"quotes\", and a tag a quote mark, as in 'shuffle"
+        }
         _ => return None,
     })
 }

@@ -33,7 +33,11 @@ struct Wanted {
 }
 
 /// Puts the study and all that it imports in the cache.
-pub fn register(main: Source, sources: &mut Sources, cache: &mut CacheHub) -> Result<(FileId, UserFiles), Vec<Problem>> {
+pub fn register(
+    main: Source,
+    sources: &mut Sources,
+    cache: &mut CacheHub,
+) -> Result<(FileId, UserFiles), Vec<Problem>> {
     add(cache, Path::new(LIBRARY_PATH), InputFormat::Nickel, NICKEL_LIBRARY);
     let main_id = add(cache, &main.path, InputFormat::Nickel, &main.text);
     let mut seen = HashSet::from([(main.path.clone(), InputFormat::Nickel)]);
@@ -56,7 +60,9 @@ pub fn register(main: Source, sources: &mut Sources, cache: &mut CacheHub) -> Re
                         user_files.0.insert(id, source.clone());
                         unread.extend((format == InputFormat::Nickel).then_some((id, source)));
                     }
-                    Err(cause) => problems.push(unreadable(&written, &path, cause).at(user_files.place(position))),
+                    Err(cause) => {
+                        problems.push(unreadable(&written, &path, cause).at(user_files.place(position)))
+                    }
                 }
             }
         }
@@ -71,13 +77,15 @@ fn add(cache: &mut CacheHub, path: &Path, format: InputFormat, text: &str) -> Fi
 /// The bare name always means the built-in library, so a copy kept for an editor cannot go stale.
 fn is_library(written: &Path, path: &Path) -> bool {
     let is_copy = || std::fs::read(path).is_ok_and(|bytes| bytes == NICKEL_LIBRARY.as_bytes());
-    written.strip_prefix(".").unwrap_or(written) == Path::new(LIBRARY_NAME) || (path.ends_with(LIBRARY_NAME) && is_copy())
+    written.strip_prefix(".").unwrap_or(written) == Path::new(LIBRARY_NAME)
+        || (path.ends_with(LIBRARY_NAME) && is_copy())
 }
 
 fn unreadable(written: &Path, path: &Path, cause: String) -> Problem {
     let name = written.to_string_lossy();
     if name.contains("://") {
-        Problem::new("imports are never fetched from a network").hint("download the file, and import it by its path")
+        Problem::new("imports are never fetched from a network")
+            .hint("download the file, and import it by its path")
     } else if suggest::meant(&name, [LIBRARY_NAME]).is_some() {
         Problem::new(cause).hint("the built-in library is imported as \"llem.ncl\", from any folder")
     } else if path.exists() {

@@ -9,8 +9,8 @@ use std::io::Write;
 
 use nickel_lang_core::cache::CacheHub;
 use nickel_lang_core::error::NullReporter;
-use nickel_lang_core::eval::cache::CacheImpl;
 use nickel_lang_core::eval::VmContext;
+use nickel_lang_core::eval::cache::CacheImpl;
 use nickel_lang_core::files::FileId;
 use nickel_lang_core::position::TermPos;
 
@@ -33,7 +33,11 @@ impl UserFiles {
     }
 }
 
-pub fn evaluate(main: Source, sources: &mut Sources, trace: impl Write + 'static) -> Result<Evaluated, Vec<Problem>> {
+pub fn evaluate(
+    main: Source,
+    sources: &mut Sources,
+    trace: impl Write + 'static,
+) -> Result<Evaluated, Vec<Problem>> {
     let mut cache = CacheHub::new();
     let (main, user_files) = imports::register(main, sources, &mut cache)?;
     let mut context: VmContext<_, CacheImpl> = VmContext::new(cache, trace, NullReporter {});

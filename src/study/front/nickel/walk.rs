@@ -69,7 +69,9 @@ impl Walker<'_> {
             return Kind::Failed.into();
         }
         match self.evaluate(closure) {
-            Ok(Closure { value, env }) => Node { origin: self.place(value.pos_idx()), place, kind: self.kind(&value, &env) },
+            Ok(Closure { value, env }) => {
+                Node { origin: self.place(value.pos_idx()), place, kind: self.kind(&value, &env) }
+            }
             Err(error) => {
                 Node { kind: self.fail(self.explainer.during_evaluation(error)), origin: None, place }
             }
@@ -92,9 +94,13 @@ impl Walker<'_> {
                 _ => Kind::float(f64::INFINITY),
             },
             ValueContentRef::String(text) => Kind::Text(text.to_string()),
-            ValueContentRef::EnumVariant(variant) if variant.arg.is_none() => Kind::Text(variant.tag.label().into()),
+            ValueContentRef::EnumVariant(variant) if variant.arg.is_none() => {
+                Kind::Text(variant.tag.label().into())
+            }
             ValueContentRef::EnumVariant(_) => Kind::Other("a tag with an argument"),
-            ValueContentRef::Array(array) => array.into_opt().map_or(Kind::List(Vec::new()), |array| self.list(array, env)),
+            ValueContentRef::Array(array) => {
+                array.into_opt().map_or(Kind::List(Vec::new()), |array| self.list(array, env))
+            }
             ValueContentRef::Record(record) => {
                 Kind::Record(record.into_opt().map(|record| self.record(record, env)).unwrap_or_default())
             }
@@ -106,7 +112,11 @@ impl Walker<'_> {
     fn list(&mut self, array: &ArrayData, env: &Environment) -> Kind {
         let length = array.array.len() as u64;
         if length > MOST_NODES {
-            let message = format!("a list of {} items is over the limit of {}", thousands(length), thousands(MOST_NODES));
+            let message = format!(
+                "a list of {} items is over the limit of {}",
+                thousands(length),
+                thousands(MOST_NODES)
+            );
             return self.fail(Problem::new(message));
         }
         let items = array.iter_with_pending_contracts(PosIdx::NONE).enumerate().map(|(index, item)| {
@@ -120,13 +130,17 @@ impl Walker<'_> {
     }
 
     fn record(&mut self, record: &RecordData, env: &Environment) -> Vec<(String, Node)> {
-        let exported = record.fields.iter().filter(|(_, field)| !field.is_empty_optional() && !field.metadata.not_exported());
+        let exported = record
+            .fields
+            .iter()
+            .filter(|(_, field)| !field.is_empty_optional() && !field.metadata.not_exported());
         let fields = exported.map(|(name, field)| {
             let (key, place) = (name.label().to_owned(), self.explainer.user_files.place(name.pos));
             let segment = Segment::Field(key.clone());
             let Some(value) = field.value_with_pending_contracts() else {
                 self.path.0.push(segment);
-                let kind = self.fail(Problem::new("is declared but given no value").hint(format!("write `{key} = …`")));
+                let kind = self
+                    .fail(Problem::new("is declared but given no value").hint(format!("write `{key} = …`")));
                 self.path.0.pop();
                 return (key, Node { kind, origin: None, place });
             };

@@ -1,0 +1,316 @@
+//! Says what is wrong with a study's types. The checker gives only a bare name, such as
+//! `BinOpTypeMismatch`, or two whole types; so the smallest part that fails is found and compared here.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use dhall::Ctxt;
+use dhall::builtins::Builtin;
+use dhall::operations::{BinOp, OpKind};
+use dhall::semantics::{Hir, HirKind, NameEnv, Nir, NirKind, TyEnv, Type, type_with};
+use dhall::syntax::{Expr, ExprKind, Label, Span};
+
+use super::places::{place_in, resolve_names};
+use crate::study::problem::Problem;
+use crate::study::source::{Place, Sources, shorten};
+use crate::study::suggest;
+use crate::study::tree::{FieldPath, Segment};
+
+pub fn explain(whole: &Expr, sources: &Sources) -> Vec<Problem> {
+    let mut search = Search { sources, names: Vec::new(), problems: Vec::new() };
+    Ctxt::with_new(|cx| drop(search.visit(&TyEnv::new(cx), &resolve_names(whole, &NameEnv::new()))));
+    search.problems.into_iter().map(Problem::tentative).collect()
+}
+
+struct Search<'a> {
+    sources: &'a Sources,
+    /// The variables in scope.
+    names: Vec<String>,
+    problems: Vec<Problem>,
+}
+
+/// The checker's reason, where it refuses.
+fn type_of<'cx>(env: &TyEnv<'cx>, hir: &Hir<'cx>) -> Result<Type<'cx>, String> {
+    let check = || type_with(env, hir, None).map(|typed| typed.into_ty()).map_err(|error| error.to_string());
+    catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|_| Err(String::new()))
+}
+
+fn as_type<'cx>(env: &TyEnv<'cx>, hir: &Hir<'cx>) -> Option<Type<'cx>> {
+    type_with(env, hir, None).ok()?.eval_to_type(env).ok()
+}
+
+impl Search<'_> {
+    /// The expression's type, or else its mistakes are added.
+    fn visit<'cx>(&mut self, env: &TyEnv<'cx>, hir: &Hir<'cx>) -> Option<Type<'cx>> {
+        if let HirKind::Expr(ExprKind::Let(name, annotation, value, body)) = hir.kind() {
+            let found = self.visit(env, value)?;
+            if let Some(annotation) = annotation {
+                self.visit(env, annotation)?;
+                self.compare(FieldPath::of(name.as_ref()), &annotation.eval(env), found.as_nir(), value)?;
+            }
+            return self.visit_under(name, &env.insert_value(name, value.eval(env), found), body);
+        }
+        let reason = match type_of(env, hir) {
+            Ok(found) => return Some(found),
+            Err(reason) => reason,
+        };
+        let before = self.problems.len();
+        match hir.kind() {
+            HirKind::MissingVar(variable) => self.unbound(variable.0.as_ref(), hir),
+            HirKind::Expr(ExprKind::Lam(name, annotation, body) | ExprKind::Pi(name, annotation, body)) => {
+                let argument = self.visit(env, annotation).and_then(|_| as_type(env, annotation));
+                argument.and_then(|argument| self.visit_under(name, &env.insert_type(name, argument), body));
+            }
+            HirKind::Expr(kind) => {
+                let parts = kind.map_ref(|part| self.visit(env, part).map(|found| (part, found.into_nir())));
+                if let Ok(parts) = parts.traverse_ref(|part| part.clone().ok_or(())) {
+                    self.blame(env, hir, &parts);
+                }
+            }
+            _ => {}
+        }
+        if self.problems.len() == before {
+            let name = reason.lines().next().unwrap_or_default().rsplit("error: ").next().unwrap_or_default();
+            self.add(hir, Problem::new(format!("type error: {}", shorten(name, 120))));
+        }
+        None
+    }
+
+    fn visit_under<'cx>(&mut self, name: &Label, env: &TyEnv<'cx>, body: &Hir<'cx>) -> Option<Type<'cx>> {
+        self.names.push(name.into());
+        let found = self.visit(env, body);
+        self.names.pop();
+        found
+    }
+
+    /// Every part has a type, given beside it, and the whole has none.
+    fn blame<'cx>(&mut self, env: &TyEnv<'cx>, whole: &Hir<'cx>, parts: &ExprKind<(&Hir<'cx>, Nir<'cx>)>) {
+        let unnamed = FieldPath::default;
+        match parts {
+            ExprKind::Annot((value, found), (annotation, _)) => {
+                self.compare(completed_name(annotation), &annotation.eval(env), found, value);
+            }
+            ExprKind::Op(OpKind::App((_, function), (argument, found))) => match function.kind() {
+                NirKind::PiClosure { annot, .. } => drop(self.compare(unnamed(), annot, found, argument)),
+                _ => {
+                    let problem =
+                        Problem::new(format!("{} is given an argument, but is no function", brief(function)));
+                    self.add(argument, problem.hint("is a comma missing, or parentheses around a call?"));
+                }
+            },
+            ExprKind::NEListLit(items) => {
+                let unlike = items
+                    .first()
+                    .and_then(|(_, first)| Some((first, items.iter().find(|item| item.1 != *first)?)));
+                unlike.map(|(first, (item, found))| self.compare(unnamed(), first, found, item));
+            }
+            ExprKind::Op(OpKind::BoolIf((_, test), (_, first), (second, found))) if brief(test) == "Bool" => {
+                self.compare(unnamed(), first, found, second);
+            }
+            ExprKind::Op(OpKind::BinOp(operator, (_, left), (right, found))) => {
+                self.operands(*operator, left, right, found);
+            }
+            ExprKind::Op(OpKind::Field((record, found), name)) => {
+                self.missing_field(whole, &record.eval(env), found, name)
+            }
+            ExprKind::TextLit(text) => {
+                let text_type = Nir::from_builtin(env.cx(), Builtin::Text);
+                for ((part, found), _) in text.tail() {
+                    self.compare(unnamed(), &text_type, found, part);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn operands<'cx>(&mut self, operator: BinOp, left: &Nir<'cx>, right: &Hir<'cx>, found: &Nir<'cx>) {
+        let rule = match (operator, left.kind(), found.kind()) {
+            (BinOp::ListAppend, NirKind::ListType(_), NirKind::ListType(_)) => {
+                self.compare(FieldPath::default(), left, found, right);
+                return;
+            }
+            (BinOp::ListAppend, ..) => "`#` joins two lists of one type",
+            (BinOp::TextAppend, ..) => "`++` joins two Texts",
+            (BinOp::NaturalPlus | BinOp::NaturalTimes, ..) => "`+` and `*` take two Naturals",
+            (BinOp::BoolEQ | BinOp::BoolNE, ..) => {
+                "`==` and `!=` compare only Bools (llem.equal compares Naturals)"
+            }
+            (BinOp::BoolAnd | BinOp::BoolOr, ..) => "`&&` and `||` take two Bools",
+            (BinOp::RecursiveRecordMerge, ..) => {
+                "`/\\` merges records with no other field in common (`//` replaces)"
+            }
+            (BinOp::RightBiasedRecordMerge, ..) => "`//` and `::` take two records",
+            _ => return,
+        };
+        self.add(right, Problem::new(format!("{rule}, found {} and {}", brief(left), brief(found))));
+    }
+
+    fn missing_field(&mut self, whole: &Hir, value: &Nir, found: &Nir, name: &Label) {
+        let mut names: Vec<&str> = match (found.kind(), value.kind()) {
+            (NirKind::RecordType(fields), _) => fields.keys().map(Label::as_ref).collect(),
+            (_, NirKind::UnionType(tags)) => tags.keys().map(Label::as_ref).collect(),
+            _ => {
+                return self
+                    .add(whole, Problem::new(format!("{} has no field `{}`", brief(found), name.as_ref())));
+            }
+        };
+        names.sort_unstable();
+        let guess = suggest::did_you_mean(name.as_ref(), names.iter().copied());
+        let hint = guess.is_empty().then(|| format!("expected {}", shorten(&suggest::either(&names), 360)));
+        self.add(whole, Problem { hint, ..Problem::new(format!("no `{}` here{guess}", name.as_ref())) });
+    }
+
+    fn unbound(&mut self, name: &str, hir: &Hir) {
+        let known = self.names.iter().map(String::as_str).chain(["True", "False", "None"]);
+        let problem =
+            Problem::new(format!("unbound variable `{name}`{}", suggest::did_you_mean(name, known)));
+        let hint = (name == "llem").then(|| "begin the file with: let llem = env:LLEM ? ./llem.dhall".into());
+        self.add(hir, Problem { hint, ..problem });
+    }
+
+    /// Reports each smallest difference between two types. Some if there is none.
+    fn compare<'cx>(
+        &mut self,
+        path: FieldPath,
+        expected: &Nir<'cx>,
+        found: &Nir<'cx>,
+        value: &Hir,
+    ) -> Option<()> {
+        match (expected.kind(), found.kind()) {
+            _ if expected == found => return Some(()),
+            (NirKind::RecordType(wanted), NirKind::RecordType(given)) => {
+                let mut names: Vec<_> = wanted.keys().chain(given.keys()).collect();
+                names.sort();
+                names.dedup();
+                for name in names {
+                    let mut path = path.clone();
+                    path.0.push(Segment::Field(name.into()));
+                    let value = written_field(value, name).unwrap_or(value);
+                    match (wanted.get(name), given.get(name)) {
+                        (Some(expected), Some(found)) => drop(self.compare(path, expected, found, value)),
+                        (Some(expected), None) => {
+                            self.add(
+                                value,
+                                Problem::about(path, format!("missing; expected {}", brief(expected))),
+                            );
+                        }
+                        (None, _) => {
+                            let known = wanted.keys().map(Label::as_ref);
+                            let guess = suggest::did_you_mean(name.as_ref(), known);
+                            self.add(value, Problem::about(path, format!("unknown field{guess}")));
+                        }
+                    }
+                }
+            }
+            (NirKind::ListType(expected), NirKind::ListType(found))
+            | (NirKind::OptionalType(expected), NirKind::OptionalType(found)) => {
+                self.compare(path, expected, found, value);
+            }
+            _ => {
+                let message = format!("expected {}, found {}", brief(expected), brief(found));
+                self.add(value, Problem { hint: advice(expected, found), ..Problem::about(path, message) });
+            }
+        }
+        None
+    }
+
+    fn add(&mut self, hir: &Hir, problem: Problem) {
+        let place = self.place(&hir.span());
+        self.problems.push(Problem { placeless: place.is_none(), ..problem.at(place) });
+    }
+
+    fn place(&self, span: &Span) -> Option<Place> {
+        match span {
+            Span::Parsed(parsed) => {
+                let text = parsed.to_input();
+                place_in(
+                    self.sources.all().iter().find(|source| text.strip_suffix('\n') == Some(&source.text))?,
+                    span,
+                )
+            }
+            Span::DuplicateRecordFieldsSugar(_, second) => self.place(second),
+            _ => None,
+        }
+    }
+}
+
+/// `Experiment`, of the `llem.Experiment.Type` that `llem.Experiment::{ … }` stands for.
+fn completed_name(annotation: &Hir) -> FieldPath {
+    let HirKind::Expr(ExprKind::Op(OpKind::Field(schema, _))) = annotation.kind() else {
+        return FieldPath::default();
+    };
+    match schema.kind() {
+        HirKind::Expr(ExprKind::Op(OpKind::Field(_, name))) => FieldPath::of(name.as_ref()),
+        _ => FieldPath::default(),
+    }
+}
+
+fn written_field<'a, 'cx>(value: &'a Hir<'cx>, name: &Label) -> Option<&'a Hir<'cx>> {
+    let HirKind::Expr(kind) = value.kind() else { return None };
+    match kind {
+        ExprKind::RecordLit(fields) => {
+            fields.get(name).filter(|field| matches!(field.span(), Span::Parsed(_)))
+        }
+        ExprKind::SomeLit(inner) => written_field(inner, name),
+        ExprKind::Op(OpKind::BinOp(_, left, right)) => {
+            written_field(right, name).or_else(|| written_field(left, name))
+        }
+        _ => None,
+    }
+}
+
+fn brief(of: &Nir) -> String {
+    let inner =
+        |of: &Nir| Some(brief(of)).map(|name| if name.contains(' ') { format!("({name})") } else { name });
+    match of.kind() {
+        NirKind::BuiltinType(builtin) => builtin.to_string(),
+        NirKind::Const(_) => "a type".into(),
+        NirKind::ListType(item) => format!("List {}", inner(item).unwrap_or_default()),
+        NirKind::OptionalType(item) => format!("Optional {}", inner(item).unwrap_or_default()),
+        NirKind::RecordType(fields) if fields.contains_key("params") && fields.contains_key("cleanup") => {
+            "Experiment".into()
+        }
+        NirKind::RecordType(_) => "a record".into(),
+        NirKind::UnionType(tags) => {
+            let mut names: Vec<_> = tags.keys().map(Label::as_ref).collect();
+            names.sort_unstable();
+            format!("< {} >", shorten(&names.join(" | "), 100))
+        }
+        NirKind::PiClosure { annot, closure, .. } => {
+            format!("{} -> {}", brief(annot), brief(&closure.apply(annot.clone())))
+        }
+        _ => "another type".into(),
+    }
+}
+
+fn advice<'cx>(expected: &Nir<'cx>, found: &Nir<'cx>) -> Option<String> {
+    use NirKind::{BuiltinType, ListType, OptionalType, PiClosure, RecordType, UnionType};
+    Some(match (expected.kind(), found.kind()) {
+        (OptionalType(inner), _) => match advice(inner, found) {
+            Some(more) => format!("put `Some` before it, and {more}"),
+            None => "put `Some` before it".into(),
+        },
+        (_, OptionalType(_)) => "leave out the `Some`".into(),
+        (BuiltinType(Builtin::Double), BuiltinType(Builtin::Natural)) => {
+            "write it with a decimal point, as 5.0, or use llem.to_double".into()
+        }
+        (
+            BuiltinType(Builtin::Text),
+            BuiltinType(number @ (Builtin::Natural | Builtin::Integer | Builtin::Double)),
+        ) => {
+            format!("put it in quotes, or make text of it with {number}/show")
+        }
+        (UnionType(tags), BuiltinType(_)) if tags.contains_key("raw_json") => {
+            "wrap it, as in llem.Value.text \"a\" or llem.Value.natural 1".into()
+        }
+        (UnionType(_), BuiltinType(Builtin::Text)) => "name the alternative, as in llem.Order.shuffle".into(),
+        (ListType(item), RecordType(_)) if matches!(item.kind(), RecordType(entry) if entry.contains_key("mapKey")) => {
+            "put `toMap` before it".into()
+        }
+        (ListType(item), _) if item == found => "put it in a list: [ … ]".into(),
+        (PiClosure { .. }, PiClosure { .. }) => {
+            "a sweep's function takes one value of the axis's type, and gives a list of experiments".into()
+        }
+        (_, PiClosure { .. }) => "is the function missing an argument, or parentheses around a call?".into(),
+        _ => return None,
+    })
+}
