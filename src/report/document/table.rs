@@ -63,7 +63,7 @@ pub fn names(results: &Results, configs: &[usize], medium: Medium) -> Vec<Column
         column.cells.iter().chain([&column.title]).map(|cell| measure_text_width(cell)).max()
     };
     let (label_width, spread_width) =
-        (width(&label).unwrap_or(0), spread.iter().filter_map(width).map(|width| width + 2).sum());
+        (width(&label).unwrap_or(0), spread.iter().filter_map(width).map(|width| width + 2).sum::<usize>());
     let is_narrower = label_width > ROOMY_LABEL && label_width.min(WIDEST_PARAMS) > spread_width;
     if !spread.is_empty() && (medium != Medium::Terminal || is_narrower) { spread } else { vec![label] }
 }
