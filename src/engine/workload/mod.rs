@@ -277,7 +277,7 @@ mod tests {
     #[test]
     fn synthetic_prompts_follow_from_the_seed_alone() {
         let closed = prompts(json!({"input_tokens": 6, "requests": 2}), Purpose::Measure);
-        assert_eq!(closed, ["GOLD1", "GOLD2"]);
+        assert_eq!(closed, ["does paper will earth use before", "into saw below on far while"]);
         assert_eq!(closed, prompts(json!({"input_tokens": 6, "requests": 2, "rate": 9}), Purpose::Measure));
         assert_ne!(closed, prompts(json!({"input_tokens": 6, "requests": 2, "seed": 1}), Purpose::Measure));
     }
