@@ -5,6 +5,7 @@ mod cli;
 mod engine;
 mod meter;
 mod plan;
+mod process;
 mod record;
 mod report;
 mod stats;

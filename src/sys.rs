@@ -1,11 +1,16 @@
 //! Every `unsafe` block and raw Linux call.
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
+use nix::NixPath;
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::Signal;
@@ -95,9 +100,11 @@ pub fn is_ignored(signal: i32) -> bool {
 }
 
 /// Undoes inherited "ignore" and blocked signals, which children would inherit in turn.
-pub fn reset_inherited_signals() {
+pub fn reset_inherited_signals(except: &[i32]) {
     // Rust ignores SIGPIPE itself, and restores it for children.
-    for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE && is_ignored(signal)) {
+    let signals =
+        (1..=libc::SIGRTMAX()).filter(|signal| *signal != libc::SIGPIPE && !except.contains(signal));
+    for signal in signals.filter(|&signal| is_ignored(signal)) {
         // SAFETY: the default disposition runs no code of ours.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
@@ -153,5 +160,40 @@ pub fn trim_heap() {
     // SAFETY: `malloc_trim` has no preconditions.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+/// Becomes readable when a watched file is written.
+pub struct FileWatch(OwnedFd);
+
+impl FileWatch {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: the call takes no pointers.
+        let fd = Errno::result(unsafe { libc::inotify_init1(libc::IN_CLOEXEC | libc::IN_NONBLOCK) })?;
+        // SAFETY: nothing else owns the new descriptor.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    pub fn add(&self, path: &Path) -> io::Result<i32> {
+        // SAFETY: the path is a C string that outlives the call.
+        let add = |path: &CStr| unsafe {
+            libc::inotify_add_watch(self.0.as_raw_fd(), path.as_ptr(), libc::IN_MODIFY)
+        };
+        Ok(Errno::result(path.with_nix_path(add)?)?)
+    }
+
+    pub fn remove(&self, watch: i32) {
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::inotify_rm_watch(self.0.as_raw_fd(), watch) };
+    }
+
+    pub fn drain(&self) {
+        let _ = nix::unistd::read(&self.0, &mut [0; 4096]);
+    }
+}
+
+impl AsFd for FileWatch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

@@ -35,6 +35,9 @@ pub fn run() -> anyhow::Result<Exit> {
     if let [_, child, rest @ ..] = words.as_slice() {
         match child.as_str() {
             "__evaluate" => return crate::study::evaluator_main(rest),
+            "__keeper" => {
+                return crate::process::keeper_main(std::env::args_os().nth(2).as_ref().map(AsRef::as_ref));
+            }
             "__engine" => return crate::engine::harness_main(rest),
             "__gpu" => return crate::meter::gpu_settings_main(rest),
             _ => {}

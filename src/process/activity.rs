@@ -1,0 +1,104 @@
+//! Whether a command makes progress: output, or more than a trace of CPU time in its tree.
+
+use std::collections::HashSet;
+use std::fs::File;
+
+use super::tree::{self, Member};
+use crate::sys;
+
+const LOOK_SECONDS: f64 = 0.9;
+const SHORTEST_LOOK_SECONDS: f64 = 0.2;
+/// Three clock ticks between looks: a polling loop stays below this, and any real work above.
+const WORK_CPU_SECONDS: f64 = 0.025;
+
+pub struct Activity<'a> {
+    logs: [&'a File; 2],
+    period: f64,
+    looked_at: f64,
+    progressed_at: f64,
+    log_bytes: u64,
+    /// None when output made it needless to count.
+    cpu_seconds: Option<f64>,
+    census: Census,
+}
+
+impl<'a> Activity<'a> {
+    pub fn new(logs: [&'a File; 2], stall_seconds: Option<f64>, now: f64) -> Self {
+        let period = stall_seconds
+            .map_or(LOOK_SECONDS, |limit| (limit / 3.0).clamp(SHORTEST_LOOK_SECONDS, LOOK_SECONDS));
+        let cpu_seconds = Some(sys::reaped_cpu_seconds());
+        Self {
+            logs,
+            period,
+            looked_at: now,
+            progressed_at: now,
+            log_bytes: 0,
+            cpu_seconds,
+            census: Census::default(),
+        }
+    }
+
+    pub fn next_look(&self) -> f64 {
+        self.looked_at + self.period
+    }
+
+    /// Since when there has been no progress; none while there is some.
+    pub fn look(&mut self, now: f64, told_of_progress: bool) -> Option<f64> {
+        self.looked_at = now;
+        let log_bytes = self.logs.iter().filter_map(|log| log.metadata().ok()).map(|log| log.len()).sum();
+        let printed = std::mem::replace(&mut self.log_bytes, log_bytes) != log_bytes;
+        let progressed = if printed || told_of_progress {
+            self.cpu_seconds = None;
+            true
+        } else {
+            self.has_worked()
+        };
+        if progressed {
+            self.progressed_at = now;
+        }
+        (!progressed).then_some(self.progressed_at)
+    }
+
+    fn has_worked(&mut self) -> bool {
+        let worked = |earlier: Option<f64>, total: f64| {
+            earlier.is_some_and(|earlier| total - earlier >= WORK_CPU_SECONDS)
+        };
+        let mut total = self.census.cpu_seconds();
+        // Only an idle tree is worth a search for new members.
+        if !worked(self.cpu_seconds, total) && self.census.refresh() {
+            total = self.census.cpu_seconds();
+        }
+        worked(self.cpu_seconds.replace(total), total)
+    }
+}
+
+/// The keeper's descendants, kept up without reading all of /proc each time.
+#[derive(Default)]
+struct Census {
+    ours: Vec<i32>,
+    seen: HashSet<i32>,
+    newest_pid: Option<i32>,
+}
+
+impl Census {
+    fn cpu_seconds(&mut self) -> f64 {
+        let members: Vec<Member> = self.ours.iter().copied().filter_map(tree::member).collect();
+        self.ours = members.iter().map(|member| member.identity.pid).collect();
+        sys::reaped_cpu_seconds() + members.iter().map(|member| member.cpu_seconds).sum::<f64>()
+    }
+
+    /// True if it found new members.
+    fn refresh(&mut self) -> bool {
+        let newest_pid = tree::newest_pid();
+        if newest_pid.is_some() && std::mem::replace(&mut self.newest_pid, newest_pid) == newest_pid {
+            return false;
+        }
+        let present: HashSet<i32> = tree::pids().collect();
+        let newcomers = present.difference(&self.seen).copied().filter_map(tree::member).collect();
+        self.seen = present;
+        let roots = [&self.ours[..], &[tree::own_pid()]].concat();
+        let found = tree::below(newcomers, &roots);
+        self.ours.extend(found.iter().map(|member| member.identity.pid));
+        !found.is_empty()
+    }
+}

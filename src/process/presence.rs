@@ -1,0 +1,80 @@
+//! `live.json`: a keeper's note in an attempt's folder, for `status` and for recovery.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::Identity;
+use crate::sys;
+
+const FILE: &str = "live.json";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Presence {
+    /// The command that is running now.
+    pub leader: Option<Identity>,
+    /// CLOCK_MONOTONIC seconds, like `idle_since`.
+    pub began: Option<f64>,
+    pub idle_since: Option<f64>,
+    /// The uptime at which the keeper had ended everything, if it outlived llem.
+    pub closed_at: Option<f64>,
+}
+
+impl Presence {
+    /// None before the keeper has the job, and after it has reported.
+    pub fn read(attempt_dir: &Path) -> Option<Self> {
+        Some(serde_json::from_slice(&fs::read(attempt_dir.join(FILE)).ok()?).unwrap_or_default())
+    }
+
+    /// When the note last changed, which is all that another host can make of its times.
+    pub fn age_seconds(attempt_dir: &Path) -> Option<f64> {
+        Some(fs::metadata(attempt_dir.join(FILE)).ok()?.modified().ok()?.elapsed().ok()?.as_secs_f64())
+    }
+
+    pub fn remove(attempt_dir: &Path) {
+        let _ = fs::remove_file(attempt_dir.join(FILE));
+    }
+}
+
+pub struct PresenceFile {
+    dir: PathBuf,
+    file: File,
+    presence: Presence,
+}
+
+impl PresenceFile {
+    pub fn create(attempt_dir: &Path) -> io::Result<Self> {
+        let file = File::options().write(true).create(true).truncate(false).open(attempt_dir.join(FILE))?;
+        Ok(Self { dir: attempt_dir.to_owned(), file, presence: Presence::default() })
+    }
+
+    pub fn began(&mut self, leader: Option<Identity>, at: f64) {
+        self.presence = Presence { leader, began: Some(at), ..Presence::default() };
+        self.write();
+    }
+
+    pub fn idle_since(&mut self, since: Option<f64>) {
+        if std::mem::replace(&mut self.presence.idle_since, since) != since {
+            self.write();
+        }
+    }
+
+    pub fn close(mut self, llem_is_gone: bool) {
+        if llem_is_gone {
+            self.presence.closed_at = Some(sys::uptime());
+            self.write();
+        } else {
+            Presence::remove(&self.dir);
+        }
+    }
+
+    /// One write of a fixed length, so that a reader never sees the tail of an older note.
+    fn write(&self) {
+        let json = serde_json::to_string(&self.presence).unwrap_or_default();
+        let _ = self.file.write_all_at(format!("{json:255}\n").as_bytes(), 0);
+    }
+}

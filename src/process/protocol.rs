@@ -1,0 +1,116 @@
+//! What llem and a keeper say to each other, as one JSON line each.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{Mark, Survivor};
+use crate::study::Env;
+
+pub const STDOUT_LOG: &str = "stdout.log";
+pub const STDERR_LOG: &str = "stderr.log";
+pub const GPU_LOG: &str = "gpu.log";
+pub const PREPARE_LOG: &str = "prepare.log";
+pub const SCORE_LOG: &str = "score.log";
+pub const CLEANUP_LOG: &str = "cleanup.log";
+pub const MARKS: &str = "marks.txt";
+pub const METRICS: &str = "metrics.json";
+/// The command's metrics, set aside before `score` can replace them.
+pub const UNSCORED_METRICS: &str = "metrics-before-score.json";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Run(Box<Job>),
+    /// Run the job's command alone, with its output on the keeper's standard error, then exit.
+    Serve {
+        job: Box<Job>,
+        stderr_log: PathBuf,
+    },
+    End(Urgency),
+    /// The attempt is at work in a way that the keeper cannot see.
+    Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Urgency {
+    /// SIGTERM, the grace, then SIGKILL.
+    Graceful,
+    Immediate,
+}
+
+/// One attempt. Its commands run in the order of these fields; an empty one is left out.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    pub apply: Vec<String>,
+    pub prepare: Vec<String>,
+    pub command: Vec<String>,
+    pub score: Vec<String>,
+    pub cleanup: Vec<String>,
+    pub restore: Vec<String>,
+    pub cwd: PathBuf,
+    pub env: Env,
+    pub dir: PathBuf,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Limits {
+    pub timeout_seconds: Option<f64>,
+    pub stall_seconds: Option<f64>,
+    pub grace_seconds: f64,
+    pub cleanup_timeout_seconds: f64,
+}
+
+/// How each of a job's commands ended; none for one that did not run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub apply: Option<Ending>,
+    pub prepare: Option<Ending>,
+    pub command: Option<Ending>,
+    pub score: Option<Ending>,
+    pub cleanup: Option<Ending>,
+    pub restore: Option<Ending>,
+    /// Of `command` alone.
+    pub usage: Option<Usage>,
+    pub marks: Vec<Mark>,
+    /// What was wrong with the first line of marks that was ignored.
+    pub bad_mark: Option<String>,
+    /// Processes that `command` left running, which were then ended.
+    pub leftovers: usize,
+    pub survivors: Vec<Survivor>,
+    /// A signal that told the keeper itself to end the attempt.
+    pub keeper_signal: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut(f64),
+    Stalled(f64),
+    Interrupted,
+    NotStarted(String),
+    /// The attempt's own files could not be written.
+    NoStorage(String),
+}
+
+impl Ending {
+    pub const SUCCESS: Self = Self::Exited(0);
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    /// CLOCK_MONOTONIC seconds.
+    pub began: f64,
+    pub ended: f64,
+    pub cpu_seconds: f64,
+    pub max_rss_bytes: u64,
+}
+
+pub(super) fn send(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    pipe.write_all(&line)?;
+    pipe.flush()
+}

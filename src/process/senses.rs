@@ -1,0 +1,152 @@
+//! All that can wake a keeper: llem's orders, signals and marks.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use signal_hook::consts::*;
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+
+use super::marks::Marks;
+use super::protocol::{Order, Urgency};
+use crate::sys::{self, FileWatch};
+
+/// How often marks are looked for where the kernel will not announce them.
+const MARK_POLL_SECONDS: f64 = 0.01;
+
+pub struct Senses {
+    signals: SignalDelivery<UnixStream, SignalOnly>,
+    partial_order: Vec<u8>,
+    work: VecDeque<Order>,
+    watch: Option<FileWatch>,
+    marks: Option<(Marks, Option<i32>)>,
+    pub llem_is_gone: bool,
+    /// Whether, and how urgently, the job is to end.
+    pub ending: Option<Urgency>,
+    /// The signal that set `ending`, if one did.
+    pub signal: Option<i32>,
+    /// When SIGCONT last came.
+    pub continued_at: Option<f64>,
+    /// Set by progress that shows in no log and no CPU time.
+    pub progressed: bool,
+}
+
+impl Senses {
+    pub fn new() -> io::Result<Self> {
+        let (read, write) = UnixStream::pair()?;
+        let watched = [SIGCHLD, SIGCONT, SIGXFSZ, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
+        Ok(Self {
+            signals: SignalDelivery::with_pipe(read, write, SignalOnly, watched)?,
+            partial_order: Vec::new(),
+            work: VecDeque::new(),
+            watch: None,
+            marks: None,
+            llem_is_gone: false,
+            ending: None,
+            signal: None,
+            continued_at: None,
+            progressed: false,
+        })
+    }
+
+    /// Sleeps until there is a job; none once llem is gone.
+    pub fn next_work(&mut self) -> Option<Order> {
+        while self.work.is_empty() && !self.llem_is_gone {
+            self.wait(f64::INFINITY);
+        }
+        self.work.pop_front().filter(|_| !self.llem_is_gone)
+    }
+
+    pub fn watch_marks(&mut self, marks: Marks) {
+        // One watcher serves every attempt, since closing one takes the kernel milliseconds.
+        self.watch = self.watch.take().or_else(|| FileWatch::new().ok());
+        let watched = self.watch.as_ref().and_then(|watch| watch.add(marks.path()).ok());
+        self.marks = Some((marks, watched));
+    }
+
+    pub fn take_marks(&mut self) -> Option<Marks> {
+        let (marks, watched) = self.marks.take()?;
+        if let (Some(watch), Some(watched)) = (&self.watch, watched) {
+            watch.remove(watched);
+        }
+        Some(marks)
+    }
+
+    /// Sleeps until something happens or CLOCK_MONOTONIC reaches `until`, and returns when it woke.
+    pub fn wait(&mut self, until: f64) -> f64 {
+        let unwatched = matches!(self.marks, Some((_, None)));
+        let seconds = (until - sys::monotonic()).min(if unwatched { MARK_POLL_SECONDS } else { 3600.0 });
+        let timeout =
+            PollTimeout::try_from((seconds * 1000.0).ceil().max(0.0) as i32).unwrap_or(PollTimeout::MAX);
+        let stdin = io::stdin();
+        let sources = [
+            Some(self.signals.get_read().as_fd()),
+            (!self.llem_is_gone).then(|| stdin.as_fd()),
+            self.watch.as_ref().map(AsFd::as_fd),
+        ];
+        let mut fds: Vec<PollFd> =
+            sources.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut fds, timeout);
+        let now = sys::monotonic();
+        let mut ready = fds.iter().map(|fd| fd.any().unwrap_or(true));
+        let [_, has_orders, has_marks] =
+            sources.map(|source| source.is_some() && ready.next().unwrap_or(false));
+
+        self.read_signals(now);
+        if has_orders {
+            self.read_orders();
+        }
+        if let Some(watch) = self.watch.as_ref().filter(|_| has_marks) {
+            watch.drain();
+        }
+        if let Some((marks, _)) = self.marks.as_mut().filter(|_| has_marks || unwatched) {
+            self.progressed |= marks.read(now);
+        }
+        now
+    }
+
+    fn read_signals(&mut self, now: f64) {
+        for signal in self.signals.pending() {
+            match signal {
+                SIGCHLD | SIGXFSZ => {}
+                SIGCONT => self.continued_at = Some(now),
+                _ => {
+                    self.signal = Some(signal);
+                    self.end(Urgency::Graceful);
+                }
+            }
+        }
+    }
+
+    fn read_orders(&mut self) {
+        let mut chunk = [0; 8192];
+        match nix::unistd::read(io::stdin(), &mut chunk) {
+            Err(nix::Error::EINTR) => {}
+            Ok(0) | Err(_) => {
+                self.llem_is_gone = true;
+                self.end(Urgency::Graceful);
+            }
+            Ok(count) => self.partial_order.extend_from_slice(&chunk[..count]),
+        }
+        while let Some(end) = self.partial_order.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<u8> = self.partial_order.drain(..=end).collect();
+            match serde_json::from_slice(&line) {
+                Ok(Order::End(urgency)) => self.end(urgency),
+                Ok(Order::Progress) => self.progressed = true,
+                Ok(work) => {
+                    // Whatever came before a job was about the one before.
+                    (self.ending, self.signal, self.continued_at) = (None, None, None);
+                    self.work.push_back(work);
+                }
+                Err(_) => self.llem_is_gone = true,
+            }
+        }
+    }
+
+    fn end(&mut self, urgency: Urgency) {
+        self.ending = self.ending.max(Some(urgency));
+    }
+}

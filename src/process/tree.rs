@@ -1,0 +1,105 @@
+//! Processes and their descendants, as /proc shows them.
+
+use std::collections::HashMap;
+use std::fs;
+
+use procfs::FromRead;
+use procfs::process::Stat;
+
+use crate::record::Identity;
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub identity: Identity,
+    pub name: String,
+    pub state: char,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// Its own, and that of the children it has waited for.
+    pub cpu_seconds: f64,
+    threads: i64,
+}
+
+impl Member {
+    /// A process whose first thread has ended shows as a zombie while its others run.
+    pub fn is_zombie(&self) -> bool {
+        matches!(self.state, 'Z' | 'X') && self.threads <= 1
+    }
+
+    pub fn command_line(&self) -> String {
+        let bytes = fs::read(format!("/proc/{}/cmdline", self.identity.pid)).unwrap_or_default();
+        let line = String::from_utf8_lossy(&bytes).replace('\0', " ");
+        if line.trim().is_empty() { self.name.clone() } else { line.trim().to_owned() }
+    }
+}
+
+pub fn member(pid: i32) -> Option<Member> {
+    // A process's name need not be UTF-8.
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = Stat::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()?;
+    let ticks = (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime);
+    Some(Member {
+        identity: Identity { pid, start: stat.starttime },
+        name: stat.comm,
+        state: stat.state,
+        parent: stat.ppid,
+        group: stat.pgrp,
+        session: stat.session,
+        cpu_seconds: ticks as f64 / procfs::ticks_per_second() as f64,
+        threads: stat.num_threads,
+    })
+}
+
+pub fn own_pid() -> i32 {
+    std::process::id() as i32
+}
+
+pub fn identity_of(pid: i32) -> Option<Identity> {
+    member(pid).map(|member| member.identity)
+}
+
+pub fn own_identity() -> Identity {
+    identity_of(own_pid()).unwrap_or(Identity { pid: own_pid(), start: 0 })
+}
+
+/// That very process, if it still runs.
+pub fn living(identity: Identity) -> Option<Member> {
+    member(identity.pid).filter(|member| member.identity == identity && !member.is_zombie())
+}
+
+/// The pid that the kernel handed out last.
+pub fn newest_pid() -> Option<i32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().nth(4)?.parse().ok()
+}
+
+pub fn pids() -> impl Iterator<Item = i32> {
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn everyone() -> Vec<Member> {
+    pids().filter_map(member).collect()
+}
+
+pub fn descendants(root: i32) -> Vec<Member> {
+    below(everyone(), &[root])
+}
+
+/// The descendants of `roots` among `members`, each directly followed by its own.
+pub fn below(members: Vec<Member>, roots: &[i32]) -> Vec<Member> {
+    let mut children: HashMap<i32, Vec<Member>> = HashMap::new();
+    for member in members.into_iter().rev() {
+        children.entry(member.parent).or_default().push(member);
+    }
+    let mut stack: Vec<Member> = roots.iter().filter_map(|root| children.remove(root)).flatten().collect();
+    let mut found = Vec::new();
+    while let Some(member) = stack.pop() {
+        stack.extend(children.remove(&member.identity.pid).into_iter().flatten());
+        found.push(member);
+    }
+    found
+}
