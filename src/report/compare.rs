@@ -213,7 +213,7 @@ impl<'a> Comparison<'a> {
         );
         Document {
             title: format!("B ({b}) against A ({a})"),
-            answer: self.verdicts(),
+            answer: self.verdicts().into_iter().map(|sentence| vec![sentence]).collect(),
             caveats: self.caveats(),
             table: self.table(medium),
             legend: self.has_verdict().then_some(legend).into_iter().collect(),

@@ -12,6 +12,7 @@ mod metric;
 mod params;
 mod question;
 mod results;
+mod traces;
 
 use std::io::{self, Write};
 

@@ -9,28 +9,27 @@ use crate::stats::Summary;
 
 const MOST_GROUPS: usize = 12;
 
-pub fn sentences(report: &Report) -> Vec<String> {
+pub fn sentences(report: &Report) -> Vec<Vec<String>> {
     let groups = &report.answer.groups;
-    let mut lines: Vec<String> =
-        groups.iter().take(MOST_GROUPS).map(|group| of_group(report, group)).collect();
+    let mut lines: Vec<_> = groups.iter().take(MOST_GROUPS).map(|group| of_group(report, group)).collect();
     if groups.len() > MOST_GROUPS {
-        lines.push(format!(
+        lines.push(vec![format!(
             "The table marks the best of {}.",
             text::counted(groups.len() - MOST_GROUPS, "more group")
-        ));
+        )]);
     }
     lines
 }
 
-fn of_group(report: &Report, group: &Group) -> String {
+fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let Report { results, answer, .. } = report;
     let title = &answer.reading.title;
     let within = if group.params.is_empty() { String::new() } else { format!(" for {}", group.label()) };
     let Some((best, summary)) = group.best.and_then(|best| Some((best, answer.summaries[best]?))) else {
         if group.ranked.iter().any(|&config| answer.verdicts[config] == Verdict::OutsideLimit) {
-            return format!("No experiment{within} meets {}.", join(&answer.limits));
+            return vec![format!("No experiment{within} meets {}.", join(&answer.limits))];
         }
-        return format!("There is no result of {title}{within}.");
+        return vec![format!("There is no result of {title}{within}.")];
     };
     let (label, value) = (&results.configs[best].label, answer.reading.summary(&summary));
     let limits =
@@ -40,7 +39,7 @@ fn of_group(report: &Report, group: &Group) -> String {
         _ => format!("{} {title}{within}{limits}: {label}, at {value}.", answer.better.superlative()),
     };
     let further = [against_baseline(report, group, best), rivals(report, group), near_limits(report, best)];
-    [lead].into_iter().chain(further.into_iter().flatten()).collect::<Vec<_>>().join(" ")
+    [lead].into_iter().chain(further.into_iter().flatten()).collect()
 }
 
 fn against_baseline(report: &Report, group: &Group, best: usize) -> Option<String> {

@@ -12,15 +12,11 @@ use crate::store::Run;
 
 pub const SIMULATED: &str = "simulated device";
 
-pub fn title(results: &Results) -> String {
+pub fn progress(results: &Results) -> String {
     let asked: usize = results.configs.iter().map(|config| config.asked().count()).sum();
     let completed: usize = results.configs.iter().map(|config| config.count(NodeStatus::Completed)).sum();
     let experiments = text::counted(results.configs.len(), "experiment");
-    format!(
-        "{}: {experiments}, {completed} of {} completed",
-        results.first.study.name,
-        text::counted(asked, "run")
-    )
+    format!("{experiments}, {completed} of {} completed", text::counted(asked, "run"))
 }
 
 pub fn caveats(results: &Results, choices: &[Condition]) -> Vec<String> {

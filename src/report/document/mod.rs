@@ -14,11 +14,11 @@ use super::analysis::Findings;
 use super::metric::{Reading, decimals_for, fixed};
 use crate::record::text;
 use crate::stats::{Contrast, Scale};
-pub use caveats::{SIMULATED, caveats, interval_legend};
+pub use caveats::{SIMULATED, caveats, interval_legend, progress};
 pub use findings::{checks, effects, fronts};
 pub use methods::methods;
 pub use problems::problems;
-pub use table::names;
+pub use table::{metrics, names};
 
 /// The most rows in the table that ends a run.
 const SUMMARY_ROWS: usize = 20;
@@ -34,7 +34,8 @@ pub enum Medium {
 
 pub struct Document {
     pub title: String,
-    pub answer: Vec<String>,
+    /// Paragraphs, each of sentences.
+    pub answer: Vec<Vec<String>>,
     pub caveats: Vec<String>,
     pub table: Table,
     /// How to read the table.
@@ -102,12 +103,11 @@ pub const ABSENT: &str = "–";
 
 impl Document {
     pub fn of(report: &Report, findings: &Findings, medium: Medium, per_run: bool) -> Self {
-        let most = if medium == Medium::Page { 100 } else { 10 };
         let mut sections = vec![
             Section { title: "Effect of each param", lines: effects(report, findings) },
             Section { title: "Pareto front", lines: fronts(report, findings) },
             Section { title: "Checks", lines: checks(report, findings) },
-            Section { title: "Warnings and failures", lines: problems(report, most) },
+            Section { title: "Warnings and failures", lines: problems(report, 10) },
         ];
         if medium == Medium::Paper {
             sections.push(Section { title: "Methods", lines: vec![methods(report)] });
@@ -119,13 +119,17 @@ impl Document {
             table::experiments(report, medium, usize::MAX)
         };
         Self {
-            title: caveats::title(&report.results),
+            title: format!("{}: {}", report.results.first.study.name, progress(&report.results)),
             answer: answer::sentences(report),
             caveats: report.caveats(),
             legend: table::legend(report, &table, per_run),
             table,
             sections,
         }
+    }
+
+    pub fn paragraphs(&self) -> Vec<String> {
+        self.answer.iter().map(|sentences| sentences.join(" ")).collect()
     }
 
     pub fn summary(report: &Report) -> Self {

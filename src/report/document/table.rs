@@ -75,7 +75,7 @@ fn values(param: &Param, configs: &[usize], role: Role) -> Column {
 }
 
 /// The names of the columns of results, each with its role.
-fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
+pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
     let Report { results, answer, question, .. } = report;
     let own = answer.reading.metric.as_str();
     let mut chosen = vec![(own.to_owned(), Role::Main)];

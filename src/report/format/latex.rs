@@ -13,7 +13,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
     };
     let caption = [&document.title]
         .into_iter()
-        .chain(&document.answer)
+        .chain(document.answer.iter().flatten())
         .chain(&document.caveats)
         .chain(&document.legend);
     let caption: Vec<String> = caption.map(|sentence| escape(sentence.trim_end_matches('.')) + ".").collect();

@@ -7,7 +7,7 @@ use crate::report::document::{Column, Document, Role};
 
 pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "## {}", escape(&document.title))?;
-    for paragraph in document.answer.iter().chain(&document.caveats) {
+    for paragraph in document.paragraphs().iter().chain(&document.caveats) {
         writeln!(out, "\n{}", escape(paragraph))?;
     }
     let columns: Vec<&Column> =

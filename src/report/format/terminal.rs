@@ -19,7 +19,8 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn render(document: &Document) -> String {
     let title = Some(&document.title).filter(|title| !title.is_empty());
-    let mut blocks = vec![prose(title.into_iter().chain(&document.caveats), ""), prose(&document.answer, "")];
+    let mut blocks =
+        vec![prose(title.into_iter().chain(&document.caveats), ""), prose(&document.paragraphs(), "")];
     blocks.extend(parts(&document.table).iter().map(|part| grid(&document.table, part)));
     blocks.push(prose(&document.legend, ""));
     blocks.extend(
