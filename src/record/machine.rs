@@ -130,6 +130,10 @@ pub struct IdleDevice {
 }
 
 impl Baseline {
+    pub fn device(&self, name: &str) -> Option<&IdleDevice> {
+        self.devices.iter().find(|device| device.name == name)
+    }
+
     /// `61.2 W, 34 °C over 30s`.
     pub fn describe(&self) -> String {
         let watts = self.watts.map_or("power not measured".to_owned(), |watts| format!("{watts:.1} W"));

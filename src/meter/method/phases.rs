@@ -27,9 +27,11 @@ pub fn total_seconds(spans: &[Span]) -> f64 {
     spans.iter().map(|span| span.seconds()).sum()
 }
 
-/// Whether spans that are in order and apart hold the moment.
-pub fn covers(spans: &[Span], at: f64) -> bool {
-    spans.get(spans.partition_point(|span| span.end < at)).is_some_and(|span| span.begin <= at)
+/// The seconds that spans, in order and apart, share with another.
+pub fn overlap(spans: &[Span], other: Span) -> f64 {
+    let later = spans.iter().skip(spans.partition_point(|span| span.end < other.begin));
+    let touching = later.take_while(|span| span.begin < other.end);
+    touching.map(|span| span.end.min(other.end) - span.begin.max(other.begin)).sum()
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -130,7 +132,7 @@ mod tests {
         let phases = pair(&[(begin, 1.0), (end, 2.0), (begin, 4.0), (begin, 5.0), (end, 6.0), (end, 7.0)]);
         let phase = &phases.by_name["a"];
         assert_eq!((phase.count, total_seconds(&phase.spans)), (3, 4.0));
-        assert_eq!([1.5, 3.0, 6.5, 8.0].map(|at| covers(&phase.spans, at)), [true, false, true, false]);
+        assert_eq!(overlap(&phase.spans, Span { begin: 1.5, end: 5.0 }), 1.5);
         assert_eq!(phases.warning(), None);
     }
 

@@ -1,0 +1,141 @@
+//! What this machine can measure, found by trying each meter for a moment.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::method::Sample;
+use super::sampling::{self, Feed, Samplers};
+use super::scope::Scope;
+use super::sensor::{Fault, Part};
+use super::sources::{self, Gpus, Missing, Source, rapl, thermometer};
+use super::visibility::Vendor;
+use super::{host, locks};
+use crate::record::{Gpu, Machine};
+use crate::study::Measurement;
+use crate::sys;
+
+const CAP_SYS_ADMIN: u64 = 1 << 21;
+
+#[derive(Serialize)]
+pub struct Survey {
+    pub machine: Machine,
+    /// The default scope of `energy_joules`.
+    pub scope: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub subject: String,
+    pub available: bool,
+    pub detail: String,
+    pub fix: Option<String>,
+    pub watts: Option<f64>,
+    pub celsius: Option<f64>,
+}
+
+impl Finding {
+    fn new(subject: &str, available: bool, detail: impl Into<String>, fix: Option<&str>) -> Self {
+        let (subject, fix) = (subject.to_owned(), fix.map(str::to_owned));
+        Self { subject, available, detail: detail.into(), fix, watts: None, celsius: None }
+    }
+
+    fn missing(subject: &str, why: &Missing) -> Self {
+        Self::new(subject, false, &why.reason, Some(&why.fix))
+    }
+
+    /// What a moment of sampling showed.
+    fn tried(feed: &Feed) -> Self {
+        let sample = feed.latest();
+        let check = Some("check the device with `nvidia-smi` and `dmesg`").filter(|_| feed.device.is_gpu());
+        let longer = Some("use long windows and several cycles");
+        let (available, detail, fix) = match sample {
+            None => (false, "does not answer", check),
+            Some(Sample { state, .. }) if feed.device.part.is_none() => (state.celsius.is_some(), "temperature", None),
+            Some(Sample { joules: Ok(f64::MIN_POSITIVE..), .. }) => (true, "energy counter", None),
+            Some(Sample { watts: Ok(_), joules: Err(Fault::Unsupported), .. }) => (true, "power readings, no energy counter", longer),
+            Some(Sample { watts: Ok(_), .. }) => (true, "power readings; its energy counter does not work", check),
+            Some(Sample { joules: Ok(_) | Err(Fault::Frozen), .. }) => (false, "its energy counter is frozen", check),
+            Some(_) => (false, "gives neither energy nor power", check),
+        };
+        Self {
+            watts: sample.and_then(|sample| sample.shown_watts),
+            celsius: sample.and_then(|sample| sample.state.celsius),
+            ..Self::new(&feed.device.name, available, detail, fix)
+        }
+    }
+
+    fn add(&mut self, detail: &str, fix: &str) {
+        self.detail = format!("{}; {detail}", self.detail);
+        self.fix.get_or_insert_with(|| fix.to_owned());
+    }
+}
+
+pub fn survey() -> anyhow::Result<Survey> {
+    let mut lacks = Vec::new();
+    let Gpus { list, boards, driver } = sources::find_gpus(true).unwrap_or_else(|why| {
+        lacks.push(Finding::missing("gpu", &why));
+        Gpus::default()
+    });
+    let (gpus, mut sources): (Vec<_>, Vec<_>) = boards.into_iter().map(|board| (board.facts, board.source)).unzip();
+    for part in [Part::Cpu, Part::Dram] {
+        match rapl::find(&part) {
+            Ok(zones) => sources.extend(zones),
+            Err(why) => lacks.push(Finding::missing(&part.name(), &why)),
+        }
+    }
+    let no_thermometer = Missing::absent("hwmon has no CPU sensor", "on bare metal run `sudo modprobe coretemp` (AMD: k10temp)");
+    match thermometer::find() {
+        Some(source) => sources.push(source),
+        None => lacks.push(Finding::missing("cpu temperature", &no_thermometer)),
+    }
+    let feeds = try_out(sources)?;
+    let mut findings: Vec<_> = feeds.iter().map(|feed| Finding::tried(feed)).collect();
+    let visible = list.visible(&|name| std::env::var(name).ok());
+    let is_visible = |board: usize| visible.iter().any(|pick| pick.board == board);
+    for (board, ((gpu, feed), finding)) in gpus.iter().zip(&feeds).zip(&mut findings).enumerate() {
+        describe_gpu(finding, gpu, feed, is_visible(board));
+    }
+    let charged = feeds.iter().enumerate().filter(|&(board, feed)| !feed.device.is_gpu() || is_visible(board));
+    let parts: Vec<_> = charged.filter_map(|(_, feed)| feed.device.part.clone()).collect();
+    findings.extend(lacks);
+    findings.extend((list.vendor == Vendor::Nvidia && !gpus.is_empty()).then(settings));
+    Ok(Survey { machine: host::machine(gpus, driver), scope: Scope::by_default(&parts).names(), findings })
+}
+
+fn try_out(sources: Vec<Source>) -> anyhow::Result<Vec<Arc<Feed>>> {
+    let (samplers, interval) = (Samplers::default(), Measurement::default().interval_seconds);
+    let mut feeds = Vec::new();
+    for source in sources {
+        let feed = Feed::new(source.device, interval);
+        feeds.push(Arc::clone(&feed));
+        samplers.spawn(vec![(feed, source.sensor)]).context("cannot start a sampler")?;
+    }
+    sampling::catch_up(&feeds, sys::monotonic() + 2.0 * interval);
+    Ok(feeds)
+}
+
+fn describe_gpu(finding: &mut Finding, gpu: &Gpu, feed: &Feed, is_visible: bool) {
+    finding.detail = format!("{}, {}: {}", gpu.describe(), gpu.uuid, finding.detail);
+    let is_used = feed.latest().and_then(|sample| sample.usage).is_some_and(|usage| usage.processes > 0);
+    if !is_visible {
+        finding.add("hidden by CUDA_VISIBLE_DEVICES", "list it there, or in `measurement.gpus`");
+    }
+    if let Some(holder) = locks::holder(gpu) {
+        finding.add(&format!("being measured by {holder}"), "wait for that run");
+    } else if is_used {
+        finding.add("another process is on it", "find it with `nvidia-smi`, and stop it");
+    }
+}
+
+/// Judged by capability alone, as a survey changes nothing; a run asks the driver itself.
+fn settings() -> Finding {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    if status.is_ok_and(|status| status.capeff & CAP_SYS_ADMIN != 0) {
+        return Finding::new("gpu settings", true, "llem has the privilege to set power limits and clocks", None);
+    }
+    let fix = "run llem as root, or use `sudo nvidia-smi` in `prepare` and `cleanup`";
+    Finding::new("gpu settings", false, "setting power limits and clocks takes a privilege that llem lacks", Some(fix))
+}
