@@ -18,7 +18,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         output::json(&survey)?;
     } else {
-        output::stream(|out| lines(&survey).iter().try_for_each(|line| writeln!(out, "{}", text::printable(line))))?;
+        output::stream(|out| {
+            lines(&survey).iter().try_for_each(|line| writeln!(out, "{}", text::printable(line)))
+        })?;
     }
     Ok(Exit::SUCCESS)
 }
@@ -28,12 +30,18 @@ fn lines(survey: &Survey) -> Vec<String> {
     let mut lines = vec![survey.machine.describe(), String::new()];
     for finding in &survey.findings {
         let verdict = if finding.available { "yes" } else { "no" };
-        lines.push(format!("{:width$}  {verdict:3}  {}{}", finding.subject, finding.detail, readings(finding)));
+        lines.push(format!(
+            "{:width$}  {verdict:3}  {}{}",
+            finding.subject,
+            finding.detail,
+            readings(finding)
+        ));
         lines.extend(finding.fix.iter().map(|fix| format!("{:width$}       fix: {fix}", "")));
     }
     lines.push(String::new());
     lines.push(match survey.scope.as_slice() {
-        [] => "Studies run here without energy, unless `measurement.meters` gives them an outside meter.".to_owned(),
+        [] => "Studies run here without energy, unless `measurement.meters` gives them an outside meter."
+            .to_owned(),
         scope => format!("The default scope of energy_joules is {}.", scope.join(" + ")),
     });
     lines
@@ -41,6 +49,7 @@ fn lines(survey: &Survey) -> Vec<String> {
 
 fn readings(finding: &Finding) -> String {
     let watts = finding.watts.map(|watts| format!("{watts:.1} W"));
-    let now: Vec<_> = watts.into_iter().chain(finding.celsius.map(|celsius| format!("{celsius:.0} °C"))).collect();
+    let now: Vec<_> =
+        watts.into_iter().chain(finding.celsius.map(|celsius| format!("{celsius:.0} °C"))).collect();
     if now.is_empty() { String::new() } else { format!(" (now {})", now.join(", ")) }
 }

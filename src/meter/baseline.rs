@@ -40,7 +40,8 @@ impl Settling {
             mean(first).zip(mean(second))
         };
         watched_enough
-            && halves(|live| live.watts).is_none_or(|(first, second)| (first - second).abs() <= (0.03 * second).max(1.0))
+            && halves(|live| live.watts)
+                .is_none_or(|(first, second)| (first - second).abs() <= (0.03 * second).max(1.0))
             && halves(|live| live.celsius).is_none_or(|(first, second)| (first - second).abs() <= 0.25)
     }
 }
@@ -88,7 +89,9 @@ impl Lane {
         let mut baseline = Baseline { seconds, settling_seconds: begin - asked, ..Baseline::default() };
         baseline.warnings = recording.analyse(blocks.iter().copied().chain([whole]), frame, |results| {
             fill_in(&mut baseline, results, whole);
-            let faults = results.metered().filter_map(|measured| doubts::sensor(measured.device, measured.energy(&[whole])));
+            let faults = results
+                .metered()
+                .filter_map(|measured| doubts::sensor(measured.device, measured.energy(&[whole])));
             faults.chain(unsteady(results, &blocks, settled, begin - asked)).collect()
         });
         self.remember(baseline.clone());
@@ -96,8 +99,13 @@ impl Lane {
     }
 
     /// Whether the devices settled before patience ran out.
-    fn settle(&self, baseline_seconds: f64, keep_going: &mut dyn FnMut(BaselineProgress) -> bool) -> Option<bool> {
-        let mut settling = Settling { seconds_watched: (baseline_seconds / 3.0).clamp(1.0, 10.0), seen: VecDeque::new() };
+    fn settle(
+        &self,
+        baseline_seconds: f64,
+        keep_going: &mut dyn FnMut(BaselineProgress) -> bool,
+    ) -> Option<bool> {
+        let mut settling =
+            Settling { seconds_watched: (baseline_seconds / 3.0).clamp(1.0, 10.0), seen: VecDeque::new() };
         let deadline = sys::monotonic() + (10.0 * baseline_seconds).clamp(10.0, 300.0);
         loop {
             keep_going(BaselineProgress::Settling).then_some(())?;
@@ -135,7 +143,8 @@ fn unsteady(results: &Results, blocks: &[Span], settled: bool, settling_seconds:
         Some(sum_over(&results.plan.rules.scope.parts, joules)? / block.seconds())
     };
     let watts: Vec<_> = blocks.iter().filter_map(block_watts).collect();
-    let (lowest, highest) = watts.iter().fold((f64::MAX, 0.0), |(low, high), &watts| (watts.min(low), watts.max(high)));
+    let (lowest, highest) =
+        watts.iter().fold((f64::MAX, 0.0), |(low, high), &watts| (watts.min(low), watts.max(high)));
     let cause = if highest - lowest > (0.1 * mean(&watts)?).max(2.0) {
         format!("idle power moved between {lowest:.1} and {highest:.1} W")
     } else if !settled {
@@ -155,7 +164,8 @@ mod tests {
         let mut settling = Settling { seconds_watched: 10.0, seen: VecDeque::new() };
         let mut settled = |&at: &f64| {
             let (watts, celsius) = live_at(at);
-            settling.has_settled(at, Live { watts: Some(watts), celsius: Some(celsius.round()), gpu_busy: false })
+            settling
+                .has_settled(at, Live { watts: Some(watts), celsius: Some(celsius.round()), gpu_busy: false })
         };
         (0..10_000).map(|tick| f64::from(tick) * 0.04).find(&mut settled).unwrap()
     }

@@ -37,10 +37,12 @@ impl Inventory {
         let shares = Share::divide(gpus.list, study, request.lanes)?;
         let charged: BTreeSet<_> = shares.iter().flat_map(|share| share.boards(study)).collect();
         if charged.is_empty() {
-            let fix = format!("check CUDA_VISIBLE_DEVICES and `measurement.gpus` against this machine's: {all}");
+            let fix =
+                format!("check CUDA_VISIBLE_DEVICES and `measurement.gpus` against this machine's: {all}");
             missing.entry(Part::Gpu).or_insert(Missing::absent("no experiment sees a GPU", fix));
         }
-        let boards = gpus.boards.into_iter().enumerate().filter(|(board, _)| charged.contains(board)).collect();
+        let boards =
+            gpus.boards.into_iter().enumerate().filter(|(board, _)| charged.contains(board)).collect();
         let shares_host = request.shares_host || request.lanes.len() > 1;
         let (host, outside) = (Vec::new(), study.measurement.meters.clone());
         let mut inventory = Self { shares, boards, driver: gpus.driver, host, outside, missing, shares_host };
@@ -57,8 +59,13 @@ impl Inventory {
         }
         self.host.extend(thermometer::find());
         if self.shares_host {
-            let why = Missing::blocked("lanes that share a host cannot split it between them", "run on one lane to measure it");
-            self.missing.extend(self.parts().into_iter().filter(|part| *part != Part::Gpu).map(|part| (part, why.clone())));
+            let why = Missing::blocked(
+                "lanes that share a host cannot split it between them",
+                "run on one lane to measure it",
+            );
+            self.missing.extend(
+                self.parts().into_iter().filter(|part| *part != Part::Gpu).map(|part| (part, why.clone())),
+            );
             (self.host, self.outside) = (Vec::new(), Vec::new());
         }
     }
@@ -66,7 +73,8 @@ impl Inventory {
     fn parts(&self) -> Vec<Part> {
         let sources = self.boards.values().map(|board| &board.source).chain(&self.host);
         let outside = self.outside.iter().map(|meter| Part::Outside(meter.name.clone()));
-        let parts: BTreeSet<_> = sources.filter_map(|source| source.device.part.clone()).chain(outside).collect();
+        let parts: BTreeSet<_> =
+            sources.filter_map(|source| source.device.part.clone()).chain(outside).collect();
         parts.into_iter().collect()
     }
 
@@ -74,9 +82,13 @@ impl Inventory {
         let names = request.scope.or(request.study.measurement.energy.as_deref());
         let scope = names.map_or_else(|| Ok(Scope::by_default(&self.parts())), Scope::parse)?;
         let apu = self.boards.values().find(|board| board.includes_cpu);
-        if let Some(apu) = apu.filter(|_| [Part::Gpu, Part::Cpu].iter().all(|part| scope.parts.contains(part))) {
+        if let Some(apu) =
+            apu.filter(|_| [Part::Gpu, Part::Cpu].iter().all(|part| scope.parts.contains(part)))
+        {
             let name = &apu.source.device.name;
-            bail!("{name} is an APU, whose power includes the CPU's; keep only one of gpu and cpu in `measurement.energy`");
+            bail!(
+                "{name} is an APU, whose power includes the CPU's; keep only one of gpu and cpu in `measurement.energy`"
+            );
         }
         Ok(scope)
     }
@@ -96,33 +108,48 @@ impl Inventory {
         let found = self.parts();
         if found.is_empty() && scope.parts.is_empty() {
             let causes = self.explain(|part, why| *part != Part::Dram || why.is_present).join(". ");
-            return Some(format!("there is no energy meter. {causes}. An outside meter goes in `measurement.meters`"));
+            return Some(format!(
+                "there is no energy meter. {causes}. An outside meter goes in `measurement.meters`"
+            ));
         }
         if scope.parts.is_empty() {
             let names = Scope { parts: found }.names().join(", ");
-            return Some(format!("the run has no energy scope; in a new run, set `measurement.energy` to some of {names}"));
+            return Some(format!(
+                "the run has no energy scope; in a new run, set `measurement.energy` to some of {names}"
+            ));
         }
         let causes = self.explain(|part, _| scope.parts.contains(part)).join(". ");
         let lacks_a_part = scope.parts.iter().any(|part| !found.contains(part));
-        lacks_a_part.then(|| format!("a part of the scope ({}) is missing. {causes}", scope.names().join(" + ")))
+        lacks_a_part
+            .then(|| format!("a part of the scope ({}) is missing. {causes}", scope.names().join(" + ")))
     }
 
     pub fn require_energy(&self, scope: &Scope, study: &Study) -> anyhow::Result<()> {
         if let Some(cause) = self.shortfall(scope) {
             bail!("`measurement.require_energy` is set, but {cause}. See `llem doctor`");
         }
-        let is_blind = |experiment: &&Experiment| self.shares.iter().any(|share| share.picks(experiment).is_empty());
-        if let Some(blind) = study.experiments.iter().find(is_blind).filter(|_| scope.parts.contains(&Part::Gpu)) {
-            bail!("`measurement.require_energy` is set, but experiment {} sees no GPU; check its CUDA_VISIBLE_DEVICES", blind.label());
+        let is_blind =
+            |experiment: &&Experiment| self.shares.iter().any(|share| share.picks(experiment).is_empty());
+        if let Some(blind) =
+            study.experiments.iter().find(is_blind).filter(|_| scope.parts.contains(&Part::Gpu))
+        {
+            bail!(
+                "`measurement.require_energy` is set, but experiment {} sees no GPU; check its CUDA_VISIBLE_DEVICES",
+                blind.label()
+            );
         }
         Ok(())
     }
 
     pub fn notices(&self, scope: &Scope, request: &Request) -> Vec<String> {
         let study = request.study;
-        let shortfall = self.shortfall(scope).map(|cause| format!("energy_joules will be absent: {cause}. See `llem doctor`"));
-        let said = |part: &Part| scope.parts.contains(part) || (scope.parts.is_empty() && self.parts().is_empty());
-        let mut notices: Vec<_> = shortfall.into_iter().chain(self.explain(|part, why| why.is_present && !said(part))).collect();
+        let shortfall = self
+            .shortfall(scope)
+            .map(|cause| format!("energy_joules will be absent: {cause}. See `llem doctor`"));
+        let said =
+            |part: &Part| scope.parts.contains(part) || (scope.parts.is_empty() && self.parts().is_empty());
+        let mut notices: Vec<_> =
+            shortfall.into_iter().chain(self.explain(|part, why| why.is_present && !said(part))).collect();
         if self.shares.iter().any(Share::sets_pci_order) {
             notices.push(format!(
                 "the GPUs differ in model, so commands get {CUDA_ORDER}={PCI_ORDER}: an index then means the GPU that `nvidia-smi` shows"
@@ -132,7 +159,9 @@ impl Inventory {
             notices.push("`measurement.gpus` is not used: each lane is charged for its own GPUs".into());
         }
         let apus = self.boards.values().filter(|board| board.includes_cpu);
-        notices.extend(apus.map(|apu| format!("{} is an APU: its energy includes the CPU's", apu.source.device.name)));
+        notices.extend(
+            apus.map(|apu| format!("{} is an APU: its energy includes the CPU's", apu.source.device.name)),
+        );
         notices
     }
 
@@ -147,7 +176,10 @@ impl Inventory {
                     "experiment {} has `gpu` settings, which need an NVIDIA GPU that it sees{}. On other devices, \
                      make them in `prepare` and undo them in `cleanup`",
                     experiment.label(),
-                    self.missing.get(&Part::Gpu).map(|why| format!(" ({})", why.describe())).unwrap_or_default()
+                    self.missing
+                        .get(&Part::Gpu)
+                        .map(|why| format!(" ({})", why.describe()))
+                        .unwrap_or_default()
                 );
                 for change in Change::all_of(&experiment.gpu) {
                     for uuid in &uuids {
@@ -156,6 +188,9 @@ impl Inventory {
                 }
             }
         }
-        Ok(demands.into_iter().map(|((uuid, change), experiment)| Demand { uuid, change, experiment }).collect())
+        Ok(demands
+            .into_iter()
+            .map(|((uuid, change), experiment)| Demand { uuid, change, experiment })
+            .collect())
     }
 }

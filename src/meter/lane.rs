@@ -57,7 +57,12 @@ fn latest(feeds: &[Arc<Feed>]) -> Vec<(&Device, Option<Sample>)> {
 }
 
 impl Lane {
-    pub(super) fn new(rules: Rules, share: Share, gpus: BTreeMap<usize, Arc<Feed>>, host: Vec<Arc<Feed>>) -> Self {
+    pub(super) fn new(
+        rules: Rules,
+        share: Share,
+        gpus: BTreeMap<usize, Arc<Feed>>,
+        host: Vec<Arc<Feed>>,
+    ) -> Self {
         let charged = gpus.values().chain(&host).cloned().collect();
         Self { rules, share, gpus, host, now: Mutex::new(Now { charged, idle: Baseline::default() }) }
     }
@@ -106,7 +111,10 @@ impl Lane {
             watts: None,
             celsius: sample.and_then(|sample| sample.state.celsius),
         };
-        self.remember(Baseline { devices: latest(&feeds).into_iter().map(idle).collect(), ..Baseline::default() });
+        self.remember(Baseline {
+            devices: latest(&feeds).into_iter().map(idle).collect(),
+            ..Baseline::default()
+        });
     }
 
     pub(super) fn remember(&self, idle: Baseline) {
@@ -121,7 +129,8 @@ impl Lane {
             let target_celsius = now.idle.device(&feed.device.name)?.celsius? + within_celsius;
             Some(Cooling { celsius, target_celsius, is_cool: celsius <= target_celsius })
         };
-        let minded = self.gpus.values().chain(&self.host).filter(|feed| self.rules.scope.minds_heat_of(&feed.device));
+        let minded =
+            self.gpus.values().chain(&self.host).filter(|feed| self.rules.scope.minds_heat_of(&feed.device));
         let excess = |cooling: &Cooling| cooling.celsius - cooling.target_celsius;
         minded.filter_map(cooling).max_by(|a, b| excess(a).total_cmp(&excess(b)))
     }
@@ -142,7 +151,9 @@ impl Lane {
             None => plan.feeds = self.feeds(),
             Some(experiment) => {
                 let picks = self.share.picks(experiment);
-                for (&board, feed) in self.gpus.iter().filter(|(board, _)| picks.iter().any(|pick| pick.board == **board)) {
+                for (&board, feed) in
+                    self.gpus.iter().filter(|(board, _)| picks.iter().any(|pick| pick.board == **board))
+                {
                     plan.feeds.push(Arc::clone(feed));
                     if self.share.gpus.is_partly_used(board, &picks) {
                         plan.warnings.push(super::method::doubts::shared_board(&feed.device));

@@ -38,7 +38,11 @@ fn open(path: &Path, create: bool) -> io::Result<File> {
         opened => opened?,
     };
     let facts = file.metadata()?;
-    if facts.is_file() && facts.nlink() == 1 { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+    if facts.is_file() && facts.nlink() == 1 {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a plain file"))
+    }
 }
 
 fn note_in(file: &File) -> String {
@@ -52,7 +56,8 @@ fn note_in(file: &File) -> String {
 
 fn own_note(run_dir: &Path) -> String {
     let uid = nix::unistd::getuid();
-    let user = nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    let user =
+        nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
     let run_dir = std::path::absolute(run_dir).unwrap_or_else(|_| run_dir.to_owned());
     format!("the run {} (process {}, user {user})", run_dir.display(), std::process::id())
 }
@@ -61,7 +66,10 @@ impl GpuLock {
     pub fn take(gpu: &Gpu, run_dir: &Path) -> anyhow::Result<Self> {
         let path = path_of(gpu);
         let cannot = || {
-            format!("cannot lock {}; remove it, or set {FOLDER_VARIABLE} to a folder that all users share", path.display())
+            format!(
+                "cannot lock {}; remove it, or set {FOLDER_VARIABLE} to a folder that all users share",
+                path.display()
+            )
         };
         path.parent().map_or(Ok(()), fs::create_dir_all).with_context(cannot)?;
         let mut file = open(&path, true).with_context(cannot)?;

@@ -93,18 +93,23 @@ impl Meters {
             inventory.require_energy(&scope, request.study)?;
         }
         let gpus: Vec<_> = inventory.boards.values().map(|board| board.facts.clone()).collect();
-        let locks = gpus.iter().map(|gpu| GpuLock::take(gpu, request.run_dir)).collect::<anyhow::Result<_>>()?;
+        let locks =
+            gpus.iter().map(|gpu| GpuLock::take(gpu, request.run_dir)).collect::<anyhow::Result<_>>()?;
         settings::check(inventory.demands(request.study)?)?;
         let notices = inventory.notices(&scope, request);
 
         let interval_seconds = measurement.interval_seconds;
         let poll = |source: Source| (Feed::new(source.device, interval_seconds), source.sensor);
-        let boards: BTreeMap<_, _> = inventory.boards.into_iter().map(|(at, board)| (at, poll(board.source))).collect();
+        let boards: BTreeMap<_, _> =
+            inventory.boards.into_iter().map(|(at, board)| (at, poll(board.source))).collect();
         let host: Vec<_> = inventory.host.into_iter().map(poll).collect();
         let outside = inventory.outside.into_iter();
-        let outside: Vec<_> = outside.map(|meter| (Feed::new(outside::device(&meter.name), interval_seconds), meter.command)).collect();
+        let outside: Vec<_> = outside
+            .map(|meter| (Feed::new(outside::device(&meter.name), interval_seconds), meter.command))
+            .collect();
 
-        let warm_celsius = execution.cool_down.map_or(0.0, |cool_down| cool_down.within_celsius + 1.0).max(WARM_CELSIUS);
+        let warm_celsius =
+            execution.cool_down.map_or(0.0, |cool_down| cool_down.within_celsius + 1.0).max(WARM_CELSIUS);
         let rules = Rules { scope: Arc::clone(&scope), interval_seconds, warm_celsius };
         let lane = |share: share::Share| {
             let own = share.boards(request.study).into_iter();
@@ -116,7 +121,10 @@ impl Meters {
             lanes: inventory.shares.into_iter().map(lane).collect(),
             scope: scope.names(),
             notices,
-            machine: Machine { git_commit: host::git_commit(request.root), ..host::machine(gpus, inventory.driver) },
+            machine: Machine {
+                git_commit: host::git_commit(request.root),
+                ..host::machine(gpus, inventory.driver)
+            },
             root: request.root.to_owned(),
             requires_energy: measurement.require_energy,
             wants_thermometer: execution.cool_down.is_some(),
@@ -134,7 +142,8 @@ impl Meters {
         let mut threads = std::mem::take(self.unstarted.get_mut().unwrap_or_else(PoisonError::into_inner));
         for (feed, command) in &self.outside {
             let name = &feed.device.name;
-            std::fs::create_dir_all(log_dir).with_context(|| format!("cannot create {}", log_dir.display()))?;
+            std::fs::create_dir_all(log_dir)
+                .with_context(|| format!("cannot create {}", log_dir.display()))?;
             let started = Service::start(command, &self.root, &log_dir.join(format!("{name}.log")), token);
             let (service, output) = started.with_context(|| format!("cannot start {name}"))?;
             self.services.push(service);

@@ -36,7 +36,15 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(rules: Rules, idle: Baseline) -> Self {
         let (feeds, warnings) = (Vec::new(), Vec::new());
-        Self { rules, idle, feeds, cap_was_asked: false, expects_company: false, sees_no_gpu: false, warnings }
+        Self {
+            rules,
+            idle,
+            feeds,
+            cap_was_asked: false,
+            expects_company: false,
+            sees_no_gpu: false,
+            warnings,
+        }
     }
 }
 
@@ -105,16 +113,22 @@ impl Recording {
         let warnings = recorder.and_then(|mut recorder| recorder.stop()).and_then(|mut recorded| {
             let lost = recorded.series_error.take().map(series_lost);
             let devices = recorded.measure(&plan.feeds, &edges, frame)?;
-            Ok(judge(&Results { plan, devices: &devices, window: frame.window }).into_iter().chain(lost).collect())
+            Ok(judge(&Results { plan, devices: &devices, window: frame.window })
+                .into_iter()
+                .chain(lost)
+                .collect())
         });
         warnings.unwrap_or_else(|error| {
-            let message = format!("the samples could not be kept ({error}), so energy is absent. Free some disk space");
+            let message =
+                format!("the samples could not be kept ({error}), so energy is absent. Free some disk space");
             vec![Warning::new("samples_lost", message)]
         })
     }
 }
 
 fn series_lost(error: io::Error) -> Warning {
-    let message = format!("the time series could not be written whole ({error}); the metrics stand. Free some disk space");
+    let message = format!(
+        "the time series could not be written whole ({error}); the metrics stand. Free some disk space"
+    );
     Warning::new("series_lost", message)
 }

@@ -19,7 +19,10 @@ impl Results<'_> {
     }
 
     pub fn joules(&self, parts: &[Part], spans: &[Span]) -> Option<f64> {
-        sum_over(parts, self.devices.iter().map(|measured| (measured.device, measured.energy(spans).joules())))
+        sum_over(
+            parts,
+            self.devices.iter().map(|measured| (measured.device, measured.energy(spans).joules())),
+        )
     }
 
     pub fn metered(&self) -> impl Iterator<Item = &Measured<'_>> {
@@ -35,7 +38,8 @@ impl Results<'_> {
             let parts = measured.device.part.as_slice();
             parts.iter().for_each(|part| metrics.set(&part.metric(), self.joules(parts, self.window)));
             if measured.device.is_gpu() {
-                metrics.set(&format!("{}.joules", measured.device.name), measured.energy(self.window).joules());
+                metrics
+                    .set(&format!("{}.joules", measured.device.name), measured.energy(self.window).joules());
             }
         }
         for (name, phase) in &phases.by_name {
@@ -58,31 +62,43 @@ impl Results<'_> {
         metrics.set("edp_joule_seconds", joules * seconds);
         metrics.set("idle_watts", idle_watts);
         metrics.set("net_joules", idle_watts.map(|watts| joules - watts * seconds));
-        for (count, name) in [("output_tokens", "joules_per_output_token"), ("requests", "joules_per_request")] {
+        for (count, name) in
+            [("output_tokens", "joules_per_output_token"), ("requests", "joules_per_request")]
+        {
             let count = metrics.get(count).filter(|&count| count > 0.0);
             metrics.set(name, count.map(|count| joules / count));
         }
     }
 
     fn add_conditions(&self, metrics: &mut Metrics) {
-        let each = |value: fn(&Conditions) -> Option<f64>| self.minded().filter_map(move |measured| value(&measured.conditions));
+        let each = |value: fn(&Conditions) -> Option<f64>| {
+            self.minded().filter_map(move |measured| value(&measured.conditions))
+        };
         metrics.set("start_celsius", each(|conditions| conditions.start_celsius).reduce(f64::max));
         metrics.set("peak_celsius", each(|conditions| conditions.peak_celsius).reduce(f64::max));
         metrics.set("throttled_seconds", each(|conditions| conditions.throttled_seconds).reduce(f64::max));
-        metrics.set("peak_gpu_memory_bytes", each(|conditions| conditions.peak_memory_bytes).reduce(f64::max));
+        metrics
+            .set("peak_gpu_memory_bytes", each(|conditions| conditions.peak_memory_bytes).reduce(f64::max));
         let clocks: Vec<_> = each(Conditions::mean_clock_mhz).collect();
-        metrics.set("mean_clock_mhz", (!clocks.is_empty()).then(|| clocks.iter().sum::<f64>() / clocks.len() as f64));
+        metrics.set(
+            "mean_clock_mhz",
+            (!clocks.is_empty()).then(|| clocks.iter().sum::<f64>() / clocks.len() as f64),
+        );
     }
 
     pub fn warnings(&self, phases: &Phases, metrics: &Metrics) -> Vec<Warning> {
-        let mut warnings: Vec<_> = self.metered().flat_map(|measured| self.energy_warnings(measured, phases)).collect();
+        let mut warnings: Vec<_> =
+            self.metered().flat_map(|measured| self.energy_warnings(measured, phases)).collect();
         // One device is enough to say that the window is short.
         let mut charged = self.metered().filter(|measured| self.plan.rules.scope.holds(measured.device));
-        let short = |measured: &Measured| doubts::short_window(measured.device, measured.energy(self.window), self.window);
+        let short = |measured: &Measured| {
+            doubts::short_window(measured.device, measured.energy(self.window), self.window)
+        };
         warnings.extend(charged.find_map(short));
         warnings.extend(self.minded().flat_map(|measured| self.condition_warnings(measured)));
         if let Some((mean, idle)) = metrics.get("mean_watts").zip(metrics.get("idle_watts")) {
-            warnings.extend(self.plan.idle.warnings.iter().filter(|warning| warning.code == UNSTEADY).cloned());
+            warnings
+                .extend(self.plan.idle.warnings.iter().filter(|warning| warning.code == UNSTEADY).cloned());
             warnings.extend(doubts::below_idle(mean, idle));
         }
         if self.plan.sees_no_gpu && self.scope().contains(&Part::Gpu) {
@@ -97,12 +113,15 @@ impl Results<'_> {
         let (device, energy) = (measured.device, measured.energy(self.window));
         let in_a_phase = || {
             let charged = phases.by_name.iter().filter(|_| self.plan.rules.scope.holds(device));
-            let mut doubted = charged.filter_map(|(name, phase)| Some((name, doubts::sensor(device, measured.energy(&phase.spans))?)));
+            let mut doubted = charged.filter_map(|(name, phase)| {
+                Some((name, doubts::sensor(device, measured.energy(&phase.spans))?))
+            });
             let (name, warning) = doubted.next()?;
             Some(Warning { message: format!("in phase {name}, {}", warning.message), ..warning })
         };
         let is_long = doubts::short_window(device, energy, self.window).is_none();
-        let disagreement = doubts::disagreement(device, energy, &measured.conditions, self.window).filter(|_| is_long);
+        let disagreement =
+            doubts::disagreement(device, energy, &measured.conditions, self.window).filter(|_| is_long);
         doubts::sensor(device, energy).or_else(in_a_phase).into_iter().chain(disagreement)
     }
 
@@ -111,7 +130,8 @@ impl Results<'_> {
         let idle_celsius = self.plan.idle.device(&device.name).and_then(|idle| idle.celsius);
         let warnings = [
             doubts::throttled(device, conditions, self.window),
-            idle_celsius.and_then(|idle| doubts::started_hot(device, conditions, idle, self.plan.rules.warm_celsius)),
+            idle_celsius
+                .and_then(|idle| doubts::started_hot(device, conditions, idle, self.plan.rules.warm_celsius)),
             doubts::company(device, conditions).filter(|_| !self.plan.expects_company),
         ];
         warnings.into_iter().flatten()

@@ -24,7 +24,8 @@ impl Scope {
 
     /// The GPUs, else the CPU and DRAM, else a lone outside meter.
     pub fn by_default(found: &[Part]) -> Self {
-        let among = |parts: &[Part]| parts.iter().filter(|part| found.contains(part)).cloned().collect::<Vec<_>>();
+        let among =
+            |parts: &[Part]| parts.iter().filter(|part| found.contains(part)).cloned().collect::<Vec<_>>();
         let lone = if found.len() == 1 { found.to_vec() } else { Vec::new() };
         let choices = [among(&[Part::Gpu]), among(&[Part::Cpu, Part::Dram]), lone];
         Self { parts: choices.into_iter().find(|parts| !parts.is_empty()).unwrap_or_default() }
@@ -44,8 +45,14 @@ impl Scope {
         device.is_gpu() || self.parts.contains(&Part::Cpu) || !self.parts.contains(&Part::Gpu)
     }
 
-    pub fn watts<'a>(&self, samples: impl Iterator<Item = (&'a Device, Option<Sample>)> + Clone) -> Option<f64> {
-        sum_over(&self.parts, samples.map(|(device, sample)| (device, sample.and_then(|sample| sample.shown_watts))))
+    pub fn watts<'a>(
+        &self,
+        samples: impl Iterator<Item = (&'a Device, Option<Sample>)> + Clone,
+    ) -> Option<f64> {
+        sum_over(
+            &self.parts,
+            samples.map(|(device, sample)| (device, sample.and_then(|sample| sample.shown_watts))),
+        )
     }
 
     /// Of the hottest device.

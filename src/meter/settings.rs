@@ -84,9 +84,10 @@ impl Change {
     fn make(self, gpu: &mut Handle) -> Result<(), NvmlError> {
         match self {
             Self::PowerMilliwatts(milliwatts) => gpu.set_power_management_limit(milliwatts),
-            Self::ClockMhz(Some(mhz)) => {
-                gpu.set_gpu_locked_clocks(GpuLockedClocksSetting::Numeric { min_clock_mhz: mhz, max_clock_mhz: mhz })
-            }
+            Self::ClockMhz(Some(mhz)) => gpu.set_gpu_locked_clocks(GpuLockedClocksSetting::Numeric {
+                min_clock_mhz: mhz,
+                max_clock_mhz: mhz,
+            }),
             Self::ClockMhz(None) => gpu.reset_gpu_locked_clocks(),
             Self::MemoryClockMhz(Some(mhz)) => gpu.set_mem_locked_clocks(mhz, mhz),
             Self::MemoryClockMhz(None) => gpu.reset_mem_locked_clocks(),
@@ -113,14 +114,17 @@ impl Change {
             Ok(())
         };
         let memory_clocks = || gpu.supported_memory_clocks().unwrap_or_default();
-        let below_most = |mhz, least, clock| gpu.max_clock_info(clock).map_or(Ok(()), |most| within(mhz, least, most, 1.0, "MHz"));
+        let below_most = |mhz, least, clock| {
+            gpu.max_clock_info(clock).map_or(Ok(()), |most| within(mhz, least, most, 1.0, "MHz"))
+        };
         match self {
             Self::PowerMilliwatts(milliwatts) => match gpu.power_management_limit_constraints() {
                 Ok(range) => within(milliwatts, range.min_limit, range.max_limit, MILLI, "W"),
                 Err(_) => Ok(()),
             },
             Self::ClockMhz(Some(mhz)) => {
-                let clocks = memory_clocks().into_iter().flat_map(|memory| gpu.supported_graphics_clocks(memory));
+                let clocks =
+                    memory_clocks().into_iter().flat_map(|memory| gpu.supported_graphics_clocks(memory));
                 below_most(mhz, clocks.flatten().min().unwrap_or(1), Clock::Graphics)
             }
             Self::MemoryClockMhz(Some(mhz)) => {
@@ -154,7 +158,9 @@ pub struct Demand {
     pub experiment: String,
 }
 
-fn with_driver<T: Send + 'static>(calls: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
+fn with_driver<T: Send + 'static>(
+    calls: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
     ask_driver(calls).context("the NVIDIA driver did not answer; check it with `nvidia-smi` and `dmesg`")?
 }
 
@@ -189,7 +195,8 @@ pub fn commands(uuids: Vec<String>, changes: Vec<Change>) -> anyhow::Result<GpuC
         for uuid in uuids {
             let gpu = nvidia::handle(&uuid)?;
             for change in &changes {
-                let undo = change.undoing(&gpu).with_context(|| format!("cannot read the power limit of {uuid}"))?;
+                let undo =
+                    change.undoing(&gpu).with_context(|| format!("cannot read the power limit of {uuid}"))?;
                 commands.apply.push(format!("{uuid}:{change}"));
                 commands.restore.push(format!("{uuid}:{undo}"));
             }

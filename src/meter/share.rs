@@ -39,18 +39,24 @@ impl Share {
             return Ok(vec![Self::plain(gpus, study)?]);
         }
         for experiment in &study.experiments {
-            if let Some(name) = gpus.vendor.variables().iter().find(|&&name| experiment.env.contains_key(name)) {
+            if let Some(name) =
+                gpus.vendor.variables().iter().find(|&&name| experiment.env.contains_key(name))
+            {
                 bail!(
                     "experiment {} sets {name}, which would take it out of its lane; remove that, or run without --lanes",
                     experiment.label()
                 );
             }
         }
-        let shares = lanes.iter().map(|words| Self::of_lane(&gpus, words)).collect::<anyhow::Result<Vec<_>>>()?;
+        let shares =
+            lanes.iter().map(|words| Self::of_lane(&gpus, words)).collect::<anyhow::Result<Vec<_>>>()?;
         let mut taken = BTreeSet::new();
         for board in shares.iter().flat_map(|share| share.boards(study)) {
             let uuid = gpus.uuid_of(board);
-            ensure!(taken.insert(board), "--lanes puts {uuid} in two lanes, but it has one meter; give each lane whole GPUs of its own");
+            ensure!(
+                taken.insert(board),
+                "--lanes puts {uuid} in two lanes, but it has one meter; give each lane whole GPUs of its own"
+            );
         }
         Ok(shares)
     }
@@ -64,7 +70,9 @@ impl Share {
         if let Some(words) = study.measurement.gpus.as_ref().filter(|_| !gpus.slots.is_empty()) {
             let pick = |word: &String| {
                 let known = GpuList::describe(&gpus.all());
-                gpus.named(word).with_context(|| format!("measurement.gpus names {word:?}, which is no GPU here; there are: {known}"))
+                gpus.named(word).with_context(|| {
+                    format!("measurement.gpus names {word:?}, which is no GPU here; there are: {known}")
+                })
             };
             share.chosen = Some(words.iter().map(pick).collect::<anyhow::Result<_>>()?);
             return Ok(share);
@@ -84,18 +92,31 @@ impl Share {
             let name = |word: &String| match word.parse::<usize>() {
                 Ok(index) if !visible.is_empty() => {
                     let name = visible.get(index).map(|name| name.to_string());
-                    name.with_context(|| format!("--lanes names GPU {index}, but {CUDA_VISIBLE} holds only {list}"))
+                    name.with_context(|| {
+                        format!("--lanes names GPU {index}, but {CUDA_VISIBLE} holds only {list}")
+                    })
                 }
                 _ => Ok(word.clone()),
             };
             let unchecked = words.iter().map(name).collect::<anyhow::Result<Vec<_>>>()?;
-            return Ok(Self { environment: vec![(CUDA_VISIBLE.into(), unchecked.join(","))], unchecked, ..Self::new(gpus) });
+            return Ok(Self {
+                environment: vec![(CUDA_VISIBLE.into(), unchecked.join(","))],
+                unchecked,
+                ..Self::new(gpus)
+            });
         }
         let visible = gpus.visible(&inherited);
         let pick = |word: &String| {
-            let pick = gpus.resolve(word, &visible).filter(|pick| visible.iter().any(|seen| seen.board == pick.board));
+            let pick = gpus
+                .resolve(word, &visible)
+                .filter(|pick| visible.iter().any(|seen| seen.board == pick.board));
             let known = || GpuList::describe(&visible);
-            pick.with_context(|| format!("--lanes names {word:?}, which is no visible GPU; counted from 0, these are: {}", known()))
+            pick.with_context(|| {
+                format!(
+                    "--lanes names {word:?}, which is no visible GPU; counted from 0, these are: {}",
+                    known()
+                )
+            })
         };
         let picks = words.iter().map(pick).collect::<anyhow::Result<Vec<_>>>()?;
         Ok(Self { environment: gpus.environment(&picks), chosen: Some(picks), ..Self::new(gpus) })

@@ -53,11 +53,19 @@ impl Finding {
         let longer = Some("use long windows and several cycles");
         let (available, detail, fix) = match sample {
             None => (false, "does not answer", check),
-            Some(Sample { state, .. }) if feed.device.part.is_none() => (state.celsius.is_some(), "temperature", None),
+            Some(Sample { state, .. }) if feed.device.part.is_none() => {
+                (state.celsius.is_some(), "temperature", None)
+            }
             Some(Sample { joules: Ok(f64::MIN_POSITIVE..), .. }) => (true, "energy counter", None),
-            Some(Sample { watts: Ok(_), joules: Err(Fault::Unsupported), .. }) => (true, "power readings, no energy counter", longer),
-            Some(Sample { watts: Ok(_), .. }) => (true, "power readings; its energy counter does not work", check),
-            Some(Sample { joules: Ok(_) | Err(Fault::Frozen), .. }) => (false, "its energy counter is frozen", check),
+            Some(Sample { watts: Ok(_), joules: Err(Fault::Unsupported), .. }) => {
+                (true, "power readings, no energy counter", longer)
+            }
+            Some(Sample { watts: Ok(_), .. }) => {
+                (true, "power readings; its energy counter does not work", check)
+            }
+            Some(Sample { joules: Ok(_) | Err(Fault::Frozen), .. }) => {
+                (false, "its energy counter is frozen", check)
+            }
             Some(_) => (false, "gives neither energy nor power", check),
         };
         Self {
@@ -79,14 +87,18 @@ pub fn survey() -> anyhow::Result<Survey> {
         lacks.push(Finding::missing("gpu", &why));
         Gpus::default()
     });
-    let (gpus, mut sources): (Vec<_>, Vec<_>) = boards.into_iter().map(|board| (board.facts, board.source)).unzip();
+    let (gpus, mut sources): (Vec<_>, Vec<_>) =
+        boards.into_iter().map(|board| (board.facts, board.source)).unzip();
     for part in [Part::Cpu, Part::Dram] {
         match rapl::find(&part) {
             Ok(zones) => sources.extend(zones),
             Err(why) => lacks.push(Finding::missing(&part.name(), &why)),
         }
     }
-    let no_thermometer = Missing::absent("hwmon has no CPU sensor", "on bare metal run `sudo modprobe coretemp` (AMD: k10temp)");
+    let no_thermometer = Missing::absent(
+        "hwmon has no CPU sensor",
+        "on bare metal run `sudo modprobe coretemp` (AMD: k10temp)",
+    );
     match thermometer::find() {
         Some(source) => sources.push(source),
         None => lacks.push(Finding::missing("cpu temperature", &no_thermometer)),
@@ -98,7 +110,8 @@ pub fn survey() -> anyhow::Result<Survey> {
     for (board, ((gpu, feed), finding)) in gpus.iter().zip(&feeds).zip(&mut findings).enumerate() {
         describe_gpu(finding, gpu, feed, is_visible(board));
     }
-    let charged = feeds.iter().enumerate().filter(|&(board, feed)| !feed.device.is_gpu() || is_visible(board));
+    let charged =
+        feeds.iter().enumerate().filter(|&(board, feed)| !feed.device.is_gpu() || is_visible(board));
     let parts: Vec<_> = charged.filter_map(|(_, feed)| feed.device.part.clone()).collect();
     findings.extend(lacks);
     findings.extend((list.vendor == Vendor::Nvidia && !gpus.is_empty()).then(settings));
@@ -134,8 +147,18 @@ fn describe_gpu(finding: &mut Finding, gpu: &Gpu, feed: &Feed, is_visible: bool)
 fn settings() -> Finding {
     let status = procfs::process::Process::myself().and_then(|process| process.status());
     if status.is_ok_and(|status| status.capeff & CAP_SYS_ADMIN != 0) {
-        return Finding::new("gpu settings", true, "llem has the privilege to set power limits and clocks", None);
+        return Finding::new(
+            "gpu settings",
+            true,
+            "llem has the privilege to set power limits and clocks",
+            None,
+        );
     }
     let fix = "run llem as root, or use `sudo nvidia-smi` in `prepare` and `cleanup`";
-    Finding::new("gpu settings", false, "setting power limits and clocks takes a privilege that llem lacks", Some(fix))
+    Finding::new(
+        "gpu settings",
+        false,
+        "setting power limits and clocks takes a privilege that llem lacks",
+        Some(fix),
+    )
 }

@@ -52,7 +52,12 @@ pub struct Pick {
 
 impl Slot {
     fn pick(&self) -> Pick {
-        Pick { id: self.uuid.clone(), index: self.index, board: self.board, is_slice: !self.slices.is_empty() }
+        Pick {
+            id: self.uuid.clone(),
+            index: self.index,
+            board: self.board,
+            is_slice: !self.slices.is_empty(),
+        }
     }
 }
 
@@ -75,7 +80,9 @@ impl GpuList {
     pub fn visible(&self, variables: Variables) -> Vec<Pick> {
         let lists = match self.vendor {
             Vendor::Nvidia => [None, variables(CUDA_VISIBLE)],
-            Vendor::Amd => [variables(ROCR_VISIBLE), variables(HIP_VISIBLE).or_else(|| variables(CUDA_VISIBLE))],
+            Vendor::Amd => {
+                [variables(ROCR_VISIBLE), variables(HIP_VISIBLE).or_else(|| variables(CUDA_VISIBLE))]
+            }
         };
         lists.iter().flatten().fold(self.all(), |among, list| {
             let mut picks = Vec::new();
@@ -95,17 +102,21 @@ impl GpuList {
         if let Ok(index) = unsigned.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>() {
             return among.get(index).cloned();
         }
-        let begins = |uuid: &str, start: &str| start.len() > 4 && uuid.to_lowercase().starts_with(&start.to_lowercase());
+        let begins = |uuid: &str, start: &str| {
+            start.len() > 4 && uuid.to_lowercase().starts_with(&start.to_lowercase())
+        };
         let is_slice = word.starts_with("MIG-");
         // Before driver 470, a slice was `MIG-GPU-UUID/instance/compute`.
         let parent = word.strip_prefix("MIG-").and_then(|rest| rest.split('/').next()).unwrap_or(word);
-        let matches = |slot: &&Slot| begins(&slot.uuid, parent) || slot.slices.iter().any(|slice| begins(slice, word));
-        let slot = match (self.slots.iter().filter(matches).collect::<Vec<_>>().as_slice(), self.slots.as_slice()) {
-            ([slot], _) => *slot,
-            // Listing slices can take privilege; on a lone GPU there is no doubt whose it is.
-            ([], [lone]) if is_slice && lone.slices.is_empty() => lone,
-            _ => return None,
-        };
+        let matches =
+            |slot: &&Slot| begins(&slot.uuid, parent) || slot.slices.iter().any(|slice| begins(slice, word));
+        let slot =
+            match (self.slots.iter().filter(matches).collect::<Vec<_>>().as_slice(), self.slots.as_slice()) {
+                ([slot], _) => *slot,
+                // Listing slices can take privilege; on a lone GPU there is no doubt whose it is.
+                ([], [lone]) if is_slice && lone.slices.is_empty() => lone,
+                _ => return None,
+            };
         Some(if is_slice { Pick { id: word.to_owned(), is_slice, ..slot.pick() } } else { slot.pick() })
     }
 
@@ -130,7 +141,8 @@ impl GpuList {
         let is_index = |word: &str| word.trim().starts_with(|c: char| c.is_ascii_digit());
         let by_index = variables(CUDA_VISIBLE).is_some_and(|list| list.split(',').any(is_index));
         let mixed = self.slots.windows(2).any(|pair| pair[0].model != pair[1].model);
-        let chooses = self.vendor == Vendor::Nvidia && by_index && self.visible(variables).len() < self.slots.len();
+        let chooses =
+            self.vendor == Vendor::Nvidia && by_index && self.visible(variables).len() < self.slots.len();
         match variables(CUDA_ORDER).filter(|order| order != PCI_ORDER) {
             Some(order) if mixed && chooses => bail!(
                 "with {CUDA_ORDER}={order} and GPUs of different models, llem cannot tell which an index in \
@@ -142,11 +154,15 @@ impl GpuList {
 
     /// The variables under which a command sees only these.
     pub fn environment(&self, picks: &[Pick]) -> Vec<(String, String)> {
-        let list = |word: &dyn Fn((usize, &Pick)) -> String| picks.iter().enumerate().map(word).collect::<Vec<_>>().join(",");
+        let list = |word: &dyn Fn((usize, &Pick)) -> String| {
+            picks.iter().enumerate().map(word).collect::<Vec<_>>().join(",")
+        };
         if self.vendor == Vendor::Nvidia {
             return vec![(CUDA_VISIBLE.into(), list(&|(_, pick)| pick.id.clone()))];
         }
-        let devices = list(&|(_, pick)| if pick.id.starts_with("GPU-") { pick.id.clone() } else { pick.index.to_string() });
+        let devices = list(&|(_, pick)| {
+            if pick.id.starts_with("GPU-") { pick.id.clone() } else { pick.index.to_string() }
+        });
         // HIP's own lists, which may be inherited, count within ROCr's.
         let all = list(&|(position, _)| position.to_string());
         vec![(ROCR_VISIBLE.into(), devices), (HIP_VISIBLE.into(), all.clone()), (CUDA_VISIBLE.into(), all)]
@@ -170,8 +186,11 @@ mod tests {
             board: index as usize,
             slices: slices.iter().map(|slice| slice.to_string()).collect(),
         };
-        let slots =
-            vec![slot(0, "GPU-aa11", "T4", &[]), slot(1, "GPU-aa22", "T4", &[]), slot(2, "GPU-bb33", "A100", &["MIG-cc44"])];
+        let slots = vec![
+            slot(0, "GPU-aa11", "T4", &[]),
+            slot(1, "GPU-aa22", "T4", &[]),
+            slot(2, "GPU-bb33", "A100", &["MIG-cc44"]),
+        ];
         GpuList { vendor, slots }
     }
 
@@ -207,7 +226,10 @@ mod tests {
 
     #[test]
     fn hip_counts_within_what_rocr_shows() {
-        assert_eq!(boards(Vendor::Amd, &[(ROCR_VISIBLE, "2,1"), (HIP_VISIBLE, "1"), (CUDA_VISIBLE, "0")]), [1]);
+        assert_eq!(
+            boards(Vendor::Amd, &[(ROCR_VISIBLE, "2,1"), (HIP_VISIBLE, "1"), (CUDA_VISIBLE, "0")]),
+            [1]
+        );
     }
 
     #[test]

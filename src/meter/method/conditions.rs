@@ -117,6 +117,10 @@ impl Conditions {
     }
 
     pub fn unasked_reasons(&self) -> Vec<&'static str> {
-        SLOWDOWNS.iter().filter(|(mask, _)| self.unasked_bits & mask != 0).map(|&(_, reason)| reason).collect()
+        SLOWDOWNS
+            .iter()
+            .filter(|(mask, _)| self.unasked_bits & mask != 0)
+            .map(|&(_, reason)| reason)
+            .collect()
     }
 }

@@ -81,7 +81,8 @@ impl<'a> Curve<'a> {
 
     fn advance(&mut self, next: Option<Cell>) {
         if let Some(cell) = self.current {
-            while let Some(&edge) = self.edges.get(self.at_edges.len()).filter(|&&edge| edge < cell.span.end) {
+            while let Some(&edge) = self.edges.get(self.at_edges.len()).filter(|&&edge| edge < cell.span.end)
+            {
                 self.at_edges.push(self.totals_at(edge, cell, next));
             }
             self.totals.joules += cell.joules;

@@ -29,7 +29,10 @@ fn code_and_cause(fault: Fault) -> (&'static str, &'static str) {
 
 fn sensor_fix(device: &Device) -> String {
     if device.paces_itself() {
-        format!("Its command must keep printing and flushing one number of watts a line; see {}.log", device.name)
+        format!(
+            "Its command must keep printing and flushing one number of watts a line; see {}.log",
+            device.name
+        )
     } else {
         "Check the device with `llem doctor` and `dmesg`, and do not suspend llem".to_owned()
     }
@@ -57,7 +60,8 @@ pub fn sensor(device: &Device, energy: Energy) -> Option<Warning> {
         (Err(fault), Ok(_)) if device.expects_counter => warn(fault, &format!("{fallback}. {fix}")),
         (Ok(sum), _) | (_, Ok(sum)) => {
             let (_, cause) = code_and_cause(sum.mended?);
-            let message = format!("{name} {cause} for a while; the readings around that time cover it. {fix}");
+            let message =
+                format!("{name} {cause} for a while; the readings around that time cover it. {fix}");
             Some(Warning::new("sensor_gap", message))
         }
     }
@@ -77,7 +81,12 @@ pub fn short_window(device: &Device, energy: Energy, window: &[Span]) -> Option<
     })
 }
 
-pub fn disagreement(device: &Device, energy: Energy, conditions: &Conditions, window: &[Span]) -> Option<Warning> {
+pub fn disagreement(
+    device: &Device,
+    energy: Energy,
+    conditions: &Conditions,
+    window: &[Span],
+) -> Option<Warning> {
     let (counter, power) = (energy.counter.ok()?.joules, energy.power.ok()?.joules);
     let lag_joules = POWER_LAG_SECONDS * conditions.swing_watts() * window.len() as f64;
     ((counter - power).abs() > DISAGREEMENT * counter.max(power) + lag_joules).then(|| {
@@ -115,13 +124,19 @@ pub fn started_hot(device: &Device, conditions: &Conditions, idle: f64, margin: 
 
 /// Another process on the GPU, or memory that no listed process explains.
 pub fn company(device: &Device, conditions: &Conditions) -> Option<Warning> {
-    let (before, after) = (conditions.usage_before.unwrap_or_default(), conditions.usage_after.unwrap_or_default());
-    let times = [(before.processes > 0, "before"), (conditions.saw_strangers, "during"), (after.processes > 0, "after")];
+    let (before, after) =
+        (conditions.usage_before.unwrap_or_default(), conditions.usage_after.unwrap_or_default());
+    let times = [
+        (before.processes > 0, "before"),
+        (conditions.saw_strangers, "during"),
+        (after.processes > 0, "after"),
+    ];
     let when: Vec<_> = times.iter().filter(|(seen, _)| *seen).map(|&(_, when)| when).collect();
     let (name, fix) = (&device.name, "Find the owner with `nvidia-smi` or `amd-smi`, and stop it");
     if !when.is_empty() {
         let when = when.join(" and ");
-        let message = format!("another process was on {name} {when} the attempt; its energy is counted too. {fix}");
+        let message =
+            format!("another process was on {name} {when} the attempt; its energy is counted too. {fix}");
         return Some(Warning::new("gpu_shared", message));
     }
     let held = before.memory_bytes?;

@@ -83,7 +83,8 @@ impl<'a> Integrator<'a> {
         if let Some((begin, before)) = trouble.good.replace((sample.at, watts)) {
             let span = Span { begin, end: sample.at };
             let too_long = span.seconds() > self.longest_gap;
-            let flaw = if too_long { Some(Flaw::Broken(trouble.cause())) } else { trouble.fault.map(Flaw::Patched) };
+            let flaw =
+                if too_long { Some(Flaw::Broken(trouble.cause())) } else { trouble.fault.map(Flaw::Patched) };
             self.power.push(Cell { span, joules: span.seconds() * (before + watts) / 2.0, flaw });
         }
         trouble.fault = None;
@@ -206,7 +207,9 @@ mod tests {
 
     #[test]
     fn edges_are_placed_between_the_steps_at_every_phase() {
-        for (seconds, period, most) in [(3.0, 0.1, 0.006), (10.0, 0.1, 0.002), (3.0, 0.02, 0.01), (3.0, 0.001, 0.002)] {
+        for (seconds, period, most) in
+            [(3.0, 0.1, 0.006), (10.0, 0.1, 0.002), (3.0, 0.02, 0.01), (3.0, 0.001, 0.002)]
+        {
             let worst = errors(seconds, period, 0.0)[999];
             assert!(worst < most, "{worst} on {seconds} s with steps of {period} s");
         }
@@ -231,7 +234,9 @@ mod tests {
 
     #[test]
     fn a_counter_bridges_an_outage_inside_the_window_but_not_across_its_edge() {
-        let fail = |reading: &mut Reading| (reading.joules, reading.watts) = (Err(Fault::Failed), Err(Fault::Failed));
+        let fail = |reading: &mut Reading| {
+            (reading.joules, reading.watts) = (Err(Fault::Failed), Err(Fault::Failed))
+        };
         let inside = spoiled(5.0..8.0, fail);
         let sum = inside.counter.unwrap();
         assert!((sum.joules / 4000.0 - 1.0).abs() < 0.005, "{sum:?}");

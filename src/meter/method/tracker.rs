@@ -111,7 +111,8 @@ mod tests {
     fn counts(wraps_at_joules: Option<f64>, readings: &[(f64, f64)]) -> Vec<Result<f64, Fault>> {
         let device = Device { wraps_at_joules, ..Device::new("cpu.0", Some(Part::Cpu)) };
         let mut tracker = Tracker::new(&device, 0.1);
-        let check = |&(at, raw): &(f64, f64)| tracker.check(Reading { joules: Ok(raw), ..Reading::empty(at) });
+        let check =
+            |&(at, raw): &(f64, f64)| tracker.check(Reading { joules: Ok(raw), ..Reading::empty(at) });
         readings.iter().map(check).map(|sample| sample.joules).collect()
     }
 

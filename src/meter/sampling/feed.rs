@@ -114,7 +114,8 @@ impl Feed {
 
     fn longest_gap_in(&self, shared: &Shared) -> f64 {
         let usual = if self.device.paces_itself() {
-            let times = shared.samples.iter().rev().filter(|sample| sample.watts.is_ok()).map(|sample| sample.at);
+            let times =
+                shared.samples.iter().rev().filter(|sample| sample.watts.is_ok()).map(|sample| sample.at);
             let gaps = times.clone().zip(times.skip(1)).map(|(later, earlier)| later - earlier);
             method::median(gaps.take(GAPS_JUDGED))
         } else {
@@ -132,7 +133,8 @@ impl Feed {
 
     /// Whether its counter is stepping or it is giving power readings.
     pub fn is_measuring(&self) -> bool {
-        self.latest().is_some_and(|sample| sample.watts.is_ok() || sample.joules.is_ok_and(|joules| joules > 0.0))
+        self.latest()
+            .is_some_and(|sample| sample.watts.is_ok() || sample.joules.is_ok_and(|joules| joules > 0.0))
     }
 
     /// The number of the first sample that a recording starting now needs.
@@ -158,7 +160,8 @@ impl Feed {
         let Some(last) = shared.samples.back() else { return overdue(shared.heard_at) };
         let no_counter = matches!(last.joules, Err(Fault::Unsupported | Fault::Frozen));
         let counter = no_counter || shared.stepped_after[0] >= edge || overdue(shared.stepped_by);
-        let power = last.watts == Err(Fault::Unsupported) || shared.powered_at >= edge || overdue(shared.powered_at);
+        let power =
+            last.watts == Err(Fault::Unsupported) || shared.powered_at >= edge || overdue(shared.powered_at);
         let usage = shared.usage.is_none_or(|usage| usage.at >= asked) || overdue(shared.heard_at);
         shared.ended || (counter && power && usage)
     }

@@ -29,10 +29,18 @@ pub struct Recorded {
 }
 
 impl Recorder {
-    pub fn start(feeds: &[Arc<Feed>], dir: &Path, scope: &Arc<Scope>, origin: f64, interval: f64) -> io::Result<Self> {
+    pub fn start(
+        feeds: &[Arc<Feed>],
+        dir: &Path,
+        scope: &Arc<Scope>,
+        origin: f64,
+        interval: f64,
+    ) -> io::Result<Self> {
         let interval = interval.max(0.001);
-        let mut sources: Vec<_> = feeds.iter().map(|feed| (Arc::clone(feed), feed.history_start(origin))).collect();
-        let mut spools: Vec<_> = (0..feeds.len()).map(|index| Spool::new(dir.join(format!(".samples-{index}")))).collect();
+        let mut sources: Vec<_> =
+            feeds.iter().map(|feed| (Arc::clone(feed), feed.history_start(origin))).collect();
+        let mut spools: Vec<_> =
+            (0..feeds.len()).map(|index| Spool::new(dir.join(format!(".samples-{index}")))).collect();
         let mut series = Series::create(dir, feeds, Arc::clone(scope), origin, interval);
         feeds.iter().for_each(|feed| feed.ask_for_full_reading());
         let pause = (method::cadence(interval) * KEPT_SAMPLES as f64 / 8.0).min(LONGEST_PAUSE_SECONDS);
@@ -74,10 +82,16 @@ impl Drop for Recorder {
 impl Recorded {
     /// `feeds` are those that were recorded, and `edges` all the moments, in order, at which a window
     /// will begin or end.
-    pub fn measure<'a>(self, feeds: &'a [Arc<Feed>], edges: &'a [f64], frame: Frame) -> io::Result<Vec<Measured<'a>>> {
+    pub fn measure<'a>(
+        self,
+        feeds: &'a [Arc<Feed>],
+        edges: &'a [f64],
+        frame: Frame,
+    ) -> io::Result<Vec<Measured<'a>>> {
         let measure = |(spool, feed): (Spool, &'a Arc<Feed>)| {
             let longest_gap = feed.longest_gap();
-            let (mut integrator, mut conditions) = (Integrator::new(edges, longest_gap), Conditions::default());
+            let (mut integrator, mut conditions) =
+                (Integrator::new(edges, longest_gap), Conditions::default());
             spool.replay(|sample| {
                 integrator.push(sample);
                 conditions.push(sample, frame, longest_gap);

@@ -31,7 +31,9 @@ impl Samplers {
         let handle = std::thread::Builder::new().name("sampler".into()).spawn(move || {
             while !stop.load(Ordering::Relaxed) {
                 let Some(due) = polls.iter_mut().filter_map(Poll::read).reduce(f64::min) else { return };
-                std::thread::park_timeout(Duration::try_from_secs_f64(due - sys::monotonic()).unwrap_or_default());
+                std::thread::park_timeout(
+                    Duration::try_from_secs_f64(due - sys::monotonic()).unwrap_or_default(),
+                );
             }
         })?;
         for feed in feeds {
@@ -74,7 +76,8 @@ impl Poll {
         let sample = self.tracker.check(self.sensor.read(depth));
         self.feed.publish(sample, self.sensor.has_ended());
         let hurried = wishes.hurry || self.feed.device.paces_itself();
-        let pause = if hurried { HURRIED.as_secs_f64().min(self.feed.cadence()) } else { self.feed.cadence() };
+        let pause =
+            if hurried { HURRIED.as_secs_f64().min(self.feed.cadence()) } else { self.feed.cadence() };
         // From this reading, not from a schedule: making up for a late one would put two too close.
         (!self.sensor.has_ended()).then_some(now + pause)
     }

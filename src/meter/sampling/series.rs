@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Feed;
-use crate::meter::method::phases::Phases;
 use crate::meter::method::Sample;
+use crate::meter::method::phases::Phases;
 use crate::meter::scope::Scope;
 use crate::meter::sensor::{Device, Part};
 
@@ -59,7 +59,13 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn create(dir: &Path, feeds: &[Arc<Feed>], scope: Arc<Scope>, origin: f64, interval: f64) -> io::Result<Self> {
+    pub fn create(
+        dir: &Path,
+        feeds: &[Arc<Feed>],
+        scope: Arc<Scope>,
+        origin: f64,
+        interval: f64,
+    ) -> io::Result<Self> {
         fs::create_dir_all(dir)?;
         let mut out = BufWriter::new(File::create(dir.join("series.csv"))?);
         let own = feeds.iter().flat_map(|feed| {
@@ -67,8 +73,12 @@ impl Series {
         });
         let header = ["seconds", "watts", "celsius"].map(String::from).into_iter().chain(own);
         csv::Writer::from_writer(&mut out).write_record(header)?;
-        let track =
-            |feed: &Arc<Feed>| Track { feed: Arc::clone(feed), coming: VecDeque::new(), current: None, longest_gap: 0.0 };
+        let track = |feed: &Arc<Feed>| Track {
+            feed: Arc::clone(feed),
+            coming: VecDeque::new(),
+            current: None,
+            longest_gap: 0.0,
+        };
         Ok(Self { out, tracks: feeds.iter().map(track).collect(), scope, origin, interval, rows: 0 })
     }
 

@@ -40,7 +40,8 @@ impl Spool {
         let file = match &mut self.file {
             Some(file) => file,
             none => {
-                let file = File::options().read(true).write(true).create(true).truncate(true).open(&self.path)?;
+                let file =
+                    File::options().read(true).write(true).create(true).truncate(true).open(&self.path)?;
                 fs::remove_file(&self.path)?;
                 none.insert(file)
             }
@@ -89,7 +90,8 @@ fn encode(sample: &Sample) -> [f64; WORDS] {
 }
 
 fn decode(words: [f64; WORDS]) -> Sample {
-    let [at, joules, watts, celsius, clock, throttle, cap, usage_at, memory, busy, processes, strangers] = words;
+    let [at, joules, watts, celsius, clock, throttle, cap, usage_at, memory, busy, processes, strangers] =
+        words;
     let fault = |word: f64| FAULTS.get((-1.0 - word) as usize).copied().unwrap_or(Fault::Failed);
     let checked = |word: f64| if word < 0.0 { Err(fault(word)) } else { Ok(word) };
     let known = |word: f64| (!word.is_nan()).then_some(word);

@@ -73,7 +73,8 @@ fn pci_address(folder: &Path) -> Option<String> {
 pub fn find() -> Option<Gpus> {
     let mut cards: Vec<_> = sysfs::hwmons(&["amdgpu"]).into_iter().filter_map(Card::at).collect();
     cards.sort_by_cached_key(|card| pci_address(&card.folder));
-    let mut gpus = Gpus { driver: sysfs::text(&sysfs::root().join("module/amdgpu/version")), ..Gpus::default() };
+    let mut gpus =
+        Gpus { driver: sysfs::text(&sysfs::root().join("module/amdgpu/version")), ..Gpus::default() };
     gpus.list.vendor = Vendor::Amd;
     for (index, card) in (0..).zip(cards) {
         let facts = card.facts(index);
@@ -83,7 +84,11 @@ pub fn find() -> Option<Gpus> {
         if !is_second_die {
             let includes_cpu = card.text("in1_label").is_some_and(|label| label == "vddnb");
             let device = Device::new(format!("gpu.{index}"), Some(Part::Gpu));
-            gpus.boards.push(Board { facts, includes_cpu, source: Source { device, sensor: Box::new(card) } });
+            gpus.boards.push(Board {
+                facts,
+                includes_cpu,
+                source: Source { device, sensor: Box::new(card) },
+            });
         }
         let board = gpus.boards.len().saturating_sub(1);
         gpus.list.slots.push(Slot { index, uuid, model, board, slices: Vec::new() });

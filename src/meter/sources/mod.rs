@@ -68,7 +68,10 @@ pub struct Gpus {
 /// NVIDIA's GPUs or else AMD's: beside an NVIDIA card, an AMD one nearly always drives the display.
 pub fn find_gpus(ask_nvidia: bool) -> Result<Gpus, Missing> {
     let nvidia = if ask_nvidia {
-        let hung = Missing::blocked("the NVIDIA driver did not answer in 20s", "check it with `nvidia-smi` and `dmesg`");
+        let hung = Missing::blocked(
+            "the NVIDIA driver did not answer in 20s",
+            "check it with `nvidia-smi` and `dmesg`",
+        );
         ask_driver(nvidia::find).unwrap_or(Err(hung))
     } else {
         Err(Missing::absent(format!("{CUDA_VISIBLE} is empty, which hides every GPU"), "unset it"))

@@ -53,8 +53,12 @@ fn explain(error: &NvmlError) -> Missing {
                 "install the NVIDIA driver or put its library on LD_LIBRARY_PATH; start a container with `--gpus all`",
             )
         },
-        NvmlError::DriverNotLoaded => Missing::absent("the NVIDIA driver is not loaded", "run `sudo modprobe nvidia`"),
-        NvmlError::LibRmVersionMismatch => Missing::blocked("NVML and the loaded driver differ in version", "reboot"),
+        NvmlError::DriverNotLoaded => {
+            Missing::absent("the NVIDIA driver is not loaded", "run `sudo modprobe nvidia`")
+        }
+        NvmlError::LibRmVersionMismatch => {
+            Missing::blocked("NVML and the loaded driver differ in version", "reboot")
+        }
         other => Missing::blocked(format!("NVML failed: {other}"), "check the driver with `nvidia-smi`"),
     }
 }
@@ -62,7 +66,10 @@ fn explain(error: &NvmlError) -> Missing {
 pub fn find() -> Result<Gpus, Missing> {
     let handles = handles()?;
     if handles.is_empty() {
-        return Err(Missing::absent("NVML lists no GPU that llem may use", "check `nvidia-smi` and the job's allocation"));
+        return Err(Missing::absent(
+            "NVML lists no GPU that llem may use",
+            "check `nvidia-smi` and the job's allocation",
+        ));
     }
     let driver = NVML.as_ref().ok().and_then(|nvml| nvml.sys_driver_version().ok());
     let mut gpus = Gpus { driver, ..Gpus::default() };
@@ -71,7 +78,11 @@ pub fn find() -> Result<Gpus, Missing> {
         let facts = card.facts(index, uuid.clone());
         gpus.list.slots.push(Slot { index, uuid, model: facts.name.clone(), board, slices: card.slices() });
         let device = Device { expects_counter: true, ..Device::new(format!("gpu.{index}"), Some(Part::Gpu)) };
-        gpus.boards.push(Board { facts, includes_cpu: false, source: Source { device, sensor: Box::new(card) } });
+        gpus.boards.push(Board {
+            facts,
+            includes_cpu: false,
+            source: Source { device, sensor: Box::new(card) },
+        });
     }
     Ok(gpus)
 }
@@ -146,7 +157,8 @@ impl Sensor for Card {
         let asked = sys::monotonic();
         let millijoules = self.handle.total_energy_consumption();
         let at = (asked + sys::monotonic()) / 2.0;
-        let milliwatts = if self.has_instant_power { self.instant_milliwatts() } else { self.handle.power_usage() };
+        let milliwatts =
+            if self.has_instant_power { self.instant_milliwatts() } else { self.handle.power_usage() };
         Reading {
             at,
             joules: millijoules.map(|millijoules| millijoules as f64 / MILLI).map_err(fault),
@@ -159,7 +171,9 @@ impl Sensor for Card {
 
 fn fault(error: NvmlError) -> Fault {
     match error {
-        NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound => Fault::Unsupported,
+        NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound => {
+            Fault::Unsupported
+        }
         _ => Fault::Failed,
     }
 }

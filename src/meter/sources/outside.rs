@@ -88,7 +88,11 @@ mod tests {
     fn anything_else_is_nonsense_and_not_a_guess() {
         let long = "1".repeat(1000);
         for line in ["1,234", "12 mW", "watts", "nan", "-3", "0", "1700000000 42", &long] {
-            assert_eq!(Lines::new(()).parse(format!("{line}\n").as_bytes()), [Err(Fault::Nonsense)], "{line}");
+            assert_eq!(
+                Lines::new(()).parse(format!("{line}\n").as_bytes()),
+                [Err(Fault::Nonsense)],
+                "{line}"
+            );
         }
     }
 }

@@ -97,6 +97,9 @@ fn unreadable(powercap: &Path, file: &Path, error: &std::io::Error) -> Missing {
     let folder = powercap.to_string_lossy();
     Missing::blocked(
         format!("cannot read {}: {error}", file.display()),
-        format!("run `sudo chmod a+r {}/*/energy_uj`, which lasts until the next boot", text::shell_word(&folder)),
+        format!(
+            "run `sudo chmod a+r {}/*/energy_uj`, which lasts until the next boot",
+            text::shell_word(&folder)
+        ),
     )
 }

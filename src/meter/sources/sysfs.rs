@@ -7,19 +7,23 @@ use std::path::{Path, PathBuf};
 use crate::meter::sensor::Fault;
 
 pub fn root() -> PathBuf {
-    std::env::var_os("LLEM_SYSFS").filter(|root| !root.is_empty()).map_or_else(|| "/sys".into(), PathBuf::from)
+    std::env::var_os("LLEM_SYSFS")
+        .filter(|root| !root.is_empty())
+        .map_or_else(|| "/sys".into(), PathBuf::from)
 }
 
 /// In order; none if there is no such folder.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
     paths
 }
 
 /// The folders of the hwmon drivers with one of these names.
 pub fn hwmons(drivers: &[&str]) -> Vec<PathBuf> {
-    let wanted = |folder: &PathBuf| text(&folder.join("name")).is_some_and(|name| drivers.contains(&name.as_str()));
+    let wanted =
+        |folder: &PathBuf| text(&folder.join("name")).is_some_and(|name| drivers.contains(&name.as_str()));
     entries(&root().join("class/hwmon")).into_iter().filter(wanted).collect()
 }
 

@@ -15,7 +15,8 @@ struct Thermometer(Vec<PathBuf>);
 pub fn find() -> Option<Source> {
     let files = sysfs::hwmons(&DRIVERS).into_iter().map(|folder| folder.join("temp1_input"));
     let files: Vec<_> = files.filter(|file| file.exists()).collect();
-    (!files.is_empty()).then(|| Source { device: Device::new("cpu", None), sensor: Box::new(Thermometer(files)) })
+    (!files.is_empty())
+        .then(|| Source { device: Device::new("cpu", None), sensor: Box::new(Thermometer(files)) })
 }
 
 impl Sensor for Thermometer {
