@@ -1,11 +1,39 @@
 //! Waiting, in the seconds of the monotonic clock that marks are written in.
 
+use std::cell::Cell;
+use std::io;
 use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime};
 
 use crate::sys::monotonic;
 
 /// The runtime's timer is late by up to this much.
 const TIMER_SLACK_SECONDS: f64 = 0.002;
+
+/// With fewer requests under way, every chunk is timed the moment it arrives.
+const STREAMS_READ_AT_ONCE: u32 = 64;
+const NAP_PER_STREAM: Duration = Duration::from_micros(4);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+thread_local! {
+    static STREAMS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Waking costs more than reading a chunk does, and shows on the CPU's meter. So under many
+/// streams the thread naps before it waits, and then reads several chunks at a time.
+pub fn runtime() -> io::Result<Runtime> {
+    let nap = || {
+        if STREAMS.get() >= STREAMS_READ_AT_ONCE {
+            std::thread::sleep(LONGEST_NAP.min(NAP_PER_STREAM * STREAMS.get()));
+        }
+    };
+    Builder::new_current_thread().enable_all().on_thread_park(nap).build()
+}
+
+pub fn set_streams_under_way(streams: u64) {
+    STREAMS.set(u32::try_from(streams).unwrap_or(u32::MAX));
+}
 
 pub fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)

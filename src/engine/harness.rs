@@ -13,7 +13,7 @@ use super::endpoint::Endpoint;
 use super::load::Client;
 use super::server::{self, Server, ollama};
 use super::workload::Survey;
-use super::{Job, phases, preset};
+use super::{Job, clock, phases, preset};
 use crate::record::Exit;
 use crate::study::EngineKind;
 use crate::sys::{self, monotonic};
@@ -28,7 +28,7 @@ pub fn harness_main(args: &[String]) -> Result<Exit> {
     let job: Job = serde_json::from_str(job)?;
     let attempt = Attempt::from_env()?;
     sys::raise_open_file_limit();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = clock::runtime()?;
     let result = runtime.block_on(run(&job, &attempt));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

@@ -32,7 +32,12 @@ pub fn is_container(launcher: &[String]) -> bool {
 /// A published port leads to the container's own interface, which loopback inside it is not.
 pub fn listen_address(launcher: &[String]) -> &'static str {
     let publishes = |word: &String| word.starts_with("--publish") || word == "-p" || word.starts_with("-p=");
-    if runs(launcher, &CONTAINER_CLIENTS) && launcher.iter().any(publishes) { "0.0.0.0" } else { "127.0.0.1" }
+    let on_host_network = |(flag, value): (&String, &String)| {
+        flag.starts_with("--net") && (flag.ends_with("=host") || value == "host")
+    };
+    let has_own_network = runs(launcher, &CONTAINER_CLIENTS)
+        && !launcher.iter().zip(launcher.iter().skip(1)).any(on_host_network);
+    if has_own_network && launcher.iter().any(publishes) { "0.0.0.0" } else { "127.0.0.1" }
 }
 
 #[cfg(test)]
@@ -56,7 +61,10 @@ mod tests {
     #[test]
     fn only_a_container_with_a_published_port_listens_beyond_loopback() {
         assert_eq!(listen_address(&words("docker run -p 127.0.0.1:{port}:{port} img")), "0.0.0.0");
-        assert_eq!(listen_address(&words("docker run --network host img")), "127.0.0.1");
+        assert_eq!(
+            listen_address(&words("docker run --network host img micromamba run -p env")),
+            "127.0.0.1"
+        );
         assert_eq!(listen_address(&words("micromamba run -p env")), "127.0.0.1");
     }
 }

@@ -59,6 +59,13 @@ pub struct Activity {
     pub ended: Cell<u64>,
 }
 
+impl Activity {
+    fn count(&self, requests: &Cell<u64>) {
+        requests.update(|count| count + 1);
+        clock::set_streams_under_way(self.sent.get() - self.ended.get());
+    }
+}
+
 pub struct Load<'a> {
     client: &'a Client<'a>,
     activity: &'a Activity,
@@ -128,10 +135,10 @@ impl<'a> Load<'a> {
             }
         };
         let sent = monotonic();
-        self.activity.sent.update(|sent| sent + 1);
+        self.activity.count(&self.activity.sent);
         self.steady.borrow_mut().sent(sent, is_last);
         let error = self.client.ask(&request, &mut answer, on_output).await.err();
-        self.activity.ended.update(|ended| ended + 1);
+        self.activity.count(&self.activity.ended);
         let ended = answer.last_at().filter(|_| error.is_none()).unwrap_or_else(monotonic);
         let due = request.due.map_or(sent, |due| self.began + due);
         Ok(Outcome { request, due, sent, ended, answer, error })

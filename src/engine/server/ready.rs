@@ -1,7 +1,6 @@
 //! Waits until the engine can answer, and finds the name of its model.
 
 use std::cell::RefCell;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reqwest::{StatusCode, Url};
@@ -18,7 +17,8 @@ use crate::sys::monotonic;
 
 const START_TIMEOUT_SECONDS: f64 = 900.0;
 const URL_TIMEOUT_SECONDS: f64 = 10.0;
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// Start-up is timed to this share of itself; polling more often would only fill the engine's log.
+const POLL_SHARE: f64 = 0.01;
 /// A leader may wait for ever on a worker that has run out of memory.
 const SILENCE_AFTER_OUT_OF_MEMORY_SECONDS: f64 = 15.0;
 
@@ -71,7 +71,8 @@ impl Waiting<'_> {
     }
 
     async fn poll(&self) -> Result<()> {
-        let (mut logged, mut logged_at) = (0, monotonic());
+        let began = monotonic();
+        let (mut logged, mut logged_at) = (0, began);
         while let Some(state) = self.ask().await? {
             self.state.replace(state);
             if let Some(log) = self.server.map(|server| &server.log) {
@@ -83,7 +84,7 @@ impl Waiting<'_> {
                     (logged, logged_at) = (log.bytes(), monotonic());
                 }
             }
-            tokio::time::sleep(POLL_INTERVAL).await;
+            tokio::time::sleep(seconds((POLL_SHARE * (monotonic() - began)).clamp(0.02, 0.5))).await;
         }
         Ok(())
     }

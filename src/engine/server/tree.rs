@@ -5,9 +5,10 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::net::TcpState;
-use procfs::process::{FDTarget, Process, Stat};
+use procfs::process::{FDTarget, Process};
 
 use crate::engine::launcher;
+use crate::process::tree::{self, Member};
 use crate::sys::{self, Reaped, monotonic};
 
 /// llama.cpp sometimes hangs on SIGTERM; by then the results are safe.
@@ -16,17 +17,8 @@ const GRACE_SECONDS: f64 = 3.0;
 const KILL_SECONDS: f64 = 10.0;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-fn descendants() -> Vec<Stat> {
-    let all = procfs::process::all_processes().into_iter().flatten();
-    let mut others: Vec<Stat> = all.filter_map(|process| process.ok()?.stat().ok()).collect();
-    let (mut found, mut parents) = (Vec::new(), vec![std::process::id() as i32]);
-    while let Some(parent) = parents.pop() {
-        for child in others.extract_if(.., |process| process.ppid == parent) {
-            parents.push(child.pid);
-            found.push(child);
-        }
-    }
-    found
+fn descendants() -> Vec<Member> {
+    tree::descendants(tree::own_pid())
 }
 
 pub enum Listener {
@@ -42,18 +34,19 @@ pub fn listener(port: u16) -> Listener {
     let listening =
         sockets.filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port);
     let inodes: Vec<u64> = listening.map(|socket| socket.inode).collect();
-    let may_hold = |process: &Stat| match Process::new(process.pid).and_then(|process| process.fd()) {
-        Ok(files) => {
-            files.flatten().any(|file| matches!(file.target, FDTarget::Socket(it) if inodes.contains(&it)))
-        }
-        Err(error) => matches!(error, procfs::ProcError::PermissionDenied(_)) && process.state != 'Z',
-    };
+    let may_hold =
+        |process: &Member| match Process::new(process.identity.pid).and_then(|process| process.fd()) {
+            Ok(files) => files
+                .flatten()
+                .any(|file| matches!(file.target, FDTarget::Socket(it) if inodes.contains(&it))),
+            Err(error) => matches!(error, procfs::ProcError::PermissionDenied(_)) && !process.is_zombie(),
+        };
     let descendants = descendants();
     if inodes.is_empty() || descendants.iter().any(may_hold) {
         return Listener::Ours;
     }
-    let client = descendants.into_iter().find(|process| launcher::is_client(&process.comm));
-    client.map_or(Listener::Stranger, |client| Listener::Behind(client.comm))
+    let client = descendants.into_iter().find(|process| launcher::is_client(&process.name));
+    client.map_or(Listener::Stranger, |client| Listener::Behind(client.name))
 }
 
 pub fn end_descendants() {
@@ -72,6 +65,6 @@ pub fn end_descendants() {
 
 fn signal_descendants(signal: Signal) {
     for process in descendants() {
-        let _ = kill(Pid::from_raw(process.pid), signal);
+        let _ = kill(Pid::from_raw(process.identity.pid), signal);
     }
 }
