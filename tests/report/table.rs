@@ -1,0 +1,97 @@
+//! The terminal's table.
+
+use serde_json::{Value, json};
+
+use crate::forge::{Forge, completed, named, sweep};
+use crate::scenes::{assert_says, awkward, five_hundred, report, serving, three};
+
+#[track_caller]
+pub fn assert_fits(text: &str) {
+    for line in text.lines() {
+        assert!(
+            console::measure_text_width(line) <= 80 && !line.contains(char::is_control),
+            "{line:?} in:\n{text}"
+        );
+    }
+}
+
+#[test]
+fn a_small_study_reads_as_a_short_table() {
+    let table = report(&three(), &[]);
+    let expected = "\
+made-up: 3 experiments, 9 of 9 runs completed
+
+Lowest wall time: quick, at 1.00 ± 0.02 s. Cannot be told from it: alike.
+
+experiment  n    wall time            vs best
+                         s
+───────────────────────────────────────────────────
+quick       3  1.00 ± 0.02                     best
+alike       3  1.01 ± 0.03  1.01× (0.97–1.05)  tie
+slow        3  1.50 ± 0.04  1.50× (1.45–1.56)
+";
+    assert!(table.starts_with(expected), "{table}");
+}
+
+#[test]
+fn everything_fits_80_columns() {
+    let long = "organisation/A-Very-Long-Model-Name-70B-Instruct-".repeat(3);
+    let axes = json!({"model": [format!("{long}a"), format!("{long}b")], "語": ["日本語".repeat(20), "x"], "n": [1, 2]});
+    let metrics: Value = (0..30)
+        .map(|at| (format!("metric_{at}_{}", "x".repeat(4 * at)), 10_f64.powi(at as i32 * 9 - 99)))
+        .collect();
+    let unwieldy = Forge::new(sweep(axes), 2).run(|_| completed(metrics.clone()));
+    let columns = metrics.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(",");
+    assert_fits(&report(&unwieldy, &["--columns", &columns]));
+    for sandbox in [unwieldy, serving(), five_hundred(), awkward()] {
+        assert_fits(&report(&sandbox, &[]));
+        assert_fits(&report(&sandbox, &["--runs"]));
+    }
+}
+
+#[test]
+fn gross_and_net_energy_stand_side_by_side_under_their_scope() {
+    for sandbox in [serving(), five_hundred()] {
+        let table = report(&sandbox, &[]);
+        assert_says(&table, "Energy scope: gpu. From a simulated device");
+        let side_by_side =
+            |line: &str| line.split_once("gross").is_some_and(|(_, rest)| rest.contains("net"));
+        assert!(table.lines().skip(5).any(side_by_side), "{table}");
+    }
+}
+
+#[test]
+fn columns_are_the_commands_own_metrics_unless_chosen() {
+    let metrics = json!({"wall_seconds": 2.5, "tokens_per_second": 41.25, "load_seconds": 0.02});
+    let sandbox = Forge::new(named(&["a"]), 2).run(|_| completed(metrics.clone()));
+    assert_says(&report(&sandbox, &[]), "wall time tokens_per_second load s ms");
+    let chosen = report(&sandbox, &["--columns", "load_seconds:median"]);
+    assert!(chosen.contains("load, median") && !chosen.contains("41.2"), "{chosen}");
+}
+
+#[test]
+fn a_run_without_results_reports_in_every_format() {
+    let sandbox = Forge::new(sweep(json!({"n": [1, 2]})), 2).run(|_| Value::Null);
+    assert_says(&report(&sandbox, &[]), "There is no result of wall time.");
+    for format in ["table", "csv", "json", "markdown", "latex", "html"] {
+        assert!(report(&sandbox, &["--format", format, "--runs"]).contains("pending"), "{format}");
+    }
+}
+
+#[test]
+fn extreme_values_break_no_format() {
+    let values = [0.0, 5e-324, 1e-300, 1.0, 1e300, f64::MAX, -f64::MAX];
+    for offset in [0, 1] {
+        let sandbox =
+            Forge { devices: 2, ..Forge::new(sweep(json!({"n": [0, 1, 2, 3]})), 3).on("Simulated GPU") }.run(
+                |run| {
+                    let value = values[offset + run.position % (values.len() - 2 * offset)];
+                    completed(json!({"energy_joules": value, "wall_seconds": value, "start_celsius": value}))
+                },
+            );
+        for format in ["table", "csv", "json", "markdown", "latex", "html"] {
+            let text = report(&sandbox, &["--format", format]);
+            assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
+        }
+    }
+}
