@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::analysis::Places;
-use super::document::{self, ABSENT, Column, Document, Medium, Role, RowStyle, Section, Table, list};
+use super::document::{self, ABSENT, Column, Document, Medium, Role, Section, Table, list};
 use super::format::{json, markdown, terminal};
 use super::metric::{self, Better, Reading};
 use super::question::{Measure, check_metric};
@@ -139,7 +139,7 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
-        markdown::write(&self.document(Medium::Paper), out)
+        markdown::write(&self.document(Medium::Markdown), out)
     }
 
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -205,12 +205,8 @@ impl<'a> Comparison<'a> {
         let only = only.iter().filter(|(_, labels)| !labels.is_empty()).map(|(name, labels)| {
             format!("Only in {name}, {}: {}.", text::counted(labels.len(), "experiment"), list(labels, 5))
         });
-        let only = Some(Section { title: "Not compared", lines: only.collect() })
-            .filter(|section| !section.lines.is_empty());
-        let legend = format!(
-            "{} Intervals in brackets all hold together at 95%.",
-            document::interval_legend(self.confidence)
-        );
+        let only = Some(Section::new("Not compared", only.collect())).filter(|section| !section.is_empty());
+        let legend = format!("{} {}", document::interval_legend(self.confidence), document::BRACKETS);
         Document {
             title: format!("B ({b}) against A ({a})"),
             answer: self.verdicts().into_iter().map(|sentence| vec![sentence]).collect(),
@@ -237,9 +233,13 @@ impl<'a> Comparison<'a> {
             };
             columns.push(Column::numbers(name, &reading.unit, Role::Main, each(&cell)));
         }
-        let ratio =
-            |pair: &Pair| pair.contrast.map_or(ABSENT.into(), |found| document::contrast(reading, &found));
-        columns.push(Column::numbers("B vs A", "", Role::Main, each(&ratio)));
+        let ratios: Vec<_> = self.pairs.iter().map(|pair| pair.contrast).collect();
+        columns.push(Column::numbers(
+            "B vs A",
+            "",
+            Role::Main,
+            document::contrasts(reading, &ratios).into_iter(),
+        ));
         let note = |pair: &Pair| match pair.outcome {
             Outcome::Regression => "REGRESSED",
             Outcome::Broken => "FAILED",
@@ -247,11 +247,8 @@ impl<'a> Comparison<'a> {
             Outcome::Better => "better",
             Outcome::Unclear | Outcome::Undecided => "",
         };
-        columns.extend(
-            Some(Column::text("", Role::Main, each(&|pair| note(pair).into())))
-                .filter(|notes| !notes.is_blank()),
-        );
-        Table { columns, rows: vec![RowStyle::default(); self.pairs.len()] }
+        columns.push(Column::text("", Role::Main, each(&|pair| note(pair).into())));
+        Table::new(columns)
     }
 }
 

@@ -68,14 +68,24 @@ pub fn is_scoped(metric: &str) -> bool {
     mentions(metric, "joule joules watt watts")
 }
 
-/// Whether llem or its engine harness records it, rather than the experiment's own command.
-pub fn is_built_in(metric: &str) -> bool {
-    let families = ["phase.", "meter.", "gpu.", "ttft_", "itl_", "tpot_", "latency_"];
-    let others = "requests failed_requests input_tokens output_tokens gpu_joules cpu_joules dram_joules idle_watts \
-                  window_seconds mean_clock_mhz start_celsius peak_celsius throttled_seconds startup_seconds";
-    known_title(metric).is_some()
-        || families.iter().any(|family| metric.starts_with(family))
-        || others.split(' ').any(|other| other == metric)
+fn is_among(metric: &str, names: &str) -> bool {
+    names
+        .split(' ')
+        .any(|name| name.strip_suffix('*').map_or(name == metric, |start| metric.starts_with(start)))
+}
+
+/// Whether llem records it around any command, rather than the command itself.
+pub fn is_measured_by_llem(metric: &str) -> bool {
+    let names = "phase.* gpu_joules cpu_joules dram_joules idle_watts window_seconds mean_clock_mhz peak_celsius \
+                 peak_gpu_memory_bytes throttled_seconds";
+    known_title(metric).is_some() || metric.ends_with(".joules") || is_among(metric, names)
+}
+
+/// Whether every engine experiment has it.
+pub fn is_from_harness(metric: &str) -> bool {
+    let names = "ttft_* itl_* tpot_* latency_* requests* failed_requests truncated_requests input_tokens \
+                 cached_input_tokens output_tokens startup_seconds load_generator_cpu_seconds";
+    is_among(metric, names)
 }
 
 fn known_title(metric: &str) -> Option<&'static str> {

@@ -68,8 +68,8 @@ impl<'a> Report<'a> {
         let document = |medium| Document::of(self, &self.findings(), medium, per_run);
         match format {
             Format::Table => format::terminal::write(&document(Medium::Terminal), out),
-            Format::Markdown => format::markdown::write(&document(Medium::Paper), out),
-            Format::Latex => format::latex::write(&document(Medium::Paper), out),
+            Format::Markdown => format::markdown::write(&document(Medium::Markdown), out),
+            Format::Latex => format::latex::write(&document(Medium::Latex), out),
             Format::Csv if per_run => format::csv::write_runs(self, out),
             Format::Csv => format::csv::write_experiments(self, out),
             Format::Json => format::json::write(self, per_run, out),

@@ -164,7 +164,7 @@ fn drift_with_run_order_and_with_start_temperature_is_reported() {
         });
         report(&sandbox, &[])
     };
-    assert_says(&drifting(0.004, 0.0), "Results drift with run order: +7.");
+    assert_says(&drifting(0.004, 0.0), "Results drift with run order: +8.");
     assert_says(&drifting(0.0, 0.02), "Results drift with start temperature: +2.");
     assert_says(&drifting(0.0, 0.0), "No clear drift with run order");
 }

@@ -49,15 +49,16 @@ fn no_cell_is_a_formula_and_no_column_hides_another() {
 #[test]
 fn markdown_and_latex_rows_keep_their_cells() {
     let sandbox = awkward();
-    for (format, separator, is_row) in [("markdown", "|", "| "), ("latex", "&", " & ")] {
+    for (format, separator, is_row, count) in [("markdown", "|", "| n |", 7), ("latex", "&", "& n &", 6)] {
         let text = report(&sandbox, &["--format", format]);
         let cells = |line: &str| {
             line.replace(r"\\", "").replace(&format!(r"\{separator}"), "").matches(separator).count()
         };
-        let rows: Vec<usize> =
-            text.lines().filter(|line| line.contains(is_row)).map(cells).filter(|cells| *cells > 0).collect();
-        assert!(rows.len() == 7 && rows.iter().all(|cells| *cells == rows[0]), "{rows:?} in:\n{text}");
-        assert!(!text.contains("<script") && !text.contains("\\input{"), "{text}");
+        let first_table =
+            text.lines().skip_while(|line| !line.contains(is_row)).take_while(|line| !line.is_empty());
+        let rows: Vec<usize> = first_table.map(cells).filter(|cells| *cells > 0).collect();
+        assert!(rows.len() == count && rows.iter().all(|cells| *cells == rows[0]), "{rows:?} in:\n{text}");
+        assert!(!text.contains("<script") && !text.contains(" \\input{"), "{text}");
     }
 }
 

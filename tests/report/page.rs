@@ -52,7 +52,7 @@ fn users_text_makes_no_markup() {
 #[test]
 fn five_hundred_experiments_make_a_small_page_with_every_row() {
     let page = page(&five_hundred());
-    assert_eq!(page.matches("<tr").count(), 501);
+    assert_eq!(page.split("</table>").next().unwrap().matches("<tr").count(), 501);
     assert!(page.len() < 1_500_000, "{} bytes", page.len());
 }
 

@@ -67,7 +67,7 @@ fn rivals(report: &Report, group: &Group) -> Option<String> {
     } else if let Some(next) = with(Verdict::Worse).next() {
         let gap = answer.contrasts[next].filter(|_| !answer.has_baseline());
         let gap = gap.map(|gap| format!(", at {}", contrast(&answer.reading, &gap))).unwrap_or_default();
-        parts.push(format!("It is clearly ahead of the next, {}{gap}.", label(next)));
+        parts.push(format!("The next is clearly worse: {}{gap}.", label(next)));
     }
     if undecided > 0 {
         let others = text::counted(undecided, "other");

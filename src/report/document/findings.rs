@@ -1,79 +1,111 @@
-//! Effects, fronts and checks, in sentences.
+//! Effects, fronts and checks, in sentences and small tables.
 
-use super::{change, contrast, list};
+use super::{Column, Medium, Role, Section, Table, change, contrasts, names};
 use crate::report::Report;
 use crate::report::analysis::{Effect, Findings, Front, Where};
 use crate::report::metric::{Reading, decimals_for, fixed};
 use crate::report::params::plain;
-use crate::stats::Contrast;
+use crate::stats::{Contrast, Summary};
 
-const MOST_LEVELS: usize = 6;
+const MOST_ROWS: usize = 12;
 
-pub fn effects(report: &Report, findings: &Findings) -> Vec<String> {
-    findings.effects.iter().flat_map(|found| effect(report, found)).collect()
+/// At most `MOST_ROWS`, evenly spread and with both ends.
+fn sample<T>(items: &[T]) -> Vec<&T> {
+    let count = items.len().min(MOST_ROWS);
+    (0..count).map(|at| &items[at * (items.len() - 1) / (count - 1).max(1)]).collect()
 }
 
-fn effect(report: &Report, effect: &Effect) -> Vec<String> {
-    let param = &report.results.params[effect.param];
-    let (name, reference) = (param.name, plain(param.levels[effect.reference]));
-    let line = |(level, found): &(usize, Contrast), note: &str| {
-        let doubt = if found.is_clear() == Some(false) { ", not clear" } else { "" };
-        let found = contrast(&report.answer.reading, found);
-        format!("{name}={} against {reference}: {found}{doubt}{note}", plain(param.levels[*level]))
-    };
-    let note = if effect.confounded { ", but other params change with it" } else { "" };
-    if effect.levels.len() <= MOST_LEVELS {
-        return effect.levels.iter().map(|level| line(level, note)).collect();
-    }
-    let by_value = |a: &&(usize, Contrast), b: &&(usize, Contrast)| a.1.value.total_cmp(&b.1.value);
-    let extremes = [
-        (effect.levels.iter().min_by(by_value), "lowest"),
-        (effect.levels.iter().max_by(by_value), "highest"),
-    ];
-    let extreme = |(level, end): (Option<_>, _)| {
-        Some(line(level?, &format!(", the {end} of {}{note}", effect.levels.len())))
-    };
-    extremes.into_iter().filter_map(extreme).collect()
+fn sampled(count: usize, what: &str) -> Option<String> {
+    (count > MOST_ROWS)
+        .then(|| format!("{MOST_ROWS} of the {count} {what} are shown; --format json has all."))
 }
 
-pub fn fronts(report: &Report, findings: &Findings) -> Vec<String> {
-    let line = |front: &Front| {
-        let labels: Vec<&String> =
-            front.members.iter().map(|&member| &report.results.configs[member].label).collect();
-        let (own, other) = (&report.answer.reading.title, &front.reading.title);
-        match labels[..] {
-            [only] => format!("No trade between {own} and {other}: {only} leads on both."),
-            _ => format!("From the best {own} to the best {other}: {}.", list(&labels, 8)),
+pub fn effects(report: &Report, findings: &Findings) -> Section {
+    let (params, reading) = (&report.results.params, &report.answer.reading);
+    let (mut labels, mut column, mut lines) = (Vec::new(), Vec::new(), Vec::new());
+    for Effect { param, reference, levels, confounded, .. } in &findings.effects {
+        let (name, value) = (params[*param].name, |level: usize| plain(params[*param].levels[level]));
+        for (level, found) in sample(levels) {
+            labels.push(format!("{name}: {} → {}", value(*reference), value(*level)));
+            column.push(Some(*found));
         }
-    };
-    findings.fronts.iter().map(line).collect()
+        lines.extend(sampled(levels.len(), &format!("other values of {name}")));
+        lines.extend(
+            confounded.then(|| format!("Other params change with {name}, so its effect includes theirs.")),
+        );
+    }
+    let doubt = |found: &Contrast| if found.is_clear() == Some(false) { "not clear" } else { "" }.to_owned();
+    let table = (!labels.is_empty()).then(|| {
+        let doubts = Column::text("", Role::Main, column.iter().flatten().map(doubt));
+        let ratios = Column::numbers(&reading.title, "", Role::Main, contrasts(reading, &column).into_iter());
+        Table::new(vec![Column::text("change", Role::Key, labels.into_iter()), ratios, doubts])
+    });
+    Section { title: "Effect of each param".into(), lines, table }
 }
 
-pub fn checks(report: &Report, findings: &Findings) -> Vec<String> {
+pub fn front(report: &Report, front: &Front, medium: Medium) -> Section {
+    let Report { results, answer, .. } = report;
+    let title = format!("Pareto front of {} and {}", answer.reading.title, front.reading.title);
+    if let [only] = front.members[..] {
+        return Section::new(
+            &title,
+            vec![format!("There is no trade: {} leads on both.", results.configs[only].label)],
+        );
+    }
+    let members: Vec<usize> = sample(&front.members).into_iter().copied().collect();
+    let means = |reading: &Reading, summaries: &[Option<Summary>]| {
+        let cells = members
+            .iter()
+            .filter_map(|&member| summaries[member])
+            .map(|summary| reading.number(summary.mean));
+        Column::numbers(&reading.title, &reading.unit, Role::Main, cells)
+    };
+    let mut columns = names(results, &members, medium);
+    columns.extend([means(&answer.reading, &answer.summaries), means(&front.reading, &front.summaries)]);
+    let lines = sampled(front.members.len(), "experiments on it").into_iter().collect();
+    Section { title, lines, table: Some(Table::new(columns)) }
+}
+
+pub fn checks(report: &Report, findings: &Findings) -> Section {
     let (reading, checks) = (&report.answer.reading, &findings.checks);
     let trend = |found: &Contrast, cause: &str, span: &str, fix: &str| match found.is_clear() {
         Some(true) => format!("Results drift with {cause}: {} {span}. {fix}", change(reading, found)),
         _ => format!("No clear drift with {cause}: {} {span}.", change(reading, found)),
     };
-    let lines = [
+    let places = [("host", &checks.hosts), ("device", &checks.devices)];
+    let places: Vec<(&str, &Where)> =
+        places.into_iter().filter_map(|(kind, found)| Some((kind, found.as_ref()?))).collect();
+    let trends = [
         checks.order.map(|found| {
             trend(&found, "run order", "from first run to last", "Try a warm-up or longer gaps.")
         }),
         checks
             .temperature
             .map(|found| trend(&found, "start temperature", "per °C", "Try execution.cool_down.")),
-        checks.devices.as_ref().map(|found| places(reading, found, "device")),
-        checks.hosts.as_ref().map(|found| places(reading, found, "host")),
     ];
-    lines.into_iter().flatten().collect()
+    let lines =
+        trends.into_iter().flatten().chain(places.iter().map(|(kind, found)| place_verdict(kind, found)));
+    let rows = places
+        .iter()
+        .flat_map(|(kind, found)| sample(&found.effects).into_iter().map(move |effect| (kind, effect)));
+    let names =
+        Column::text("where", Role::Key, rows.clone().map(|(kind, (name, _))| format!("{kind} {name}")));
+    let effects = Column::numbers(
+        "against the average",
+        "",
+        Role::Main,
+        rows.map(|(_, (_, effect))| change(reading, effect)),
+    );
+    let table = (!names.cells.is_empty()).then(|| Table::new(vec![names, effects]));
+    Section { title: "Checks".into(), lines: lines.collect(), table }
 }
 
-fn places(reading: &Reading, found: &Where, kind: &str) -> String {
+fn place_verdict(kind: &str, found: &Where) -> String {
     let count = found.count;
-    let (Some(p), [lowest, .., highest]) = (found.p_value, &found.effects[..]) else {
+    let Some(p) = found.p_value else {
         return format!(
-            "The effect of the {count} {kind}s cannot be told from that of the experiments and cycles that ran on \
-             them, so it may be part of any difference."
+            "The effect of the {count} {kind}s cannot be told from that of the experiments that ran on them, so it \
+             may be part of any difference."
         );
     };
     let verdict = if p < 0.05 {
@@ -82,6 +114,6 @@ fn places(reading: &Reading, found: &Where, kind: &str) -> String {
         format!("No clear effect of the {count} {kind}s")
     };
     let p = if p < 0.001 { "p < 0.001".to_owned() } else { format!("p = {}", fixed(p, decimals_for(p, 2))) };
-    let shown = |(name, effect): &(String, Contrast)| format!("{name} {}", change(reading, effect));
-    format!("{verdict} ({p}): against their average, from {} to {}.", shown(lowest), shown(highest))
+    let sampled = sampled(count, &format!("{kind}s")).map(|sentence| format!(" {sentence}"));
+    format!("{verdict} ({p}).{}", sampled.unwrap_or_default())
 }

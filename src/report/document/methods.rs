@@ -94,7 +94,7 @@ fn gaps(run: &Run) -> String {
         return "No gaps were waited between runs.".to_owned();
     }
     let mut sentence =
-        format!("Runs were parted by gaps of {}", text::duration(execution.config_gap_seconds));
+        format!("Runs were separated by gaps of {}", text::duration(execution.config_gap_seconds));
     if execution.cycle_gap_seconds > 0.0 {
         sentence += &format!(", and rounds by a further {}", text::duration(execution.cycle_gap_seconds));
     }

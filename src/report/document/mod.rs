@@ -15,10 +15,10 @@ use super::metric::{Reading, decimals_for, fixed};
 use crate::record::text;
 use crate::stats::{Contrast, Scale};
 pub use caveats::{SIMULATED, caveats, interval_legend, progress};
-pub use findings::{checks, effects, fronts};
+pub use findings::{checks, effects, front};
 pub use methods::methods;
 pub use problems::problems;
-pub use table::{metrics, names};
+pub use table::{DOUBTED, metrics, names};
 
 /// The most rows in the table that ends a run.
 const SUMMARY_ROWS: usize = 20;
@@ -27,7 +27,9 @@ const SUMMARY_ROWS: usize = 20;
 pub enum Medium {
     /// Narrow: secondary metrics lose their intervals, and some are shown only where they fit.
     Terminal,
-    Paper,
+    Markdown,
+    /// As narrow as a paper's page: only the chief metrics.
+    Latex,
     /// Wide: there is room for everything.
     Page,
 }
@@ -44,13 +46,33 @@ pub struct Document {
 }
 
 pub struct Section {
-    pub title: &'static str,
+    pub title: String,
     pub lines: Vec<String>,
+    pub table: Option<Table>,
+}
+
+impl Section {
+    pub fn new(title: &str, lines: Vec<String>) -> Self {
+        Self { title: title.to_owned(), lines, table: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty() && self.table.is_none()
+    }
 }
 
 pub struct Table {
     pub columns: Vec<Column>,
     pub rows: Vec<RowStyle>,
+}
+
+impl Table {
+    /// Without styles, and without the unnamed columns that hold nothing.
+    pub fn new(mut columns: Vec<Column>) -> Self {
+        let rows = columns.first().map_or(0, |column| column.cells.len());
+        columns.retain(|column| !column.title.is_empty() || !column.is_blank());
+        Self { columns, rows: vec![RowStyle::default(); rows] }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -93,26 +115,30 @@ impl Column {
         if self.unit.is_empty() { self.title.clone() } else { format!("{} ({})", self.title, self.unit) }
     }
 
+    /// In characters. A title wraps at its spaces, onto about two lines.
+    pub fn width(&self) -> usize {
+        let width = |text: &str| console::measure_text_width(&text::printable(text));
+        let unbroken =
+            self.cells.iter().map(String::as_str).chain(self.title.split(' ')).chain([&*self.unit]);
+        unbroken.map(width).fold(width(&self.title) / 2 + 1, usize::max)
+    }
+
     pub fn is_blank(&self) -> bool {
         self.cells.iter().all(|cell| cell.is_empty() || cell == ABSENT)
     }
 }
 
+pub const BRACKETS: &str = "In brackets: 95% intervals, corrected for multiple comparisons.";
 /// Stands for what was not measured.
 pub const ABSENT: &str = "–";
 
 impl Document {
     pub fn of(report: &Report, findings: &Findings, medium: Medium, per_run: bool) -> Self {
-        let mut sections = vec![
-            Section { title: "Effect of each param", lines: effects(report, findings) },
-            Section { title: "Pareto front", lines: fronts(report, findings) },
-            Section { title: "Checks", lines: checks(report, findings) },
-            Section { title: "Warnings and failures", lines: problems(report, 10) },
-        ];
-        if medium == Medium::Paper {
-            sections.push(Section { title: "Methods", lines: vec![methods(report)] });
-        }
-        sections.retain(|section| !section.lines.is_empty());
+        let mut sections = vec![effects(report, findings)];
+        sections.extend(findings.fronts.iter().map(|found| front(report, found, medium)));
+        sections.extend([checks(report, findings), problems(report, 10)]);
+        sections.extend((medium != Medium::Terminal).then(|| Section::new("Methods", vec![methods(report)])));
+        sections.retain(|section| !section.is_empty());
         let table = if per_run {
             table::runs(report, medium)
         } else {
@@ -164,27 +190,32 @@ pub fn list(items: &[impl Display], most: usize) -> String {
 
 /// A ratio such as `1.42× (1.35–1.50)`, or a difference such as `+3.1 J (−0.2 to +6.4)`.
 pub fn contrast(reading: &Reading, contrast: &Contrast) -> String {
-    match contrast.scale {
-        Scale::Ratio => {
-            // Enough decimals to show on which side of 1 the interval ends.
-            let nearest = contrast
-                .ci95
-                .map_or(1.0, |ends| ends.iter().map(|end| (end - 1.0).abs()).fold(1.0, f64::min));
-            let decimals =
-                decimals_for(contrast.value.min(1.0), 2).max(decimals_for(contrast.value, 3).min(2));
-            let decimals = if nearest < 0.005 { decimals.max(3) } else { decimals };
-            let end = |end: f64| fixed(end, decimals.max(decimals_for(end, 1)));
-            let interval = contrast.ci95.map(|[low, high]| format!(" ({}–{})", end(low), end(high)));
-            format!("{}×{}", fixed(contrast.value, decimals), interval.unwrap_or_default())
+    contrasts(reading, &[Some(*contrast)]).concat()
+}
+
+/// A column of them, with enough decimals to show on which side of 1 each interval ends.
+pub fn contrasts(reading: &Reading, column: &[Option<Contrast>]) -> Vec<String> {
+    let is_fine = |[low, high]: [f64; 2]| {
+        [low - 1.0, high - 1.0, (high - low) / 4.0].iter().any(|gap| gap.abs() < 0.005)
+    };
+    let usual = if column.iter().flatten().filter_map(|contrast| contrast.ci95).any(is_fine) { 3 } else { 2 };
+    let cell = |contrast: &Contrast| {
+        if contrast.scale == Scale::Difference {
+            return change(reading, contrast);
         }
-        Scale::Difference => change(reading, contrast),
-    }
+        let decimals = decimals_for(contrast.value, usual)
+            .max(decimals_for(contrast.value, usual + 1).min(usual as usize));
+        let end = |end: f64| fixed(end, decimals.max(decimals_for(end, 1)));
+        let interval = contrast.ci95.map(|[low, high]| format!(" ({}–{})", end(low), end(high)));
+        format!("{}×{}", fixed(contrast.value, decimals), interval.unwrap_or_default())
+    };
+    column.iter().map(|contrast| contrast.as_ref().map(cell).unwrap_or_default()).collect()
 }
 
 /// A small change: `+1.2% (−0.3 to +2.7)`, or a difference in the metric's unit.
 pub fn change(reading: &Reading, contrast: &Contrast) -> String {
     let number = |value: f64| {
-        let percent = (value - 1.0) * 100.0;
+        let percent = ((value - 1.0) * 100.0).min(f64::MAX);
         let digits = match contrast.scale {
             Scale::Ratio => fixed(percent, decimals_for(percent, 2).min(2)),
             Scale::Difference => reading.number(value),

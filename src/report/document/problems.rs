@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::list;
+use super::{Section, list};
 use crate::record::{NodeStatus, text};
 use crate::report::Report;
 use crate::report::results::{Config, Trial};
@@ -15,7 +15,7 @@ struct Cases {
 }
 
 /// At most `most` lines of each kind.
-pub fn problems(report: &Report, most: usize) -> Vec<String> {
+pub fn problems(report: &Report, most: usize) -> Section {
     let capped = |mut lines: Vec<String>| {
         if lines.len() > most {
             let more = lines.drain(most..).count();
@@ -23,8 +23,14 @@ pub fn problems(report: &Report, most: usize) -> Vec<String> {
         }
         lines
     };
-    let kinds = [endings(report), warnings(report), outliers(report), missing(report).into_iter().collect()];
-    kinds.into_iter().flat_map(capped).collect()
+    let kinds = [
+        steps(report),
+        endings(report),
+        warnings(report),
+        outliers(report),
+        missing(report).into_iter().collect(),
+    ];
+    Section::new("Warnings and failures", kinds.into_iter().flat_map(capped).collect())
 }
 
 fn run_name(report: &Report, config: &Config, trial: &Trial) -> String {
@@ -37,6 +43,21 @@ fn run_name(report: &Report, config: &Config, trial: &Trial) -> String {
 fn first_line(message: &str) -> String {
     let line = message.lines().next().unwrap_or_default();
     console::truncate_str(&text::printable(line), 400, "…").trim_end_matches('.').to_owned()
+}
+
+fn steps(report: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
+    for run in report.results.runs {
+        for (node, state) in run.nodes().filter(|(node, _)| node.step(&run.study).is_some()) {
+            let error = state.outcome.error.as_deref().filter(|_| state.status() == NodeStatus::Failed);
+            lines.extend(
+                error.map(|error| {
+                    format!("The step {} failed: {}.", node.label(&run.study), first_line(error))
+                }),
+            );
+        }
+    }
+    lines
 }
 
 fn endings(report: &Report) -> Vec<String> {

@@ -1,8 +1,6 @@
 //! The tables that people read: which columns, and what stands in each cell.
 
-use console::measure_text_width;
-
-use super::{ABSENT, Column, Medium, Role, RowStyle, Table, contrast, interval_legend};
+use super::{ABSENT, BRACKETS, Column, Medium, Role, RowStyle, Table, contrasts, interval_legend};
 use crate::record::NodeStatus;
 use crate::report::Report;
 use crate::report::analysis::{Group, Places, Verdict};
@@ -12,8 +10,9 @@ use crate::report::question::Statistic;
 use crate::report::results::{Config, Results, Trial};
 use crate::stats::Summary;
 
-const DOUBTED: &str = "!";
+pub const DOUBTED: &str = "*";
 const MOST_OWN_METRICS: usize = 6;
+const MOST_IN_PRINT: usize = 3;
 
 pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> Table {
     let Report { results, answer, .. } = report;
@@ -27,12 +26,9 @@ pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> Table {
         metrics(report, medium).into_iter().partition(|(_, role)| *role == Role::Main);
     let summarised = |(name, role): (String, Role)| summarised(report, &configs, &name, role, medium);
     columns.extend(beside.into_iter().map(summarised));
-    let ratio = |&(config, _): &(usize, &Group)| {
-        answer.contrasts[config].map(|found| contrast(&answer.reading, &found))
-    };
+    let ratios: Vec<_> = configs.iter().map(|&config| answer.contrasts[config]).collect();
     let title = if answer.has_baseline() { "vs baseline" } else { "vs best" };
-    let ratios =
-        Column::numbers(title, "", Role::Main, rows.iter().map(|row| ratio(row).unwrap_or_default()));
+    let ratios = Column::numbers(title, "", Role::Main, contrasts(&answer.reading, &ratios).into_iter());
     let notes = Column::text("", Role::Main, rows.iter().map(|&(config, group)| note(report, config, group)));
     columns.extend([ratios, notes].into_iter().filter(|column| !column.is_blank()));
     let is_asked = !report.question.columns.is_empty();
@@ -59,11 +55,8 @@ pub fn names(results: &Results, configs: &[usize], medium: Medium) -> Vec<Column
     let name = names_tell.then(|| Column::text("experiment", Role::Key, each().map(name)));
     let spread: Vec<Column> =
         name.into_iter().chain(results.varying().map(|param| values(param, configs, Role::Key))).collect();
-    let width = |column: &Column| {
-        column.cells.iter().chain([&column.title]).map(|cell| measure_text_width(cell)).max()
-    };
     let (label_width, spread_width) =
-        (width(&label).unwrap_or(0), spread.iter().filter_map(width).map(|width| width + 2).sum::<usize>());
+        (label.width(), spread.iter().map(|column| column.width() + 2).sum::<usize>());
     let is_narrower = label_width > ROOMY_LABEL && label_width.min(WIDEST_PARAMS) > spread_width;
     if !spread.is_empty() && (medium != Medium::Terminal || is_narrower) { spread } else { vec![label] }
 }
@@ -89,22 +82,17 @@ pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
         question.columns.iter().for_each(|name| add(name, Role::Extra));
         return chosen;
     }
-    if medium == Medium::Page {
-        ["median", "stddev"].iter().for_each(|statistic| add(&format!("{own}:{statistic}"), Role::Extra));
-    }
     let mut add_all = |names: &mut dyn Iterator<Item = &str>, role| {
         names.filter(|name| results.metrics.contains(name)).for_each(|name| add(name, role));
     };
     let gross_and_net = if [ENERGY, NET_ENERGY].contains(&own) { Role::Main } else { Role::Extra };
     add_all(&mut [ENERGY, NET_ENERGY].into_iter(), gross_and_net);
     add_all(&mut answer.limits.iter().map(|limit| limit.name.as_str()), Role::Extra);
-    let mut commands: Vec<&str> =
-        results.metrics.iter().copied().filter(|name| !metric::is_built_in(name)).collect();
+    let serves = results.configs.iter().any(|config| config.experiment.engine.is_some());
+    let is_own =
+        |name: &&str| !(metric::is_measured_by_llem(name) || serves && metric::is_from_harness(name));
+    let mut commands: Vec<&str> = results.metrics.iter().copied().filter(is_own).collect();
     commands.sort_by_key(|name| !metric::is_score(name) && !metric::is_rate(name));
-    let serves = results.metrics.contains("ttft_p50_seconds");
-    if serves {
-        commands.retain(|name| metric::is_score(name) || metric::is_rate(name));
-    }
     add_all(
         &mut [metric::THROUGHPUT].into_iter().chain(commands.into_iter().take(MOST_OWN_METRICS)),
         Role::Extra,
@@ -115,6 +103,13 @@ pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
         &mut ["latency_p95_seconds", "mean_watts", "cpu_seconds", "max_rss_bytes"].into_iter(),
         Role::Spare,
     );
+    match medium {
+        Medium::Latex => chosen.truncate(MOST_IN_PRINT + answer.limits.len()),
+        Medium::Page => {
+            chosen.extend(["median", "stddev"].map(|statistic| (format!("{own}:{statistic}"), Role::Main)))
+        }
+        Medium::Terminal | Medium::Markdown => {}
+    }
     chosen
 }
 
@@ -145,6 +140,8 @@ fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium
     };
     let title = match statistic {
         Statistic::Mean => reading.title.clone(),
+        Statistic::Median if is_own => "median".to_owned(),
+        Statistic::Stddev if is_own => "SD".to_owned(),
         Statistic::Median => format!("{}, median", reading.title),
         Statistic::Stddev => format!("{}, SD", reading.title),
     };
@@ -161,9 +158,9 @@ fn count(config: &Config, metric: &str, medium: Medium) -> String {
     let (counted, asked) = (config.values(metric).len(), config.asked().count());
     let is_warned =
         config.trials.iter().any(|trial| trial.counts() && !trial.state.outcome.warnings.is_empty());
-    let is_doubted = medium != Medium::Paper && (is_warned || !config.outliers(metric).is_empty());
+    let is_doubted = medium != Medium::Latex && (is_warned || !config.outliers(metric).is_empty());
     let mark = if is_doubted { DOUBTED } else { "" };
-    if counted == asked { format!("{mark}{counted}") } else { format!("{mark}{counted}/{asked}") }
+    if counted == asked { format!("{counted}{mark}") } else { format!("{counted}/{asked}{mark}") }
 }
 
 fn note(report: &Report, at: usize, group: &Group) -> String {
@@ -239,7 +236,7 @@ pub fn runs(report: &Report, medium: Medium) -> Table {
         Some(Column::text("warnings", Role::Extra, each(codes))),
     ];
     columns.extend(further.into_iter().flatten().filter(|column| !column.is_blank()));
-    Table { columns, rows: vec![RowStyle::default(); trials.len()] }
+    Table::new(columns)
 }
 
 /// Explains only the marks that the table uses.
@@ -253,11 +250,11 @@ pub fn legend(report: &Report, table: &Table, per_run: bool) -> Vec<String> {
     };
     let entries = [
         (has("", &|cell| cell.contains('±')), interval_legend(report.results.confidence)),
-        (has("vs ", &|cell| cell.contains('(')), "Intervals in brackets all hold together at 95%."),
-        (has("", &|cell| cell.starts_with("tie")), "tie: cannot be told from the best."),
-        (has("", &|cell| cell.starts_with("outside")), "outside: does not meet the limit."),
-        (has("n", &|cell| cell.contains('/')), "n: runs counted/planned."),
-        (has("n", &|cell| cell.starts_with(DOUBTED)), "!: a run has a warning or is an outlier."),
+        (has("vs ", &|cell| cell.contains('(')), BRACKETS),
+        (has("", &|cell| cell.starts_with("tie")), "A tie cannot be told from the best."),
+        (has("", &|cell| cell.starts_with("outside")), "One outside does not meet the limit."),
+        (has("n", &|cell| cell.contains('/')), "n is runs counted/planned."),
+        (has("n", &|cell| cell.ends_with(DOUBTED)), "* A run has a warning or is an outlier."),
     ];
     let used: Vec<&str> =
         entries.into_iter().filter_map(|(is_used, entry)| is_used.then_some(entry)).collect();

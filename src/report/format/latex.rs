@@ -3,51 +3,63 @@
 use std::io::{self, Write};
 
 use crate::record::text::printable;
-use crate::report::document::{Column, Document, Role};
+use crate::report::document::{Column, Document, Role, Table};
 
 pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
-    let columns: Vec<&Column> =
-        document.table.columns.iter().filter(|column| column.role != Role::Spare).collect();
-    let line = |cell: &dyn Fn(&Column) -> String| {
-        columns.iter().map(|column| cell(column)).collect::<Vec<_>>().join(" & ")
-    };
-    let caption = [&document.title]
-        .into_iter()
-        .chain(document.answer.iter().flatten())
-        .chain(&document.caveats)
-        .chain(&document.legend);
+    let answer = document.answer.iter().filter_map(|sentences| sentences.first());
+    let caption =
+        [&document.title].into_iter().chain(answer).chain(&document.caveats).chain(&document.legend);
     let caption: Vec<String> = caption.map(|sentence| escape(sentence.trim_end_matches('.')) + ".").collect();
-    writeln!(out, "\\begin{{table}}\n\\centering\\small")?;
+    writeln!(out, "\\begin{{table}}\n\\centering\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}")?;
     for rule in ["toprule", "midrule", "bottomrule"] {
         writeln!(out, "\\providecommand{{\\{rule}}}{{\\hline}}")?;
     }
-    writeln!(out, "\\caption{{{}}}", caption.join("\n"))?;
-    let alignments: String = columns.iter().map(|column| if column.is_numeric { 'r' } else { 'l' }).collect();
-    writeln!(
-        out,
-        "\\begin{{tabular}}{{{alignments}}}\n\\toprule\n{} \\\\",
-        line(&|column| escape(&column.title))
-    )?;
-    if columns.iter().any(|column| !column.unit.is_empty()) {
-        let unit = |column: &Column| {
-            if column.unit.is_empty() { String::new() } else { format!("({})", escape(&column.unit)) }
-        };
-        writeln!(out, "{} \\\\", line(&unit))?;
+    writeln!(out, "\\caption{{{}}}\n{}\\end{{table}}", caption.join("\n"), tabular(&document.table))?;
+    for section in &document.sections {
+        let table = section.table.as_ref().map(tabular).unwrap_or_default();
+        let prose = [&section.title].into_iter().chain(&section.lines).map(|line| escape(line));
+        writeln!(out)?;
+        prose.chain(table.lines().map(String::from)).try_for_each(|line| writeln!(out, "% {line}"))?;
     }
-    writeln!(out, "\\midrule")?;
-    for (row, style) in document.table.rows.iter().enumerate() {
+    Ok(())
+}
+
+fn tabular(table: &Table) -> String {
+    let columns = table.columns.iter().filter(|column| column.role != Role::Spare);
+    let line = |cell: &dyn Fn(&Column) -> String| {
+        columns.clone().map(cell).collect::<Vec<_>>().join(" & ") + " \\\\\n"
+    };
+    let alignments: String = columns.clone().map(alignment).collect();
+    let mut text = format!("\\begin{{tabular}}{{{alignments}}}\n\\toprule\n{}", line(&heading));
+    for (row, style) in table.rows.iter().enumerate() {
         let cell = |column: &Column| match escape(&column.cells[row]) {
             text if style.is_best && column.role == Role::Key => format!("\\textbf{{{text}}}"),
             text => text,
         };
-        writeln!(out, "{}{} \\\\", if style.begins_group { "\\midrule\n" } else { "" }, line(&cell))?;
+        text += if row == 0 || style.begins_group { "\\midrule\n" } else { "" };
+        text += &line(&cell);
     }
-    writeln!(out, "\\bottomrule\n\\end{{tabular}}\n\\end{{table}}")?;
-    for section in &document.sections {
-        writeln!(out, "\n% {}", section.title)?;
-        section.lines.iter().try_for_each(|line| writeln!(out, "% {}", escape(line)))?;
+    text + "\\bottomrule\n\\end{tabular}\n"
+}
+
+fn alignment(column: &Column) -> char {
+    if column.is_numeric { 'r' } else { 'l' }
+}
+
+/// On two lines where one would widen the column.
+fn heading(column: &Column) -> String {
+    let heading = column.heading();
+    let middle = heading.match_indices(' ').map(|(at, _)| at).min_by_key(|at| at.abs_diff(heading.len() / 2));
+    match middle.filter(|_| heading.chars().count() > column.width()).map(|at| heading.split_at(at)) {
+        Some((top, bottom)) => {
+            let (top, bottom) = (escape(top), escape(bottom.trim_start()));
+            format!(
+                "\\begin{{tabular}}[b]{{@{{}}{}@{{}}}}{top}\\\\{bottom}\\end{{tabular}}",
+                alignment(column)
+            )
+        }
+        None => escape(&heading),
     }
-    Ok(())
 }
 
 fn escape(text: &str) -> String {
@@ -83,6 +95,7 @@ fn symbol(c: char) -> Option<&'static str> {
         'µ' => r"$\mu$",
         '°' => r"$^\circ$",
         '·' => r"$\cdot$",
+        '→' => r"$\to$",
         '…' => r"\dots{}",
         _ => return None,
     })

@@ -3,32 +3,42 @@
 use std::io::{self, Write};
 
 use crate::record::text::printable;
-use crate::report::document::{Column, Document, Role};
+use crate::report::document::{Column, Document, Role, Table};
 
 pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "## {}", escape(&document.title))?;
     for paragraph in document.paragraphs().iter().chain(&document.caveats) {
         writeln!(out, "\n{}", escape(paragraph))?;
     }
-    let columns: Vec<&Column> =
-        document.table.columns.iter().filter(|column| column.role != Role::Spare).collect();
-    let line = |cell: &dyn Fn(&Column) -> String| {
-        columns.iter().map(|column| cell(column)).collect::<Vec<_>>().join(" | ")
-    };
+    table(&document.table, out)?;
+    document.legend.iter().try_for_each(|line| writeln!(out, "\n{}", escape(line)))?;
+    for section in &document.sections {
+        writeln!(out, "\n### {}", escape(&section.title))?;
+        match &section.lines[..] {
+            [] => {}
+            [only] => writeln!(out, "\n{}", escape(only))?,
+            lines => writeln!(
+                out,
+                "\n- {}",
+                lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n- ")
+            )?,
+        }
+        section.table.iter().try_for_each(|each| table(each, out))?;
+    }
+    Ok(())
+}
+
+fn table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
+    let columns = table.columns.iter().filter(|column| column.role != Role::Spare);
+    let line = |cell: &dyn Fn(&Column) -> String| columns.clone().map(cell).collect::<Vec<_>>().join(" | ");
     writeln!(out, "\n| {} |", line(&|column| escape(&column.heading())))?;
     writeln!(out, "| {} |", line(&|column| if column.is_numeric { "---:" } else { ":---" }.to_owned()))?;
-    for (row, style) in document.table.rows.iter().enumerate() {
+    for (row, style) in table.rows.iter().enumerate() {
         let cell = |column: &Column| match escape(column.cells[row].trim()) {
             text if style.is_best && column.role == Role::Key && !text.is_empty() => format!("**{text}**"),
             text => text,
         };
         writeln!(out, "| {} |", line(&cell))?;
-    }
-    document.legend.iter().try_for_each(|line| writeln!(out, "\n{}", escape(line)))?;
-    for section in &document.sections {
-        writeln!(out, "\n### {}\n", section.title)?;
-        let bullet = if section.lines.len() > 1 { "- " } else { "" };
-        section.lines.iter().try_for_each(|line| writeln!(out, "{bullet}{}", escape(line)))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
 use console::measure_text_width;
 
 use crate::record::text::printable;
-use crate::report::document::{Column, Document, Role, Table};
+use crate::report::document::{Column, DOUBTED, Document, Role, Table};
 
 const WIDTH: usize = 80;
 const GUTTER: usize = 2;
@@ -19,15 +19,20 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn render(document: &Document) -> String {
     let title = Some(&document.title).filter(|title| !title.is_empty());
+    let bullet = if document.answer.len() > 1 { "- " } else { "" };
     let mut blocks =
-        vec![prose(title.into_iter().chain(&document.caveats), ""), prose(&document.paragraphs(), "")];
-    blocks.extend(parts(&document.table).iter().map(|part| grid(&document.table, part)));
-    blocks.push(prose(&document.legend, ""));
-    blocks.extend(
-        document.sections.iter().map(|section| format!("{}\n{}", section.title, prose(&section.lines, "- "))),
-    );
+        vec![prose(title.into_iter().chain(&document.caveats), ""), prose(&document.paragraphs(), bullet)];
+    blocks.extend([table(&document.table), prose(&document.legend, "")]);
+    for section in &document.sections {
+        blocks.push(prose([&section.title], "") + &prose(&section.lines, "- "));
+        blocks.extend(section.table.as_ref().map(table));
+    }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
+}
+
+fn table(table: &Table) -> String {
+    parts(table).iter().map(|part| grid(table, part)).collect::<Vec<_>>().join("\n")
 }
 
 /// Wraps each cell to its column's width.
@@ -63,21 +68,16 @@ fn prose<'a>(lines: impl IntoIterator<Item = &'a String>, bullet: &str) -> Strin
 struct Placed<'a> {
     column: &'a Column,
     width: usize,
-    /// Of the widest `± x`, by which the means are aligned.
+    /// The widest of what follows the numbers, by which they are aligned.
     margin: usize,
 }
 
 impl<'a> Placed<'a> {
-    /// A heading wraps at its spaces, so only its longest word needs room.
     fn new(column: &'a Column) -> Self {
-        let width = |text: &str| measure_text_width(&printable(text));
-        let margins = column.cells.iter().filter(|_| column.is_numeric).map(|cell| width(margin_of(cell)));
-        let margin = margins.max().unwrap_or(0);
-        let padding = |cell: &str| if column.is_numeric { margin - width(margin_of(cell)) } else { 0 };
-        let cells = column.cells.iter().map(|cell| width(cell) + padding(cell));
-        let words = column.title.split(' ').chain([column.unit.as_str()]).map(width);
-        let half_title = width(&column.title).div_ceil(2) + 1;
-        Self { column, width: cells.chain(words).chain([half_title]).max().unwrap_or(1), margin }
+        let numbers = || column.cells.iter().filter(|_| column.is_numeric);
+        let margin = numbers().map(|cell| measure_text_width(margin_of(cell))).max().unwrap_or(0);
+        let aligned = |cell: &String| measure_text_width(cell) - measure_text_width(margin_of(cell)) + margin;
+        Self { column, width: numbers().map(aligned).fold(column.width(), usize::max), margin }
     }
 
     fn cell(&self, row: usize) -> String {
@@ -92,9 +92,9 @@ impl<'a> Placed<'a> {
     }
 }
 
-/// What follows the number in a cell: its interval, if it has one.
+/// What follows the number in a cell: its interval or its mark.
 fn margin_of(cell: &str) -> &str {
-    cell.find(" ± ").or_else(|| cell.find(" (")).map_or("", |at| &cell[at..])
+    cell.find(" ± ").or_else(|| cell.find(" (")).or_else(|| cell.find(DOUBTED)).map_or("", |at| &cell[at..])
 }
 
 fn total(part: &[Placed]) -> usize {

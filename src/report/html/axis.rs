@@ -31,11 +31,12 @@ impl Axis {
         Self { title, ends, is_log: false, ticks: linear_ticks(ends) }
     }
 
-    /// With a margin, which never takes positive values below zero.
+    /// With a margin, or from zero where that costs little room.
     pub fn linear(title: String, values: impl IntoIterator<Item = f64>) -> Self {
         let [low, high] = extent(values);
         let margin = (high - low) * 0.06;
-        Self::between(title, [if low >= 0.0 { (low - margin).max(0.0) } else { low - margin }, high + margin])
+        let start = if (0.0..0.25 * high).contains(&low) { 0.0 } else { low - margin };
+        Self::between(title, [start, high + margin])
     }
 
     fn log(title: String, [low, high]: [f64; 2]) -> Self {

@@ -20,7 +20,7 @@ pub const GREY: &str = "#7a8691";
 pub const WIDE: f64 = 960.0;
 pub const HALF: f64 = 470.0;
 /// About the width of one character of a label.
-pub const CHARACTER: f64 = 6.8;
+pub const CHARACTER: f64 = 7.0;
 /// With more marks than this, they are drawn as dots, without titles.
 pub const MOST_MARKS: usize = 600;
 const FONT: &str = "Helvetica, Arial, sans-serif";
@@ -164,11 +164,20 @@ impl Chart {
         for [left, right] in spans.iter().map(|span| span.map(|x| self.pixel([x, 0.0])[0])) {
             let _ = write!(path, "M{left:.2} {top}H{right:.2}V{bottom}H{left:.2}z");
         }
-        html! { path.bands d=(path) fill=(colour) fill-opacity="0.6" {} }
+        html! { path.bands d=(path) fill=(colour) fill-opacity="0.45" {} }
     }
 
-    pub fn text([x, y]: Point, text: &str) -> Markup {
+    fn text([x, y]: Point, text: &str) -> Markup {
         html! { text x=(format!("{x:.1}")) y=(format!("{:.1}", y + 4.0)) font-size="12" fill=(INK) { (text) } }
+    }
+
+    /// A label tied to its point by a thin line, all in pixels. It runs away from the point.
+    pub fn callout([x, y]: Point, [end_x, end_y]: Point, text: &str) -> Markup {
+        let is_left = end_x < x;
+        html! {
+            path d=(format!("M{x:.1} {y:.1}L{end_x:.1} {end_y:.1}")) stroke=(GREY) stroke-width="0.7" {}
+            g text-anchor=[is_left.then_some("end")] { (Self::text([end_x + if is_left { -3.0 } else { 3.0 }, end_y], text)) }
+        }
     }
 
     pub fn figure(&self, caption: &str, marks: &Markup) -> Markup {
@@ -218,8 +227,8 @@ impl Chart {
             .set_all_tick_mark_size(4)
             .label_style(font(12.0))
             .axis_desc_style(font(13.0))
-            .x_desc(printable(&self.x.title))
-            .y_desc(printable(&self.y.title))
+            .x_desc(shorten(&self.x.title, ((self.width - left) / 8.5) as usize))
+            .y_desc(shorten(&self.y.title, ((bottom - top) / 6.0) as usize))
             .x_label_formatter(&|value| label(&self.x, value))
             .y_label_formatter(&|value| label(&self.y, value))
             .draw()

@@ -3,20 +3,19 @@
 mod axis;
 mod chart;
 mod plot;
+mod table;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::analysis::Findings;
-use super::document::{self, Document, Medium, Role, Table};
+use super::document::{self, Document, Medium, Section};
 use super::{Report, metric};
 use crate::record::text::printable;
 use chart::Canvas;
+use table::table;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
-/// A browser is slow to lay out more, and nobody reads them there.
-const MOST_ROWS: usize = 10_000;
-const MOST_CELLS: usize = 150_000;
 const MOST_FURTHER_METRICS: usize = 8;
 
 pub fn page(report: &Report, per_run: bool) -> Markup {
@@ -60,29 +59,30 @@ fn sections(
     document: &Document,
 ) -> Vec<(&'static str, &'static str, Markup)> {
     let canvas = Canvas { is_simulated: report.results.is_simulated() };
-    let part = |lines: &[String], figures: Vec<Markup>| html! { (bullets(lines)) (gallery(&figures)) };
-    let fronts = findings.fronts.iter().map(|front| plot::pareto::figure(report, canvas, front)).collect();
+    let part = |section: Section, figures: Vec<Markup>| html! { (gallery(&figures)) (body(&section)) };
+    let fronts = html! {
+        @for front in &findings.fronts {
+            @let section = document::front(report, front, Medium::Page);
+            h3 { (printable(&section.title)) }
+            (part(section, vec![plot::pareto::figure(report, canvas, front)]))
+        }
+    };
     let results = html! {
         (gallery(&plot::intervals::figures(report, canvas, &report.answer.reading.metric)))
         (table(&document.table))
         @for line in &document.legend { p.legend { (line) } }
         (further_metrics(report, canvas))
     };
+    let params = plot::params::figures(report, canvas, &findings.effects);
+    let checks = html! { (body(&document::checks(report, findings))) (gallery(&plot::drift::figures(report, canvas))) };
     vec![
         ("results", "Results", results),
-        (
-            "params",
-            "Effect of each param",
-            part(
-                &document::effects(report, findings),
-                plot::params::figures(report, canvas, &findings.effects),
-            ),
-        ),
-        ("pareto", "Pareto front", part(&document::fronts(report, findings), fronts)),
-        ("power", "Power and temperature", part(&[], plot::power::figures(report, canvas))),
-        ("latency", "Latency", part(&[], plot::latency::figures(report, canvas))),
-        ("checks", "Checks", part(&document::checks(report, findings), plot::drift::figures(report, canvas))),
-        ("warnings", "Warnings and failures", bullets(&document::problems(report, 100))),
+        ("params", "Effect of each param", part(document::effects(report, findings), params)),
+        ("pareto", "Trade-offs", fronts),
+        ("power", "Power and temperature", gallery(&plot::power::figures(report, canvas))),
+        ("latency", "Latency", gallery(&plot::latency::figures(report, canvas))),
+        ("checks", "Checks", checks),
+        ("warnings", "Warnings and failures", body(&document::problems(report, 100))),
         ("methods", "Methods", html! { p { (printable(&document::methods(report))) } }),
     ]
 }
@@ -93,6 +93,10 @@ fn lead(paragraph: &[String]) -> Markup {
             p { strong { (printable(first)) } " " (printable(&rest.join(" "))) }
         }
     }
+}
+
+fn body(section: &Section) -> Markup {
+    html! { (bullets(&section.lines)) @if let Some(own) = &section.table { div.compact { (table(own)) } } }
 }
 
 fn bullets(lines: &[String]) -> Markup {
@@ -115,37 +119,6 @@ fn further_metrics(report: &Report, canvas: Canvas) -> Markup {
                 summary { "Plot of " (printable(&metric::Reading::new(&name, []).title)) " " code { (printable(&name)) } }
                 (gallery(&plot::intervals::figures(report, canvas, &name)))
             }
-        }
-    }
-}
-
-fn table(table: &Table) -> Markup {
-    let shown = table.rows.len().min(MOST_ROWS).min(MOST_CELLS / table.columns.len().max(1));
-    let is_left = |column: &document::Column| !column.is_numeric;
-    html! {
-        div.scroll tabindex="0" {
-            table {
-                thead { tr {
-                    @for column in &table.columns {
-                        th.text[is_left(column)] scope="col" { (printable(&column.title)) small { (column.unit) } }
-                    }
-                } }
-                tbody {
-                    @for (row, style) in table.rows.iter().enumerate().take(shown) {
-                        tr.best[style.is_best].group[style.begins_group] {
-                            @for column in &table.columns {
-                                @let cell = printable(&column.cells[row]);
-                                @if column.role == Role::Key { th.text[is_left(column)] { (cell) } }
-                                @else if is_left(column) { td.text { (cell) } }
-                                @else { td { (cell) } }
-                            }
-                        }
-                    }
-                }
-            }
-        }
-        @if shown < table.rows.len() {
-            p.legend { "These are the first " (shown) " of " (table.rows.len()) " rows; " code { "--format csv" } " has all." }
         }
     }
 }

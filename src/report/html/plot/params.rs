@@ -6,13 +6,17 @@ use super::{axis_for, whisker};
 use crate::report::Report;
 use crate::report::analysis::Effect;
 use crate::report::html::axis::Axis;
-use crate::report::html::chart::{CHARACTER, Canvas, HALF, PALETTE, Point, Style, WIDE, shorten};
+use crate::report::html::chart::{
+    CHARACTER, Canvas, Chart, GREY, HALF, PALETTE, Point, Style, WIDE, shorten,
+};
+use crate::report::metric::Reading;
 use crate::report::params::{Param, plain};
-use crate::stats::Summary;
+use crate::stats::{self, Summary};
 
+const MOST_LABELS: usize = 20;
 const MOST_FIGURES: usize = 8;
 /// With more, marks and intervals would hide the lines.
-const MOST_MARKED: usize = 100;
+const MOST_MARKED: usize = 72;
 
 pub fn figures(report: &Report, canvas: Canvas, effects: &[Effect]) -> Vec<Markup> {
     let params = &report.results.params;
@@ -29,7 +33,6 @@ pub fn figures(report: &Report, canvas: Canvas, effects: &[Effect]) -> Vec<Marku
 }
 
 fn level_axis(param: &Param, width: f64) -> Axis {
-    const MOST_LABELS: usize = 20;
     let labels = param.levels.iter().map(|level| plain(level).into_owned());
     if param.is_numeric() {
         return Axis::levels(
@@ -38,7 +41,7 @@ fn level_axis(param: &Param, width: f64) -> Axis {
         );
     }
     let step = param.levels.len().div_ceil(MOST_LABELS);
-    let room = (width - 90.0) / param.levels.len().div_ceil(step) as f64 / CHARACTER;
+    let room = (width - 90.0) / param.levels.len().div_ceil(step) as f64 / CHARACTER - 1.0;
     let mut axis = Axis::categories(
         param.name.into(),
         labels.map(|label| shorten(&label, (room as usize).max(4))).collect(),
@@ -47,15 +50,32 @@ fn level_axis(param: &Param, width: f64) -> Axis {
     axis
 }
 
-fn figure(report: &Report, canvas: Canvas, effect: &Effect, colouring: Option<&Param>, width: f64) -> Markup {
-    let Report { results, answer, .. } = report;
-    let (param, reading) = (&results.params[effect.param], &answer.reading);
+/// An experiment, in its place on the figure.
+#[derive(Clone, Copy)]
+struct Member {
+    config: usize,
+    x: f64,
+    colour: usize,
+    summary: Summary,
+}
+
+/// By cell, each in the order of the param's values.
+fn members(report: &Report, effect: &Effect, colouring: Option<&Param>) -> Vec<Vec<Member>> {
+    let param = &report.results.params[effect.param];
     let numbers: Option<Vec<f64>> = param.levels.iter().map(|level| level.as_f64()).collect();
-    let xs = numbers.unwrap_or_else(|| (0..param.levels.len()).map(|level| level as f64).collect());
-    let located = |&config: &usize| Some((config, xs[param.level_of[config]?], answer.summaries[config]?));
-    let cells: Vec<Vec<(usize, f64, Summary)>> =
-        effect.cells.iter().map(|cell| cell.values().flatten().filter_map(located).collect()).collect();
-    let summaries: Vec<Summary> = cells.iter().flatten().map(|(_, _, summary)| *summary).collect();
+    let member = |&config: &usize| {
+        let level = param.level_of[config]?;
+        let x = numbers.as_ref().map_or(level as f64, |numbers| numbers[level]);
+        let colour = colouring.and_then(|other| other.level_of[config]).unwrap_or(0);
+        Some(Member { config, x, colour, summary: report.answer.summaries[config]? })
+    };
+    effect.cells.iter().map(|cell| cell.values().flatten().filter_map(member).collect()).collect()
+}
+
+fn figure(report: &Report, canvas: Canvas, effect: &Effect, colouring: Option<&Param>, width: f64) -> Markup {
+    let (param, reading) = (&report.results.params[effect.param], &report.answer.reading);
+    let cells = members(report, effect, colouring);
+    let summaries: Vec<Summary> = cells.iter().flatten().map(|member| member.summary).collect();
     let legend = colouring
         .iter()
         .flat_map(|other| other.levels.iter().map(|level| format!("{}={}", other.name, plain(level))));
@@ -66,38 +86,65 @@ fn figure(report: &Report, canvas: Canvas, effect: &Effect, colouring: Option<&P
         axis_for(reading, &summaries, [].into_iter()),
         legend,
     );
-    let colour = |config: usize| colouring.and_then(|other| other.level_of[config]).unwrap_or(0);
-    let point = |(_, x, summary): &(usize, f64, Summary)| [*x, reading.scaled(summary.mean)];
-    let is_marked = summaries.len() <= MOST_MARKED;
-    let series = |at: usize| {
-        let (style, members) =
-            (Style::nth(at), || cells.iter().flatten().filter(|(config, ..)| colour(*config) == at));
-        let is_line = |cell: &&Vec<(usize, f64, Summary)>| {
-            !effect.confounded
-                && cell.windows(2).all(|pair| pair[0].1 < pair[1].1)
-                && cell.iter().all(|(config, ..)| colour(*config) == at)
-        };
-        let lines = cells.iter().filter(is_line).map(|cell| cell.iter().map(point).collect::<Vec<Point>>());
-        html! {
-            g opacity="0.55" { (chart.lines(lines, style.1, if is_marked { 1.4 } else { 0.7 })) }
-            @if is_marked {
-                (chart.lines(members().filter_map(|(_, x, summary)| whisker(reading, summary, |y| [*x, y])), style.1, 1.6))
-                @for member in members() {
-                    (chart.mark(point(member), style, &format!("{}: {}", results.configs[member.0].label, reading.summary(&member.2))))
-                }
-            } @else {
-                (chart.dots(members().map(point), style.1, 4.0))
-            }
-        }
-    };
-    let lines = if effect.confounded {
-        "Other params change with it."
+    let colours = 0..colouring.map_or(1, |other| other.levels.len());
+    let (marks, meaning) = if summaries.len() > MOST_MARKED {
+        let all = chart.dots(cells.iter().flatten().map(|member| member.point(reading)), GREY, 2.5);
+        let medians = colours.map(|colour| medians(&chart, reading, &cells, colour));
+        (
+            html! { g opacity="0.5" { (all) } @for line in medians { (line) } },
+            "A dot is an experiment; lines join medians.",
+        )
     } else {
-        "A line joins experiments that differ in nothing else."
+        let series = colours.map(|colour| series(&chart, report, &cells, colour, !effect.confounded));
+        let lines = "A line joins experiments that differ in nothing else.";
+        (
+            html! { @for each in series { (each) } },
+            if effect.confounded { "Other params change with it." } else { lines },
+        )
     };
-    let caption = format!("{} against {}. {lines}", reading.title, param.name);
-    chart.figure(
-        &caption,
-        &html! { @for at in 0..colouring.map_or(1, |other| other.levels.len()) { (series(at)) } },
-    )
+    chart.figure(&format!("{} against {}. {meaning}", reading.title, param.name), &marks)
+}
+
+impl Member {
+    fn point(&self, reading: &Reading) -> Point {
+        [self.x, reading.scaled(self.summary.mean)]
+    }
+}
+
+fn series(chart: &Chart, report: &Report, cells: &[Vec<Member>], colour: usize, is_joined: bool) -> Markup {
+    let (style, reading) = (Style::nth(colour), &report.answer.reading);
+    let members = || cells.iter().flatten().filter(|member| member.colour == colour);
+    let is_line = |cell: &&Vec<Member>| {
+        is_joined
+            && cell.windows(2).all(|pair| pair[0].x < pair[1].x)
+            && cell.iter().all(|member| member.colour == colour)
+    };
+    let lines = cells
+        .iter()
+        .filter(is_line)
+        .map(|cell| cell.iter().map(|member| member.point(reading)).collect::<Vec<_>>());
+    let whiskers = members().filter_map(|member| whisker(reading, &member.summary, |y| [member.x, y]));
+    let title = |member: &Member| {
+        format!("{}: {}", report.results.configs[member.config].label, reading.summary(&member.summary))
+    };
+    html! {
+        g opacity="0.6" { (chart.lines(lines, style.1, 1.4)) }
+        (chart.lines(whiskers, style.1, 1.6))
+        @for member in members() { (chart.mark(member.point(reading), style, &title(member))) }
+    }
+}
+
+fn medians(chart: &Chart, reading: &Reading, cells: &[Vec<Member>], colour: usize) -> Markup {
+    let members = cells.iter().flatten().filter(|member| member.colour == colour);
+    let mut points: Vec<Point> = members.map(|member| member.point(reading)).collect();
+    points.sort_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+    let median = |same: &[Point]| {
+        Some([same[0][0], stats::quantile(&same.iter().map(|[_, y]| *y).collect::<Vec<_>>(), 0.5)?])
+    };
+    let line: Vec<Point> = points.chunk_by(|a, b| a[0] == b[0]).filter_map(median).collect();
+    let style = Style::nth(colour);
+    html! {
+        (chart.lines([&line], style.1, 1.8))
+        @for &point in line.iter().filter(|_| line.len() <= MOST_LABELS) { (chart.mark(point, style, "median")) }
+    }
 }

@@ -16,6 +16,8 @@ use crate::stats::Summary;
 const ON_FRONT: Style = Style(Shape::Diamond, PALETTE[1]);
 const BEATEN: Style = Style(Shape::Circle, GREY);
 const MOST_LABELS: usize = 14;
+/// So few that those off the front are labelled too.
+const FEW: usize = 8;
 
 pub fn figure(report: &Report, canvas: Canvas, front: &Front) -> Markup {
     let Report { results, answer, .. } = report;
@@ -30,7 +32,7 @@ pub fn figure(report: &Report, canvas: Canvas, front: &Front) -> Markup {
     let [x, y] = [0, 1].map(|side| {
         axis_for(readings[side], &all().map(|(_, pair)| pair[side]).collect::<Vec<_>>(), [].into_iter())
     });
-    let legend = [(ON_FRONT, "on the front".into()), (BEATEN, "beaten on both".into())];
+    let legend = [(ON_FRONT, "on the front".into()), (BEATEN, "beaten by another".into())];
     let chart = canvas.chart(
         [WIDE, 320.0],
         x,
@@ -52,14 +54,11 @@ pub fn figure(report: &Report, canvas: Canvas, front: &Front) -> Markup {
             readings[0].summary(across)
         )
     };
-    let labelled = all().take(if all().count() <= MOST_LABELS {
-        MOST_LABELS
-    } else {
-        members.len().min(4 * MOST_LABELS)
-    });
+    let labelled = all().take(if all().count() <= FEW { FEW } else { members.len().min(4 * MOST_LABELS) });
     let labelled =
         labelled.map(|entry| (chart.pixel(point(entry)), shorten(&results.configs[entry.0].label, 48)));
     let marks = html! {
+        (labels(&chart, labelled, all().map(|entry| chart.pixel(point(entry))).collect()))
         g opacity="0.45" { (chart.lines([members.iter().map(point).collect::<Vec<_>>()], ON_FRONT.1, 1.5)) }
         @for (entries, style) in [(&beaten, BEATEN), (&members, ON_FRONT)] {
             @if entries.len() <= 4 * MOST_LABELS { (chart.lines(entries.iter().flat_map(crosses), style.1, 1.0)) }
@@ -71,7 +70,6 @@ pub fn figure(report: &Report, canvas: Canvas, front: &Front) -> Markup {
                 (chart.dots(entries.iter().map(point), style.1, 4.0))
             }
         }
-        (labels(&chart, labelled, all().map(|entry| chart.pixel(point(entry))).collect()))
     };
     let vertical = if answer.better == Better::Low { "lower" } else { "upper" };
     let horizontal = if front.better == Better::Low { "left" } else { "right" };
@@ -82,25 +80,33 @@ pub fn figure(report: &Report, canvas: Canvas, front: &Front) -> Markup {
     chart.figure(&caption, &marks)
 }
 
-/// Each beside its point, where that covers no point and no other label; else left to hovering.
+/// Each near its point, where that covers no point and no other label; else left to hovering.
 fn labels(chart: &Chart, wanted: impl Iterator<Item = (Point, String)>, points: Vec<Point>) -> Markup {
     let mut taken: Vec<[Point; 2]> =
-        points.iter().map(|[x, y]| [[x - 4.0, y - 4.0], [x + 4.0, y + 4.0]]).collect();
+        points.iter().map(|[x, y]| [[x - 6.0, y - 6.0], [x + 6.0, y + 6.0]]).collect();
+    let overlaps = |a: &[Point; 2], b: &[Point; 2]| {
+        (0..2).all(|side| a[0][side] < b[1][side] && b[0][side] < a[1][side])
+    };
     let place = |([x, y], label): (Point, String)| {
-        let width = text_width(&label) * 0.92;
-        let corners = [[8.0, -11.0], [8.0, 11.0], [-8.0 - width, 11.0], [-8.0 - width, -11.0]];
-        let mut boxes = corners
-            .into_iter()
-            .map(|[across, down]| [[x + across, y + down - 7.0], [x + across + width, y + down + 7.0]]);
-        let overlaps = |a: &[Point; 2], b: &[Point; 2]| {
-            (0..2).all(|side| a[0][side] < b[1][side] && b[0][side] < a[1][side])
+        let width = text_width(&label);
+        let around = |rise: f64| {
+            [[1.0, -1.0], [1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0]]
+                .map(|[right, down]| [x + right * (8.0 + rise / 2.0), y + down * rise])
         };
-        let free = boxes.find(|own| {
+        let frame = |[end_x, end_y]: Point| {
+            let left = if end_x < x { end_x - width } else { end_x };
+            [[left, end_y - 7.5], [left + width, end_y + 7.5]]
+        };
+        let is_free = |own: [Point; 2]| {
             own.iter().all(|&corner| chart.contains(corner))
-                && !taken.iter().any(|other| overlaps(own, other))
-        })?;
-        taken.push(free);
-        Some(Chart::text([free[0][0], free[0][1] + 7.0], &label))
+                && !taken.iter().any(|other| overlaps(&own, other))
+        };
+        let end = (0..8)
+            .map(|step| 14.0 + 16.0 * f64::from(step))
+            .flat_map(around)
+            .find(|&end| is_free(frame(end)))?;
+        taken.push(frame(end));
+        Some(Chart::callout([x, y], end, &label))
     };
     html! { @for label in wanted.filter_map(place).take(MOST_LABELS) { (label) } }
 }

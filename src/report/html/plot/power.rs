@@ -47,7 +47,7 @@ pub fn figures(report: &Report, canvas: Canvas) -> Vec<Markup> {
     let results = &report.results;
     let lanes: Vec<_> =
         results.runs.iter().flat_map(|run| lanes(run).into_iter().map(move |lane| (run, lane))).collect();
-    let (count, power) = (lanes.len(), format!("power of {} (W)", describe_scope(results.scope())));
+    let (count, power) = (lanes.len(), format!("{} power (W)", describe_scope(results.scope())));
     let mut figures = Vec::new();
     for (run, (lane, mut stretches)) in lanes.into_iter().take(MOST_LANES) {
         let pauses = close_pauses(&mut stretches);
