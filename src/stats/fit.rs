@@ -115,7 +115,8 @@ impl Fit {
         let total: f64 = samples.iter().zip(&met).map(|(sample, met)| sample.len() as f64 * met).sum();
         for ((sample, level), met) in samples.iter().zip(&mut self.levels).zip(met) {
             let effect = |run| columns_of(run, &self.columns).map(|column| self.effects[column]).sum::<f64>();
-            self.residuals.push(sample.iter().map(|run| run.value - *level - (effect(run) - met)).collect());
+            let residual = |run| without_rounding(run, *level, effect(run) - met);
+            self.residuals.push(sample.iter().map(residual).collect());
             *level -= met - total / runs as f64;
         }
         self.squares = self.residuals.iter().flatten().map(|residual| residual * residual).sum();
@@ -163,6 +164,12 @@ impl Fit {
         let weights: Sparse = self.columns.iter().filter_map(weight).collect();
         self.estimate(self.effect(&weights), self.spread(&weights))
     }
+}
+
+/// Where blocks explain everything, what is left is rounding, and its variances mean nothing.
+fn without_rounding(run: &Observation, mean: f64, explained: f64) -> f64 {
+    let residual = run.value - mean - explained;
+    if residual.abs() < 1e-13 * run.value.abs().max(mean.abs()).max(explained.abs()) { 0.0 } else { residual }
 }
 
 fn number_columns(samples: &[&[Observation]], blocks: Blocks) -> BTreeMap<Level, usize> {

@@ -281,6 +281,14 @@ mod tests {
     }
 
     #[test]
+    fn cycles_that_explain_everything_leave_small_differences_clear() {
+        let samples = (1..40).map(|at| [1.0, 1.3, 0.9].map(|cycle| cycle * (0.9 + 0.005 * f64::from(at))));
+        let samples: Vec<[f64; 3]> = samples.collect();
+        let model = plain(&samples.iter().map(|sample| &sample[..]).collect::<Vec<_>>());
+        assert_eq!((model.unpooled(), model.compare(1, 0, 741).unwrap().is_clear()), (0, Some(true)));
+    }
+
+    #[test]
     fn values_that_never_vary_differ_only_if_they_differ() {
         let model = plain(&[&[0.0; 3], &[0.0; 3], &[0.5; 3]]);
         assert_eq!(model.scale, Scale::Difference);
