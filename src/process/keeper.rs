@@ -16,10 +16,11 @@ use super::tree;
 use crate::record::Exit;
 use crate::sys::{self, LockKind};
 
-pub fn keeper_main(lock: Option<&Path>) -> anyhow::Result<Exit> {
+/// The one argument, if there is one, is a lock to share.
+pub fn keeper_main(arguments: &[String]) -> anyhow::Result<Exit> {
     sys::reset_inherited_signals(&[]);
     let _ = nix::sys::prctl::set_name(c"llem-keeper");
-    let ready = get_ready(lock);
+    let ready = get_ready(arguments.first().map(Path::new));
     let greeting = ready.as_ref().map(|_| tree::own_identity()).map_err(|error| format!("{error:#}"));
     protocol::send(&mut io::stdout(), &greeting)?;
     let (mut senses, _lock) = ready?;
@@ -41,8 +42,9 @@ fn get_ready(lock: Option<&Path>) -> anyhow::Result<(Senses, Option<File>)> {
     nix::sys::prctl::set_child_subreaper(true).context("cannot become a child subreaper")?;
     let share = |path: &Path| {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
-        let held = file.and_then(|file| sys::try_lock(&file, LockKind::Shared).map(|_| file));
-        held.with_context(|| format!("cannot lock {}", path.display()))
+        // A cluster's file system may have no locks, and there nothing depends on them.
+        let held = file.inspect(|file| drop(sys::try_lock(file, LockKind::Shared)));
+        held.with_context(|| format!("cannot open {}", path.display()))
     };
     Ok((Senses::new().context("cannot watch for signals")?, lock.map(share).transpose()?))
 }

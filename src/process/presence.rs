@@ -35,6 +35,14 @@ impl Presence {
         Some(fs::metadata(attempt_dir.join(FILE)).ok()?.modified().ok()?.elapsed().ok()?.as_secs_f64())
     }
 
+    /// After a reboot, the recorded pid and start time could be anyone's.
+    pub fn forget_process(attempt_dir: &Path) {
+        if let Some(presence) = Self::read(attempt_dir) {
+            let note = serde_json::to_vec(&Self { leader: None, ..presence }).unwrap_or_default();
+            let _ = fs::write(attempt_dir.join(FILE), note);
+        }
+    }
+
     pub fn remove(attempt_dir: &Path) {
         let _ = fs::remove_file(attempt_dir.join(FILE));
     }

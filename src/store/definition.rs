@@ -12,7 +12,7 @@ use super::layout::{self, DEFINITION, EARLIER_DEFINITIONS};
 use crate::record::Refuse;
 use crate::study::{Overrides, Study};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub created_at: Timestamp,
     pub study_file: PathBuf,

@@ -21,6 +21,7 @@ pub struct History {
     pub scope: Vec<String>,
     /// The jobs of the last submission, until another session takes the run.
     pub jobs: Vec<Job>,
+    pub sbatch_arguments: Vec<String>,
     /// Processes that could not be ended, each with the boot that it belongs to.
     pub survivors: Vec<(String, Survivor)>,
     /// By boot, the uptime at which the last attempt's processes were gone.
@@ -34,6 +35,7 @@ pub struct SessionState {
     /// None for a session that ran nothing, such as `submit`.
     pub machine: Option<Machine>,
     pub baselines: Vec<MeasuredBaseline>,
+    pub attempts: u32,
     pub closing: Option<Closing>,
 }
 
@@ -53,6 +55,7 @@ pub struct NodeState {
     pub attempts: u32,
     /// Failed attempts that count against `retries`.
     pub failures: u32,
+    pub has_filled_slot: bool,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     /// The last attempt's folder, relative to the run's.
@@ -84,6 +87,7 @@ impl History {
                     opened,
                     machine: None,
                     baselines: Vec::new(),
+                    attempts: 0,
                     closing: None,
                 });
             }
@@ -99,7 +103,7 @@ impl History {
             }
             Record::Closed(closing) => self.in_session(|session| session.closing = Some(closing)),
             Record::Placed { shares } => self.placement.place(shares),
-            Record::Submitted { jobs } => self.jobs.extend(jobs),
+            Record::Submitted { jobs, arguments } => (self.jobs, self.sbatch_arguments) = (jobs, arguments),
             Record::Input { path, sha256: Some(sha256) } => drop(self.inputs.insert(path, sha256)),
             Record::Input { path, sha256: None } => drop(self.inputs.remove(&path)),
             Record::Started(start) => self.start(start),
@@ -115,11 +119,13 @@ impl History {
     }
 
     fn start(&mut self, start: Start) {
+        self.in_session(|session| session.attempts += u32::from(start.attempt.is_some()));
         let state = self.nodes.entry(start.node).or_default();
         **state = NodeState {
             outcome: Outcome { status: NodeStatus::Running, ..Outcome::default() },
             attempts: state.attempts.saturating_add(1),
             failures: state.failures,
+            has_filled_slot: state.has_filled_slot,
             started_at: Some(start.at),
             ended_at: None,
             dir: start.dir,
@@ -141,6 +147,7 @@ impl History {
         state.outcome = end.outcome;
         state.ended_at = end.at;
         state.open = None;
+        state.has_filled_slot |= end.filled_slot;
         if end.retry {
             state.failures = state.failures.saturating_add(1);
             state.outcome.status = NodeStatus::Pending;

@@ -28,8 +28,10 @@ pub enum Record {
     Placed {
         shares: Vec<Vec<String>>,
     },
+    /// `arguments` are those that the user gave for sbatch.
     Submitted {
         jobs: Vec<Job>,
+        arguments: Vec<String>,
     },
     Baseline {
         lane: usize,
@@ -137,6 +139,9 @@ pub struct End {
     /// The attempt failed, and the node has a retry left.
     #[serde(skip_serializing_if = "is_default")]
     pub retry: bool,
+    /// The attempt had a Slurm job's whole time to itself, and still did not finish.
+    #[serde(skip_serializing_if = "is_default")]
+    pub filled_slot: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub survivors: Vec<Survivor>,
     pub outcome: Outcome,

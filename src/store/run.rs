@@ -33,13 +33,17 @@ impl Run {
         locked |= Lock::is_held(dir);
         let mut run = Self::new(dir, definition, study, history);
         run.damage = damage;
-        let has_closed = |role| run.latest_session(role).is_some_and(|session| session.closing.is_some());
-        let held = locked && !has_closed(Role::Whole);
-        let jobs: Vec<Role> =
-            run.history.jobs.iter().map(|job| job.role).filter(|&role| !has_closed(role)).collect();
-        run.settle(|role| if role == Role::Whole { held } else { jobs.contains(&role) });
-        run.live = held || !jobs.is_empty();
+        run.review_liveness(locked);
         Ok(run)
+    }
+
+    /// Works out what is alive from the journals, and from whether an llem holds the lock.
+    fn review_liveness(&mut self, locked: bool) {
+        let jobs = self.history.jobs.iter().map(|job| job.role);
+        let is_open =
+            |role: &Role| self.latest_session(*role).is_none_or(|session| session.closing.is_none());
+        let alive: Vec<Role> = jobs.chain(locked.then_some(Role::Whole)).filter(is_open).collect();
+        self.settle(&alive);
     }
 
     pub fn new(dir: &Path, definition: Definition, study: Study, history: History) -> Self {
@@ -68,14 +72,15 @@ impl Run {
     }
 
     /// Shows as interrupted whatever was left running by a session that is no longer alive.
-    pub fn settle(&mut self, is_alive: impl Fn(Role) -> bool) {
+    pub fn settle(&mut self, alive: &[Role]) {
+        self.live = !alive.is_empty();
         let mut latest: Vec<(Role, usize)> = Vec::new();
         for (index, session) in self.history.current_sessions().rev() {
             if !latest.iter().any(|(role, _)| *role == session.opened.role) {
                 latest.push((session.opened.role, index));
             }
         }
-        latest.retain(|(role, _)| is_alive(*role));
+        latest.retain(|(role, _)| alive.contains(role));
         for state in self.history.nodes.values_mut().filter(|state| state.status() == NodeStatus::Running) {
             if !latest.iter().any(|(_, index)| *index == state.session) {
                 state.outcome.status = NodeStatus::Interrupted;
@@ -123,6 +128,11 @@ impl Run {
         })
     }
 
+    pub fn tally(&self) -> String {
+        let (completed, all) = self.progress();
+        format!("{completed}/{all} experiments completed")
+    }
+
     pub fn status(&self) -> RunStatus {
         self.standing().status
     }
@@ -161,6 +171,16 @@ impl Run {
     /// How a finished run exits.
     pub fn exit(&self) -> Exit {
         if self.has(NodeStatus::Failed) { Exit::FAILED } else { Exit::SUCCESS }
+    }
+
+    /// The command that goes on with the run where it last ran.
+    pub fn next_command(&self) -> String {
+        let lanes = self.history.jobs.iter().filter(|job| matches!(job.role, Role::Lane(_))).count().max(1);
+        if self.history.jobs.is_empty() {
+            self.command("resume")
+        } else {
+            format!("{} --lanes {lanes}", self.command("submit"))
+        }
     }
 
     /// `llem VERB DIR`, ready to paste.

@@ -1,0 +1,130 @@
+//! Picks up after an llem, and perhaps its keepers, that died.
+
+use std::path::Path;
+
+use super::job;
+use super::ledger::Ledger;
+use super::verdict::{self, plainly};
+use crate::process::{self, Job, Keeper, Limits, Presence, Remote, Report, tree};
+use crate::record::{NodeStatus, Survivor};
+use crate::store::{Attempt, End, Record, Role, layout};
+use crate::sys;
+
+pub struct Recovered {
+    /// Processes that were found alive.
+    pub orphans: usize,
+    pub report: Report,
+    /// When the attempt's processes were gone, if its keeper saw that.
+    pub closed_at: Option<f64>,
+}
+
+/// Ends the attempt's processes, and runs its `cleanup` and GPU restore if its keeper did not.
+pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Limits) -> Recovered {
+    let presence = Presence::read(dir);
+    let (orphans, survivors) = process::end_orphans(&attempt.token, Some(dir), limits.grace_seconds);
+    let closed_at = presence.as_ref().and_then(|presence| presence.closed_at);
+    let undo = attempt.undo.clone().filter(|_| presence.is_some() && closed_at.is_none());
+    let undone = undo.and_then(|undo| {
+        let job = Job {
+            cleanup: undo.cleanup,
+            restore: undo.restore,
+            cwd: undo.cwd,
+            env: undo.env,
+            dir: dir.to_owned(),
+            limits,
+            ..Job::default()
+        };
+        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &Remote::default()).ok()?.run(job)
+    });
+    Presence::remove(dir);
+    let mut report = undone.unwrap_or_default();
+    report.survivors.extend(survivors);
+    Recovered { orphans, report, closed_at: closed_at.filter(|_| orphans == 0) }
+}
+
+/// Closes every attempt of this role's that was left open, and says what that took.
+/// Fails while one of the run's processes lives on.
+pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
+    let (role, boot) = (ledger.role, sys::boot_id());
+    let is_ours = |other: Role| role == Role::Whole || role == other;
+    let history = &ledger.run.history;
+    let run_dir = std::path::absolute(&ledger.run.dir)?;
+    let limits = job::limits(&ledger.run.study.execution, None, None, None);
+    let mut ends = Vec::new();
+    for (node, state) in &history.nodes {
+        let (Some(attempt), Some(dir), Some(session)) =
+            (&state.open, &state.dir, history.sessions.get(state.session))
+        else {
+            continue;
+        };
+        let opened = &session.opened;
+        if !is_ours(opened.role) {
+            continue;
+        }
+        let mut end = End {
+            node: node.clone(),
+            uptime: Some(sys::uptime()),
+            outcome: plainly(NodeStatus::Interrupted),
+            ..End::default()
+        };
+        let same_boot = opened.boot_id == boot;
+        // Our keepers are all gone, so one that lives belongs to the run that this one was copied from.
+        let is_anothers = same_boot && tree::living(attempt.keeper).is_some_and(|_| has_work(attempt));
+        if (same_boot || opened.host == sys::hostname()) && !is_anothers {
+            let dir = run_dir.join(dir);
+            if !same_boot {
+                Presence::forget_process(&dir);
+            }
+            let recovered = recover_attempt(attempt, &dir, &run_dir, limits);
+            describe(node, &recovered).iter().for_each(|line| say(line));
+            end.uptime = recovered.closed_at.filter(|_| same_boot).or(Some(sys::uptime()));
+            end.survivors = recovered.report.survivors;
+        }
+        ends.push(end);
+    }
+    let dead =
+        history.sessions.iter().filter(|session| session.closing.is_none() && session.opened.boot_id == boot);
+    for session in dead
+        .filter(|session| is_ours(session.opened.role) && tree::member(session.opened.pid as i32).is_none())
+    {
+        process::end_orphans(&session.opened.token, None, limits.grace_seconds);
+    }
+    ends.into_iter().try_for_each(|end| ledger.record(Record::Ended(end)))?;
+    check_survivors(&ledger.run.history.survivors, &boot)
+}
+
+/// A keeper lets go of its lock a moment before it is gone, but only once it has no children.
+fn has_work(attempt: &Attempt) -> bool {
+    !tree::descendants(attempt.keeper.pid).is_empty()
+}
+
+fn describe(node: &str, recovered: &Recovered) -> Vec<String> {
+    let ended = (recovered.orphans > 0).then(|| {
+        format!(
+            "Ended {} left running by {node}",
+            match recovered.orphans {
+                1 => "1 process".to_owned(),
+                count => format!("{count} processes"),
+            }
+        )
+    });
+    let undone =
+        [("cleanup", &recovered.report.cleanup), ("restoring the GPU's settings", &recovered.report.restore)];
+    let failures = undone.map(|(what, ending)| {
+        verdict::trouble(ending).map(|why| format!("warning: {what} after {node}: {why}"))
+    });
+    ended.into_iter().chain(failures.into_iter().flatten()).collect()
+}
+
+fn check_survivors(survivors: &[(String, Survivor)], boot: &str) -> anyhow::Result<()> {
+    let alive = survivors
+        .iter()
+        .filter(|(of_boot, survivor)| of_boot == boot && tree::living(survivor.identity).is_some());
+    let messages: Vec<&str> = alive.map(|(_, survivor)| survivor.message.as_str()).collect();
+    anyhow::ensure!(
+        messages.is_empty(),
+        "nothing is measured beside a stray process; resume once it is gone\n{}",
+        messages.join("\n")
+    );
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! The results so far, and which nodes they make needless or impossible.
+
+use super::NodeResult;
+use crate::plan::{NodeIndex, NodeKind, Plan};
+use crate::record::NodeStatus;
+use crate::stats;
+use crate::store::Run;
+use crate::study::{OnFailure, Study, Until};
+
+pub struct Results<'a> {
+    study: &'a Study,
+    plan: &'a Plan,
+    by_node: Vec<NodeResult>,
+    /// Each experiment's runs, in the order of their cycles.
+    runs: Vec<Vec<NodeIndex>>,
+    /// Each experiment's first cycle that failed.
+    first_failure: Vec<Option<u32>>,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(study: &'a Study, plan: &'a Plan, result_of: impl Fn(NodeIndex) -> NodeResult) -> Self {
+        let count = study.experiments.len();
+        let by_node = vec![NodeResult::default(); plan.node_count()];
+        let mut results =
+            Self { study, plan, by_node, runs: vec![Vec::new(); count], first_failure: vec![None; count] };
+        for (node, planned) in plan.nodes() {
+            if let NodeKind::Experiment { index, .. } = planned.kind {
+                results.runs[index].push(node);
+            }
+            results.set(node, result_of(node));
+        }
+        results
+    }
+
+    /// `study` and `plan` are the run's own, borrowed for longer than the run is.
+    pub fn of(run: &Run, study: &'a Study, plan: &'a Plan) -> Self {
+        Self::new(study, plan, |node| {
+            let state = run.state(node);
+            NodeResult::new(&state.outcome, state.failures, study)
+        })
+    }
+
+    pub fn get(&self, node: NodeIndex) -> NodeResult {
+        self.by_node[node.index()]
+    }
+
+    pub fn set(&mut self, node: NodeIndex, result: NodeResult) {
+        self.by_node[node.index()] = result;
+        if let (NodeKind::Experiment { index, cycle }, true) =
+            (self.plan[node].kind, result.is_real_failure())
+        {
+            let first = self.first_failure[index].get_or_insert(cycle);
+            *first = cycle.min(*first);
+        }
+    }
+
+    /// A gap counts as ended when its run has: before an unfinished run it is waited again.
+    pub fn has_ended(&self, node: NodeIndex) -> bool {
+        self.get(self.plan.owner(node)).status.has_ended()
+    }
+
+    /// Whether a run is to be done, and nothing that is still to come can change that.
+    pub fn is_due(&self, run: NodeIndex) -> bool {
+        let node = &self.plan[run];
+        let NodeKind::Experiment { index, cycle } = node.kind else { return false };
+        let decided = || self.earlier_runs(index, cycle).all(|earlier| earlier.status.has_ended());
+        !self.has_ended(run)
+            && (!node.is_further_cycle(self.study) || (decided() && self.skip_reason(run).is_none()))
+    }
+
+    pub fn skip_reason(&self, node: NodeIndex) -> Option<String> {
+        let is_lost =
+            |step: &NodeIndex| matches!(self.get(*step).status, NodeStatus::Failed | NodeStatus::Skipped);
+        if let Some(step) = self.plan.needs(node).find(is_lost) {
+            let fate = if self.get(step).status == NodeStatus::Failed { "failed" } else { "was skipped" };
+            return Some(format!("it needs {}, which {fate}", self.plan[step].label(self.study)));
+        }
+        let NodeKind::Experiment { index, cycle } = self.plan[node].kind else { return None };
+        let execution = &self.study.execution;
+        let failed = self.first_failure[index].filter(|&failed| failed < cycle);
+        if let Some(failed) = failed.filter(|_| execution.on_failure == OnFailure::SkipExperiment) {
+            return Some(format!("its cycle {failed} failed, and on_failure is skip_experiment"));
+        }
+        execution
+            .until
+            .as_ref()
+            .filter(|_| cycle > execution.cycles)
+            .and_then(|until| self.enough(until, index, cycle))
+    }
+
+    fn enough(&self, until: &Until, experiment: usize, cycle: u32) -> Option<String> {
+        let values: Vec<f64> =
+            self.earlier_runs(experiment, cycle).filter_map(|result| result.value).collect();
+        let metric = &until.metric;
+        if values.is_empty() {
+            return Some(format!("no cycle gave {metric}, so further ones cannot make it precise"));
+        }
+        let precise =
+            stats::until::is_precise(&values, until.precision, self.study.execution.cycles, until.max_cycles);
+        precise.then(|| format!("precise enough: {metric} met `until` in {} runs", values.len()))
+    }
+
+    fn earlier_runs(&self, experiment: usize, cycle: u32) -> impl Iterator<Item = NodeResult> {
+        self.runs[experiment].iter().take(cycle as usize - 1).map(|&run| self.get(run))
+    }
+}

@@ -1,0 +1,145 @@
+//! From a keeper's report to an attempt's outcome. Pure.
+
+use super::stop::{Stop, signal_name};
+use crate::process::{CLEANUP_LOG, Ending, GPU_LOG, PREPARE_LOG, Report, SCORE_LOG, STDERR_LOG};
+use crate::record::{Failure, NodeStatus, Warning, text};
+use crate::store::Outcome;
+
+pub struct Verdict {
+    pub outcome: Outcome,
+    /// The log that explains a failure.
+    pub log: &'static str,
+    /// Why the whole run should end here.
+    pub stop: Option<Stop>,
+}
+
+impl Verdict {
+    pub fn of(outcome: Outcome) -> Self {
+        Self { outcome, log: STDERR_LOG, stop: None }
+    }
+}
+
+pub fn failed(failure: Failure, error: impl Into<String>) -> Outcome {
+    Outcome {
+        status: NodeStatus::Failed,
+        failure: Some(failure),
+        error: Some(error.into()),
+        ..Outcome::default()
+    }
+}
+
+pub fn plainly(status: NodeStatus) -> Outcome {
+    Outcome { status, ..Outcome::default() }
+}
+
+pub fn judge(report: &Report) -> Verdict {
+    let stages = [
+        (&report.apply, "setting the GPU: ", Some(Failure::Prepare), GPU_LOG),
+        (&report.prepare, "prepare: ", Some(Failure::Prepare), PREPARE_LOG),
+        (&report.command, "", None, STDERR_LOG),
+        (&report.score, "score: ", Some(Failure::Score), SCORE_LOG),
+    ];
+    let mut verdict = Verdict { stop: stop_for(report), ..Verdict::of(plainly(NodeStatus::Completed)) };
+    for (ending, stage, failure, log) in stages {
+        let Some(ending) = ending.as_ref().filter(|ending| **ending != Ending::SUCCESS) else { continue };
+        verdict.log = log;
+        verdict.outcome = match failure_of(ending) {
+            Some(own) => failed(failure.unwrap_or(own), format!("{stage}{}", describe(ending))),
+            None => plainly(NodeStatus::Interrupted),
+        };
+        if let Ending::NoStorage(why) = ending {
+            verdict.stop = Some(Stop::NoStorage(why.clone()));
+        }
+    }
+    match report.command {
+        Some(Ending::Exited(code)) if verdict.outcome.status != NodeStatus::Interrupted => {
+            verdict.outcome.exit_code = Some(code)
+        }
+        Some(Ending::Signalled(signal)) => verdict.outcome.signal = Some(signal),
+        _ => {}
+    }
+    verdict.outcome.warnings = warnings(report);
+    verdict
+}
+
+fn stop_for(report: &Report) -> Option<Stop> {
+    let survivors: Vec<&str> =
+        report.survivors.iter().take(5).map(|survivor| survivor.message.as_str()).collect();
+    let surviving = (!survivors.is_empty())
+        .then(|| format!("Nothing is measured beside a stray process: {}", survivors.join("; ")));
+    let unrestored = trouble(&report.restore)
+        .map(|why| format!("The GPU's settings could not be put back ({why}): see {GPU_LOG}"));
+    surviving.or(unrestored).map(Stop::Failing).or(report.keeper_signal.map(Stop::Signal))
+}
+
+fn failure_of(ending: &Ending) -> Option<Failure> {
+    match ending {
+        Ending::Exited(_) => Some(Failure::ExitCode),
+        Ending::Signalled(_) => Some(Failure::Signal),
+        Ending::TimedOut(_) => Some(Failure::Timeout),
+        Ending::Stalled(_) => Some(Failure::Stall),
+        Ending::NotStarted(_) => Some(Failure::NotStarted),
+        Ending::Interrupted | Ending::NoStorage(_) => None,
+    }
+}
+
+fn describe(ending: &Ending) -> String {
+    match ending {
+        Ending::Exited(code) => format!("exit code {code}"),
+        Ending::Signalled(signal) => format!("killed by signal {signal} ({})", signal_name(*signal)),
+        Ending::TimedOut(seconds) => format!("timed out after {} (timeout)", text::duration(*seconds)),
+        Ending::Stalled(seconds) => {
+            format!("stalled: no output, CPU or GPU work for {}", text::duration(*seconds))
+        }
+        Ending::Interrupted => "interrupted".into(),
+        Ending::NotStarted(why) | Ending::NoStorage(why) => why.clone(),
+    }
+}
+
+pub fn trouble(ending: &Option<Ending>) -> Option<String> {
+    ending.as_ref().filter(|ending| **ending != Ending::SUCCESS).map(describe)
+}
+
+fn warnings(report: &Report) -> Vec<Warning> {
+    let cleanup = trouble(&report.cleanup).map(|why| {
+        Warning::new(
+            "cleanup_failed",
+            format!("cleanup: {why}; see {CLEANUP_LOG}, and check that nothing is left"),
+        )
+    });
+    let marks = report.bad_mark.as_ref().map(|fault| Warning::new("bad_marks", fault));
+    let leftovers = (report.leftovers > 0 && report.command == Some(Ending::SUCCESS)).then(|| {
+        let message = format!(
+            "the command exited with {} of its processes still running, which were ended; \
+             if their work belongs in the measurement, wait for them",
+            report.leftovers
+        );
+        Warning::new("stray_processes", message)
+    });
+    [cleanup, marks, leftovers].into_iter().flatten().collect()
+}
+
+/// A hint for a failure that looks like a lack of memory.
+pub fn memory_hint(outcome: &Outcome, log_tail: &[String]) -> Option<&'static str> {
+    const SIGNS: [&str; 6] = [
+        "out of memory",
+        "outofmemory",
+        "memoryerror",
+        "bad_alloc",
+        "cannot allocate memory",
+        "failed to allocate",
+    ];
+    let says_so = log_tail
+        .iter()
+        .map(|line| line.to_lowercase())
+        .any(|line| SIGNS.iter().any(|sign| line.contains(sign)));
+    if says_so {
+        Some(
+            "it ran out of memory: try a smaller batch size, context or model; on_failure = 'skip_experiment spares its later cycles",
+        )
+    } else if outcome.signal == Some(libc::SIGKILL) || outcome.exit_code == Some(128 + libc::SIGKILL) {
+        Some("that often means the host ran out of memory: look for the OOM killer in `dmesg`")
+    } else {
+        None
+    }
+}
