@@ -8,10 +8,13 @@ mod plan;
 mod process;
 mod record;
 mod report;
+mod run;
+mod slurm;
 mod stats;
 mod store;
 mod study;
 mod sys;
+mod ui;
 
 use std::io::Write;
 use std::process::ExitCode;

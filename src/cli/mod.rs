@@ -1,14 +1,28 @@
 //! The command line: a file per command, each wiring the parts together.
 
+mod attempts;
 mod compare;
 mod completions;
+mod conduct;
+mod detach;
 mod doctor;
+mod exec;
 mod init;
+mod job;
 mod output;
+mod plan;
 mod report;
+mod resume;
+mod runs;
+mod status;
+mod stop;
 mod study_args;
+mod submit;
+
+use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
+use runs::open_run;
 
 use crate::record::Exit;
 
@@ -23,6 +37,12 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    Plan(plan::Args),
+    Exec(exec::Args),
+    Resume(resume::Args),
+    Status(status::Args),
+    Stop(stop::Args),
+    Submit(submit::Args),
     Report(report::Args),
     Compare(compare::Args),
     Doctor(doctor::Args),
@@ -31,20 +51,30 @@ enum Command {
 
 pub fn run() -> anyhow::Result<Exit> {
     // llem's own children bypass the parser: they are no part of the interface or its completions.
-    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     if let [_, child, rest @ ..] = words.as_slice() {
         match child.as_str() {
+            "__keeper" => return crate::process::keeper_main(rest),
             "__evaluate" => return crate::study::evaluator_main(rest),
-            "__keeper" => {
-                return crate::process::keeper_main(std::env::args_os().nth(2).as_ref().map(AsRef::as_ref));
-            }
             "__engine" => return crate::engine::harness_main(rest),
             "__gpu" => return crate::meter::gpu_settings_main(rest),
+            "__job" => return job::job_main(rest),
+            detach::MARKER => {
+                let _ = nix::sys::prctl::set_name(c"llem");
+                arguments.remove(1);
+            }
             _ => {}
         }
     }
-    match Cli::parse().command {
+    match Cli::parse_from(arguments).command {
         Command::Init(args) => init::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Exec(args) => exec::run(args),
+        Command::Resume(args) => resume::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Stop(args) => stop::run(args),
+        Command::Submit(args) => submit::run(args),
         Command::Report(args) => report::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Doctor(args) => doctor::run(args),

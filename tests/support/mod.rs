@@ -108,7 +108,11 @@ impl Sandbox {
 
     pub fn program(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(self.dir.path()).env_remove("SLURM_JOB_ID").env_remove("CUDA_VISIBLE_DEVICES");
+        command
+            .args(args)
+            .current_dir(self.dir.path())
+            .env_remove("SLURM_JOB_ID")
+            .env_remove("CUDA_VISIBLE_DEVICES");
         command.envs(self.env.iter().cloned()).stdin(Stdio::null());
         command
     }

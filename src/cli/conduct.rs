@@ -1,0 +1,128 @@
+//! What `exec` and `resume` share: their flags, and seeing a session through.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{detach, output};
+use crate::meter::{self, Meters};
+use crate::record::{Exit, NodeStatus, Refuse};
+use crate::run::{Inbox, Ledger, Options, Session, Stop};
+use crate::store::Run;
+use crate::study::Study;
+use crate::{engine, report};
+
+#[derive(clap::Args)]
+pub struct RunFlags {
+    /// Wait in no gap
+    #[arg(long)]
+    pub no_gaps: bool,
+    /// Go on in the background, also after logout
+    #[arg(long)]
+    pub detach: bool,
+    /// Stop only for two presses of Ctrl+C within 2 s
+    #[arg(long)]
+    pub double_ctrl_c: bool,
+    #[command(flatten)]
+    pub lanes: LanesFlag,
+}
+
+#[derive(clap::Args)]
+pub struct LanesFlag {
+    /// Run one experiment per GPU at a time: 0,1,2,3, or 0+1,2+3 for lanes of two GPUs
+    #[arg(long, value_name = "GPUS", value_parser = parse_lanes)]
+    lanes: Option<Lanes>,
+}
+
+#[derive(Clone)]
+struct Lanes(Vec<Vec<String>>);
+
+impl LanesFlag {
+    /// Each lane's devices; empty without the flag.
+    pub fn devices(&self) -> &[Vec<String>] {
+        self.lanes.as_ref().map_or(&[], |lanes| &lanes.0)
+    }
+}
+
+fn parse_lanes(text: &str) -> Result<Lanes, String> {
+    const MOST_LANES: usize = 256;
+    let mut seen = HashSet::new();
+    let mut device = |word: &str| {
+        let word = word.trim();
+        let word = word.parse::<u32>().map(|index| index.to_string()).or_else(|_| {
+            let is_uuid = word.starts_with("GPU-") || word.starts_with("MIG-");
+            is_uuid
+                .then(|| word.to_owned())
+                .ok_or(format!("{word:?} is no GPU index or UUID; write lanes as 0,1,2,3 or 0+1,2+3"))
+        })?;
+        if seen.insert(word.clone()) {
+            Ok(word)
+        } else {
+            Err(format!("GPU {word} is named twice; each belongs to one lane"))
+        }
+    };
+    let lanes: Vec<Vec<String>> =
+        text.split(',').map(|lane| lane.split('+').map(&mut device).collect()).collect::<Result<_, _>>()?;
+    if lanes.len() > MOST_LANES {
+        Err(format!("a host has at most {MOST_LANES} lanes"))
+    } else {
+        Ok(Lanes(lanes))
+    }
+}
+
+/// Names a bad line in any prompt or trace file that exists already.
+pub fn check_workloads(study: &Study, root: &Path) -> anyhow::Result<()> {
+    let mut checked = HashSet::new();
+    let workloads = study.experiments.iter().filter_map(|experiment| experiment.workload.as_deref());
+    let mut distinct = workloads.filter(|workload| checked.insert((&workload.prompts, &workload.trace)));
+    distinct.try_for_each(|workload| engine::check_files(workload, root)).or_refuse()
+}
+
+/// `study` and `root` are those that the session will run with, which a resume may be changing.
+pub fn open_meters(
+    run: &Run,
+    study: &Study,
+    root: &Path,
+    lanes: &[Vec<String>],
+    shares_host: bool,
+) -> anyhow::Result<Meters> {
+    let scope = Some(run.scope()).filter(|scope| !scope.is_empty());
+    let run_dir = &std::path::absolute(&run.dir)?;
+    Meters::open(&meter::Request { study, root, run_dir, lanes, shares_host, scope })
+}
+
+pub fn conduct(ledger: Ledger, meters: Meters, inbox: Inbox, flags: &RunFlags) -> anyhow::Result<Exit> {
+    let options = Options {
+        lanes: flags.lanes.devices().to_vec(),
+        skip_gaps: flags.no_gaps,
+        double_ctrl_c: flags.double_ctrl_c,
+    };
+    let session = Session::begin(ledger, meters, options)?;
+    session.notices().iter().for_each(|notice| output::note(notice));
+    if flags.detach {
+        detach::let_go(&session.ledger.run)?;
+    }
+    let (run, stop) = session.run(inbox);
+    Ok(conclude(&run, stop.as_ref(), flags.lanes.devices()))
+}
+
+/// Shows the results and what to do next.
+pub fn conclude(run: &Run, stop: Option<&Stop>, lanes: &[Vec<String>]) -> Exit {
+    if run.progress().0 > 0 || stop.is_none() {
+        // The run is saved, so a reader that has gone changes nothing.
+        let _ = output::print(&format!("\n{}", report::summary(run)));
+        output::note("");
+    }
+    let lanes: Vec<String> = lanes.iter().map(|devices| devices.join("+")).collect();
+    let lanes = if lanes.is_empty() { String::new() } else { format!(" --lanes {}", lanes.join(",")) };
+    if let Some(stop) = stop {
+        output::note(&stop.reason());
+    }
+    output::note(&run.tally());
+    if !run.is_finished() {
+        output::note(&format!("Resume with: {}{lanes}", run.command("resume")));
+    }
+    if run.has(NodeStatus::Failed) {
+        output::note(&format!("Try what failed again with: {}{lanes} --retry-failed", run.command("resume")));
+    }
+    stop.map_or(if run.is_finished() { run.exit() } else { Exit::FAILED }, Stop::exit)
+}

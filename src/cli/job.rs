@@ -1,0 +1,99 @@
+//! What a batch script runs: `llem __job DIR TOKEN setup|finish|LANE`.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+use super::runs::wait_for;
+use super::{conduct, output};
+use crate::record::Exit;
+use crate::run::{self, Inbox, Ledger, Options, Session, Stop};
+use crate::slurm;
+use crate::store::{Job, Lock, Role, Run};
+
+/// A job can start before `submit` has closed its journal, or before this host can see that it has.
+const SUBMIT_SECONDS: f64 = 120.0;
+/// After this many slots in a row that started nothing, requeueing would only loop.
+const MOST_EMPTY_SLOTS: usize = 3;
+
+pub fn job_main(words: &[String]) -> anyhow::Result<Exit> {
+    run::accept_signals();
+    let inbox = Inbox::open()?;
+    let [dir, token, part] = words else { bail!("expected a run's folder, a token and a part") };
+    let role = match part.as_str() {
+        "setup" => Role::Setup,
+        "finish" => Role::Finish,
+        lane => Role::Lane(lane.parse().context("expected setup, finish or a lane's number")?),
+    };
+    let (run, job) = open(Path::new(dir), token, role)?;
+    let mut ledger = Ledger::new(run, role);
+    let meters = run::recover(&mut ledger, &output::note).and_then(|()| {
+        let run = &ledger.run;
+        conduct::open_meters(run, &run.study, &run.definition.root, &[], shares_host(run))
+    });
+    let meters = meters.inspect_err(|error| {
+        drop(ledger.close(Some(Stop::Failing(format!("{role}: {error:#}")).closing(false))))
+    })?;
+    let session = Session::begin(ledger, meters, Options::default())?;
+    session.notices().iter().for_each(|notice| output::note(notice));
+    let (run, stop) = session.run(inbox);
+
+    let Some(stop) = stop else {
+        return Ok(if role == Role::Finish { conclude(&run) } else { Exit::SUCCESS });
+    };
+    output::note(&stop.reason());
+    if stop == Stop::SlotEnding {
+        let slots = run.history.current_sessions().rev().filter(|(_, session)| session.opened.role == role);
+        if slots.take_while(|(_, session)| session.attempts == 0).count() >= MOST_EMPTY_SLOTS {
+            bail!(
+                "{MOST_EMPTY_SLOTS} slots in a row ended before anything could start; submit again with a longer --time"
+            );
+        }
+        output::note("Requeueing this job.");
+        slurm::requeue(&job.id)?;
+    }
+    Ok(stop.exit())
+}
+
+/// The run, once it shows this job as part of its current submission.
+fn open(dir: &Path, token: &str, role: Role) -> anyhow::Result<(Run, Job)> {
+    let mut opened = Run::open(dir);
+    wait_for(SUBMIT_SECONDS, || {
+        let submitter = |run: &Run| {
+            run.history
+                .sessions
+                .iter()
+                .any(|session| session.opened.token == token && session.closing.is_some())
+        };
+        let is_ready = opened.as_ref().map_or(true, submitter) && !Lock::is_held(dir);
+        if !is_ready {
+            opened = Run::open(dir);
+        }
+        is_ready
+    });
+    let run = opened?;
+    let is_current = run.latest_session(Role::Whole).is_some_and(|session| session.opened.token == token);
+    let job = run.history.jobs.iter().find(|job| is_current && job.role == role).cloned();
+    let job = job.context("this job's submission was not completed, or the run has since been taken up elsewhere; doing nothing")?;
+    if let Some(place) = run.damage.first() {
+        bail!("the journal is damaged at {place}; `{}` says what to do", run.command("resume"));
+    }
+    Ok((run, job))
+}
+
+/// Whether another lane could be on this host: there are several, and this job has only part of it.
+fn shares_host(run: &Run) -> bool {
+    let allotted = std::env::var("SLURM_CPUS_ON_NODE").ok().and_then(|count| count.parse::<i64>().ok());
+    let present = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
+    let has_whole_host = allotted.is_some() && allotted == present;
+    run.history.jobs.iter().any(|job| job.role == Role::Lane(1)) && !has_whole_host
+}
+
+fn conclude(run: &Run) -> Exit {
+    let _ = output::print(&crate::report::summary(run));
+    output::note(&run.tally());
+    if !run.is_finished() {
+        output::note(&format!("Work is left. Go on with: {}", run.next_command()));
+    }
+    run.exit()
+}

@@ -1,0 +1,72 @@
+//! `plan --json`.
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::plan::{Description, EdgeKind, Plan};
+use crate::record::Warning;
+use crate::study::Study;
+
+pub struct Document<'a> {
+    pub study: &'a Study,
+    pub plan: &'a Plan,
+    pub lanes: &'a [String],
+    pub warnings: &'a [Warning],
+}
+
+#[derive(Serialize)]
+struct Node<'a> {
+    id: &'a str,
+    #[serde(flatten)]
+    description: Description<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lane: Option<usize>,
+    /// It runs only if `until` asks for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    conditional: bool,
+}
+
+#[derive(Serialize)]
+struct Edge<'a> {
+    from: &'a str,
+    to: &'a str,
+    kind: EdgeKind,
+}
+
+/// Serialises an iterator without collecting it.
+struct List<I>(I);
+
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for List<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
+    }
+}
+
+impl Serialize for Document<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { study, plan, lanes, warnings } = *self;
+        let nodes = plan.nodes().map(|(index, node)| Node {
+            id: &node.id,
+            description: node.describe(study),
+            command: node
+                .experiment(study)
+                .map(super::command_of)
+                .or_else(|| node.step(study).map(|step| step.command.clone())),
+            lane: (!lanes.is_empty() && node.step(study).is_none()).then_some(node.lane),
+            conditional: plan[plan.owner(index)].is_further_cycle(study),
+        });
+        let edges =
+            plan.edges().map(|(from, to, kind)| Edge { from: &plan[from].id, to: &plan[to].id, kind });
+        let mut document = serializer.serialize_map(None)?;
+        document.serialize_entry("name", &study.name)?;
+        if !lanes.is_empty() {
+            document.serialize_entry("lanes", lanes)?;
+        }
+        document.serialize_entry("nodes", &List(nodes))?;
+        document.serialize_entry("edges", &List(edges))?;
+        document.serialize_entry("warnings", warnings)?;
+        document.end()
+    }
+}

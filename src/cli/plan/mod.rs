@@ -1,0 +1,111 @@
+mod dot;
+mod json;
+mod text;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+pub use text::title;
+
+use super::conduct::{self, LanesFlag};
+use super::study_args::StudyArgs;
+use super::{output, runs};
+use crate::engine;
+use crate::record::{Exit, Warning};
+use crate::run::{self, Ledger};
+use crate::study::{Env, Experiment, Study};
+
+/// Show what a study would run, in order, and how long its gaps take
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  llem plan study.ncl --commands\n  llem plan --dot | dot -Tsvg > plan.svg"
+)]
+pub struct Args {
+    #[command(flatten)]
+    study: StudyArgs,
+    /// Print the nodes and edges as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the DAG for Graphviz
+    #[arg(long, conflicts_with = "json")]
+    dot: bool,
+    /// List every run, however long the plan
+    #[arg(long)]
+    all: bool,
+    /// Show each run's ID and exact command line
+    #[arg(long)]
+    commands: bool,
+    /// Plan without gaps
+    #[arg(long)]
+    no_gaps: bool,
+    #[command(flatten)]
+    lanes: LanesFlag,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let loaded = args.study.load()?;
+    conduct::check_workloads(&loaded.study, &loaded.root)?;
+    let warnings = warnings(&loaded.study, &loaded.root);
+    let lanes: Vec<String> = args.lanes.devices().iter().map(|devices| devices.join("+")).collect();
+    let mut rehearsal = Ledger::rehearsal(runs::draft(Path::new(""), loaded, args.no_gaps));
+    if lanes.len() > 1 {
+        run::place_runs(&mut rehearsal, &lanes)?;
+    }
+    let (study, plan) = (&*rehearsal.run.study, &*rehearsal.run.plan);
+    if args.json {
+        output::json(&json::Document { study, plan, lanes: &lanes, warnings: &warnings })?;
+    } else if args.dot {
+        output::stream(|out| dot::write(out, study, plan))?;
+    } else {
+        output::stream(|out| {
+            text::Listing { study, plan, lanes: &lanes, all: args.all, commands: args.commands }.write(out)
+        })?;
+    }
+    warnings.iter().for_each(|warning| output::warn(&warning.message));
+    Ok(Exit::SUCCESS)
+}
+
+pub fn warnings(study: &Study, root: &Path) -> Vec<Warning> {
+    let mut warnings = crate::plan::advice(study);
+    warnings.extend(missing_programs(study, root));
+    warnings
+}
+
+/// What an experiment starts: its command, or its engine's server.
+fn command_of(experiment: &Experiment) -> Vec<String> {
+    experiment.engine.as_deref().map_or_else(
+        || experiment.command.clone(),
+        |engine| engine::server_command(engine).unwrap_or_default(),
+    )
+}
+
+fn missing_programs(study: &Study, root: &Path) -> Vec<Warning> {
+    let mut programs: BTreeMap<(String, Option<&String>), Option<&Path>> = BTreeMap::new();
+    let mut note = |words: &[String], env, cwd| {
+        if let Some(program) = words.first() {
+            programs.entry((program.clone(), Env::get(env, "PATH"))).or_insert(cwd);
+        }
+    };
+    for step in study.setup.iter().chain(&study.finish) {
+        note(&step.command, &step.env, step.cwd.as_deref());
+    }
+    for experiment in &study.experiments {
+        for words in [&command_of(experiment), &experiment.prepare, &experiment.score, &experiment.cleanup] {
+            note(words, &experiment.env, experiment.cwd.as_deref());
+        }
+    }
+    let has_setup = !study.setup.is_empty();
+    let missing = programs.into_iter().filter(|((program, path), cwd)| {
+        // A file that is named by its path may well be what a setup step makes.
+        let may_be_made = has_setup && (program.contains('/') || path.is_some());
+        let path = path.map(OsString::from).or_else(|| std::env::var_os("PATH"));
+        !may_be_made && which::which_in(program, path, root.join(cwd.unwrap_or(root))).is_err()
+    });
+    let warning = |((program, _), _): ((String, _), _)| {
+        let place = if program.contains('/') { "is not an executable file" } else { "is not on PATH" };
+        let unless = if has_setup { ", unless a setup step installs it" } else { "" };
+        Warning::new("program_not_found", format!("`{program}` {place}, so what runs it will fail{unless}"))
+    };
+    missing.take(10).map(warning).collect()
+}

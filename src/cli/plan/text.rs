@@ -1,0 +1,202 @@
+//! The plan as a screenful.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan};
+use crate::record::text::{self, counted, duration, printable};
+use crate::study::Study;
+
+/// A longer plan shows only its first and last lines.
+const MOST_LINES: usize = 20;
+const FIRST_LINES: usize = 10;
+const LAST_LINES: usize = 3;
+const MOST_PARAMS: usize = 6;
+const MOST_VALUES: usize = 6;
+
+/// `compress: 4 experiments × 3 cycles = 12 runs`.
+pub fn title(study: &Study) -> String {
+    let (count, least, most) =
+        (study.experiments.len(), study.execution.cycles as usize, study.execution.most_cycles() as usize);
+    let range = |each: usize, noun| {
+        if least == most {
+            counted(each * most, noun)
+        } else {
+            format!("{} to {} {noun}s", each * least, each * most)
+        }
+    };
+    format!(
+        "{}: {} × {} = {}",
+        printable(&study.name),
+        counted(count, "experiment"),
+        range(1, "cycle"),
+        range(count, "run")
+    )
+}
+
+pub struct Listing<'a> {
+    pub study: &'a Study,
+    pub plan: &'a Plan,
+    pub lanes: &'a [String],
+    pub all: bool,
+    pub commands: bool,
+}
+
+impl Listing<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let work: Vec<NodeIndex> =
+            self.plan.nodes().filter(|(_, node)| !node.is_gap()).map(|(index, _)| index).collect();
+        let hidden =
+            if self.all || work.len() <= MOST_LINES { 0..0 } else { FIRST_LINES..work.len() - LAST_LINES };
+        writeln!(out, "{}, order {}", title(self.study), self.study.execution.order.name())?;
+        if !hidden.is_empty() {
+            self.params().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+        }
+        let shown = || work.iter().enumerate().filter(|(place, _)| !hidden.contains(place));
+        let widths = [
+            work.len().to_string().len(),
+            shown().map(|(_, &node)| self.gaps_before(node).len()).max().unwrap_or(0),
+        ];
+        writeln!(out)?;
+        for (place, &node) in shown() {
+            if place == hidden.end && !hidden.is_empty() {
+                writeln!(out, "  … {} more; --all lists them", hidden.len())?;
+            }
+            self.write_node(out, place + 1, node, widths)?;
+        }
+        writeln!(out)?;
+        self.totals().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
+    }
+
+    fn write_node(
+        &self,
+        out: &mut dyn Write,
+        number: usize,
+        index: NodeIndex,
+        [digits, gap_width]: [usize; 2],
+    ) -> io::Result<()> {
+        let (study, node) = (self.study, &self.plan[index]);
+        let lane =
+            self.lanes.get(node.lane).filter(|_| node.is_experiment()).map(|lane| format!("[lane {lane}] "));
+        let gaps =
+            if gap_width > 0 { format!("{:gap_width$}  ", self.gaps_before(index)) } else { String::new() };
+        let condition = if node.is_further_cycle(study) { " (if needed)" } else { "" };
+        writeln!(
+            out,
+            "  {number:digits$}  {gaps}{}{}{condition}",
+            lane.unwrap_or_default(),
+            printable(&node.label(study))
+        )?;
+        if self.commands {
+            let command = node
+                .experiment(study)
+                .map(super::command_of)
+                .or_else(|| node.step(study).map(|step| step.command.clone()));
+            let url = node.experiment(study).and_then(|experiment| experiment.engine.as_ref()?.url.clone());
+            let command = url.map_or_else(
+                || format!("$ {}", text::shell_words(&command.unwrap_or_default())),
+                |url| format!("url {url}"),
+            );
+            writeln!(out, "  {:digits$}    id {}\n  {:digits$}    {}", "", node.id, "", printable(&command))?;
+        }
+        Ok(())
+    }
+
+    /// A run's gaps stand directly before it.
+    fn gaps_before(&self, run: NodeIndex) -> String {
+        let before = (run.index().saturating_sub(2)..run.index())
+            .map(NodeIndex::new)
+            .filter(|&gap| self.plan.owner(gap) == run);
+        let gaps = before.filter_map(|gap| match self.plan[gap].kind {
+            NodeKind::Gap { kind: GapKind::Config, seconds, .. } => {
+                Some(format!("gap {}", duration(seconds)))
+            }
+            NodeKind::Gap { kind: GapKind::Cycle, seconds, .. } => {
+                Some(format!("cycle gap {}", duration(seconds)))
+            }
+            _ => None,
+        });
+        gaps.collect::<Vec<_>>().join(" + ")
+    }
+
+    /// Each param's first few values.
+    fn params(&self) -> Vec<String> {
+        let mut values: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (name, value) in self.study.experiments.iter().flat_map(|experiment| &experiment.params) {
+            let (seen, value) = (
+                values.entry(name).or_default(),
+                value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+            );
+            if seen.len() <= MOST_VALUES && !seen.contains(&value) {
+                seen.push(if seen.len() == MOST_VALUES { "…".into() } else { value });
+            }
+        }
+        values.iter().take(MOST_PARAMS).map(|(name, seen)| format!("  {name}: {}", seen.join(", "))).collect()
+    }
+
+    /// The seconds of gaps on the lane that has most.
+    fn gap_seconds(&self, counts: impl Fn(&Node) -> bool) -> f64 {
+        let mut by_lane = vec![0.0; self.lanes.len().max(1)];
+        for (_, node) in self.plan.nodes() {
+            if let NodeKind::Gap { seconds, run, .. } = node.kind
+                && counts(&self.plan[run])
+            {
+                by_lane[node.lane] += seconds;
+            }
+        }
+        by_lane.into_iter().fold(0.0, f64::max)
+    }
+
+    fn totals(&self) -> Vec<String> {
+        let execution = &self.study.execution;
+        let count = |wanted| {
+            self.plan
+                .nodes()
+                .filter(|(_, node)| matches!(node.kind, NodeKind::Gap { kind, .. } if kind == wanted))
+                .count()
+        };
+        let kinds = [
+            (count(GapKind::Config), "config gap", execution.config_gap_seconds),
+            (count(GapKind::Cycle), "cycle gap", execution.cycle_gap_seconds),
+        ];
+        let kinds: Vec<String> = kinds
+            .iter()
+            .filter(|kind| kind.0 > 0)
+            .map(|&(count, name, seconds)| format!("{} of {}", counted(count, name), duration(seconds)))
+            .collect();
+        let (least, most) =
+            (self.gap_seconds(|run| !run.is_further_cycle(self.study)), self.gap_seconds(|_| true));
+        let total =
+            if least < most { format!("{} to {}", duration(least), duration(most)) } else { duration(most) };
+        let place = if self.lanes.len() > 1 { " on the longest lane" } else { "" };
+        let mut lines = vec![if kinds.is_empty() {
+            "No gaps.".into()
+        } else {
+            format!("Gaps add up to {total}{place}: {}.", kinds.join(" and "))
+        }];
+        lines.extend(execution.cool_down.map(|cool_down| {
+            format!(
+                "Before each run, cooling to within {} °C of idle adds at most {}.",
+                cool_down.within_celsius,
+                duration(cool_down.max_seconds)
+            )
+        }));
+        lines.extend(execution.until.as_ref().map(|until| {
+            let percent = (until.precision * 1e6).round() / 1e4;
+            format!(
+                "After cycle {}, an experiment is repeated only until {} is known to ±{percent}%.",
+                execution.cycles, until.metric
+            )
+        }));
+        let runs_on =
+            |lane| self.plan.nodes().filter(|(_, node)| node.is_experiment() && node.lane == lane).count();
+        let shares: Vec<String> = self
+            .lanes
+            .iter()
+            .enumerate()
+            .map(|(lane, name)| format!("{name} ({})", counted(runs_on(lane), "run")))
+            .collect();
+        lines.extend((!shares.is_empty()).then(|| format!("Lanes: {}.", shares.join(", "))));
+        lines
+    }
+}

@@ -1,0 +1,180 @@
+//! Creating, opening and taking a run's folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::{output, stop};
+use crate::process::tree;
+use crate::record::Refuse;
+use crate::store::{Definition, History, Holder, Lock, Request, Role, Run, layout};
+use crate::study::{Loaded, Study};
+use crate::{refuse, slurm, sys};
+
+/// An llem that has just been killed holds its lock for a moment more.
+const DYING_SECONDS: f64 = 0.5;
+
+/// Polls until the condition holds, or the seconds are up.
+pub fn wait_for(seconds: f64, mut holds: impl FnMut() -> bool) -> bool {
+    let began = sys::monotonic();
+    while !holds() {
+        let waited = sys::monotonic() - began;
+        if waited > seconds {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(if waited < 3.0 { 20 } else { 250 }));
+    }
+    true
+}
+
+/// Opens a run to look at it.
+pub fn open_run(dir: &Path) -> anyhow::Result<Run> {
+    open_with_jobs(dir).map(|(run, _)| run)
+}
+
+pub fn open_with_jobs(dir: &Path) -> anyhow::Result<(Run, Vec<slurm::Sighting>)> {
+    let mut run = Run::open(dir)?;
+    for place in run.damage.iter().take(5) {
+        output::warn(&format!("{place} is damaged, so what it recorded is missing here"));
+    }
+    let jobs = slurm::observe(&mut run).unwrap_or_else(|error| {
+        output::warn(&format!("cannot tell whether this run's jobs are alive: {error:#}"));
+        Vec::new()
+    });
+    Ok((run, jobs))
+}
+
+pub fn remove_gaps(study: &mut Study) {
+    let execution = &mut study.execution;
+    (execution.config_gap_seconds, execution.cycle_gap_seconds, execution.cool_down) = (0.0, 0.0, None);
+}
+
+/// Where a new run will go.
+pub fn choose_dir(out: Option<&Path>, study: &Study) -> anyhow::Result<PathBuf> {
+    let unused = || (1..).map(|attempt| layout::default_dir(&study.name, attempt)).find(|dir| !dir.exists());
+    let dir = out.map(Path::to_owned).or_else(unused).unwrap_or_default();
+    if std::path::absolute(&dir).ok().is_none_or(|dir| dir.to_str().is_none()) {
+        refuse!("cannot put a run in {}: its path must be UTF-8 text; choose another --out", dir.display());
+    }
+    layout::check_free(&dir).map(|()| dir)
+}
+
+/// A run that is not on disk yet.
+pub fn draft(dir: &Path, loaded: Loaded, no_gaps: bool) -> Run {
+    let Loaded { mut study, path, root, overrides } = loaded;
+    if no_gaps {
+        remove_gaps(&mut study);
+    }
+    let created_at = jiff::Timestamp::now();
+    let definition = Definition { created_at, study_file: path, root, dir_in_root: None, overrides, no_gaps };
+    Run::new(dir, definition, study, History::default())
+}
+
+/// Puts a draft on disk. `may_rename` says that its folder's name was llem's choice.
+pub fn create(run: &mut Run, may_rename: bool) -> anyhow::Result<Lock> {
+    let cannot_create =
+        |dir: &Path| format!("cannot create {}; choose another folder with --out", dir.display());
+    if may_rename {
+        fs::create_dir_all(layout::RESULTS).with_context(|| cannot_create(&run.dir)).or_refuse()?;
+        // Another llem may have had the same idea in the same second.
+        while fs::create_dir(&run.dir).is_err_and(|_| run.dir.exists()) {
+            run.dir = choose_dir(None, &run.study)?;
+        }
+    }
+    let dir = &run.dir;
+    fs::create_dir_all(dir)
+        .and_then(|()| layout::sync_parent(dir))
+        .with_context(|| cannot_create(dir))
+        .or_refuse()?;
+    let Some(lock) = Lock::try_take(dir, tree::own_identity()).or_refuse()? else { return in_use(dir) };
+    layout::check_free(dir)?;
+    let in_root = |dir: PathBuf| Some(dir.strip_prefix(&run.definition.root).ok()?.to_owned());
+    run.definition.dir_in_root = dir.canonicalize().ok().and_then(in_root);
+    run.definition.write(dir, &run.study)?;
+    Ok(lock)
+}
+
+fn in_use<T>(dir: &Path) -> anyhow::Result<T> {
+    refuse!(
+        "{} is in use by {}; watch it with `llem status`, end it with `llem stop`, or resume with --takeover",
+        dir.display(),
+        Holder::describe(dir)
+    )
+}
+
+/// Becomes the one llem of an existing run, once nothing else is at work on it.
+pub fn take(dir: &Path, takeover: bool) -> anyhow::Result<(Run, Lock)> {
+    if !wait_for(DYING_SECONDS, || !Lock::is_held(dir)) {
+        if !takeover {
+            return in_use(dir);
+        }
+        stop::stop_holder(dir, Request::Takeover)?;
+    }
+    let taken = Lock::try_take(dir, tree::own_identity());
+    let Some(lock) =
+        taken.context("the run's folder is full or read-only; free some space or make it writable")?
+    else {
+        return in_use(dir);
+    };
+    if !wait_for(DYING_SECONDS, || !Lock::has_keepers(dir)) && Run::open(dir)?.history.jobs.is_empty() {
+        output::note("Waiting for the last attempt's processes to end...");
+        wait_for(f64::INFINITY, || !Lock::has_keepers(dir));
+    }
+    let mut run = Run::open(dir)?;
+    if release_from_elsewhere(&mut run, takeover)? {
+        run = Run::open(dir)?;
+    }
+    if let Some(first) = run.damage.first() {
+        refuse!(
+            "the journal is damaged at {first}{}; restore that file from a copy, or delete the line to run again what it recorded",
+            if run.damage.len() > 1 {
+                format!(" and {} more lines", run.damage.len() - 1)
+            } else {
+                String::new()
+            }
+        );
+    }
+    run.settle(&[]);
+    Request::clear(dir);
+    Ok((run, lock))
+}
+
+/// Deals with holders that the lock need not show: Slurm jobs, and an llem on another host.
+/// True if there was one.
+fn release_from_elsewhere(run: &mut Run, takeover: bool) -> anyhow::Result<bool> {
+    let override_it = format!("`{} --takeover` goes on regardless", run.command("resume"));
+    match slurm::observe(run) {
+        Ok(jobs) if jobs.iter().any(|job| job.state.is_alive()) => {
+            if !takeover {
+                let alive = jobs.iter().filter(|job| job.state.is_alive()).take(4);
+                let alive: Vec<String> =
+                    alive.map(|seen| format!("{} {}", seen.job.id, seen.state.name())).collect();
+                refuse!(
+                    "this run has Slurm jobs still queued or running ({}); wait for them, or end them with `{}`",
+                    alive.join(", "),
+                    run.command("stop")
+                );
+            }
+            return stop::stop_jobs(&run.dir, &jobs, Request::Takeover).map(|()| true);
+        }
+        Err(error) if run.live && !takeover => {
+            refuse!("cannot tell whether this run's Slurm jobs have ended: {error:#}; {override_it}")
+        }
+        _ => {}
+    }
+    let holder = run
+        .latest_session(Role::Whole)
+        .filter(|session| session.closing.is_none())
+        .map(|session| &session.opened);
+    let Some(holder) = holder.filter(|holder| holder.host != sys::hostname()) else { return Ok(false) };
+    if !takeover {
+        refuse!(
+            "llem (pid {} on {}) has not let go of this run, and may still be running there; {override_it}",
+            holder.pid,
+            holder.host
+        );
+    }
+    stop::stop_remote_holder(run).map(|()| true)
+}
