@@ -3,8 +3,100 @@
    Import it as `env:LLEM ? ./llem.dhall`: llem answers the first with its built-in copy, and a file of
    this name beside a study is for editors and for the `dhall` command. `llem init --dhall` writes one.
 
-   llem's parser slows down with each level of brackets, so everything here is named and kept shallow.
+   Two things shape it. llem's parser slows down with each level of brackets, so all is named and shallow.
+   Its evaluator copies every variable in scope at each step, so the loops of a sweep come first.
 -}
+
+let join_few =
+      \(a : Type) -> \(b : Type) -> \(f : a -> List b) -> \(list : List a) ->
+        let Result = List b
+        let nothing = [] : Result
+        let step = \(item : a) -> \(rest : Result) -> f item # rest
+        in  List/fold a list Result step nothing
+
+-- `#` copies both lists, so a long result is gathered in batches.
+let join_many =
+      \(a : Type) -> \(b : Type) -> \(f : a -> List b) -> \(list : List a) ->
+        let nothing = [] : List b
+        let State = { room : Natural, new : List b, done : List b }
+        let flush = \(state : State) -> { room = 99, new = nothing, done = state.new # state.done }
+        let step =
+              \(item : a) -> \(last : State) ->
+                let state = if Natural/isZero last.room then flush last else last
+                in  state // { room = Natural/subtract 1 state.room, new = f item # state.new }
+        let last = List/fold a list State step { room = 99, new = nothing, done = nothing }
+        in  last.new # last.done
+
+-- `concat_map A B f list` joins the lists that `f` gives.
+let concat_map =
+      \(a : Type) -> \(b : Type) -> \(f : a -> List b) -> \(list : List a) ->
+        let length = List/length a list
+        let excess = Natural/subtract 500 length
+        let join = if Natural/isZero excess then join_few else join_many
+        in  join a b f list
+
+let walk_axis =
+      \(E : Type) -> \(P : Type) -> \(a : Type) -> \(values : List a) -> \(describe : a -> List P) ->
+      \(make : a -> List P -> List E) -> \(outer : List P) ->
+        let visit = \(value : a) -> make value (describe value # outer) in concat_map a E visit values
+
+-- `map A B f list` applies `f` to each item.
+let map =
+      \(a : Type) -> \(b : Type) -> \(f : a -> b) ->
+        let single = \(item : a) -> [ f item ] in concat_map a b single
+
+-- `filter A keep list` gives the items that `keep` accepts.
+let filter =
+      \(a : Type) -> \(keep : a -> Bool) ->
+        let kept = \(item : a) -> if keep item then [ item ] else [] : List a
+        in  concat_map a a kept
+
+-- `at_most a b` is a ≤ b.
+let at_most =
+      \(a : Natural) -> \(b : Natural) -> let excess = Natural/subtract b a in Natural/isZero excess
+
+let equal = \(a : Natural) -> \(b : Natural) -> at_most a b && at_most b a
+
+let Naturals = List Natural
+
+let doubled = \(number : Natural) -> 2 * number
+
+let all_powers =
+      let more = \(powers : Naturals) -> [ 1 ] # map Natural Natural doubled powers
+      in  Natural/fold 40 Naturals more [ 1 ]
+
+-- `powers_of_two 1 8` is [ 1, 2, 4, 8 ]. It goes up to 2^40.
+let powers_of_two =
+      \(from : Natural) -> \(to : Natural) ->
+        let inside = \(power : Natural) -> at_most from power && at_most power to
+        in  filter Natural inside all_powers
+
+-- `range 100 300 100` is [ 100, 200, 300 ]: from, up to and including, step.
+let range =
+      \(from : Natural) -> \(to : Natural) -> \(step : Natural) ->
+        let halve =
+              \(power : Natural) ->
+                let stride = power * step
+                let beyond = Natural/subtract stride (to + 1)
+                let split =
+                      \(number : Natural) ->
+                        let room = Natural/subtract number beyond
+                        in  if Natural/isZero room then [ number ] else [ number, number + stride ]
+                in  concat_map Natural Natural split
+        let first = if at_most 1 step && at_most from to then [ from ] else [] : Naturals
+        let powers = powers_of_two 1 524288
+        in  List/fold Natural powers Naturals halve first
+
+-- `geometric 1 4 3` is [ 1, 4, 16 ]: from, factor, count.
+let geometric =
+      \(from : Natural) -> \(factor : Natural) -> \(count : Natural) ->
+        let scaled = \(number : Natural) -> factor * number
+        let more = \(rest : Naturals) -> [ from ] # map Natural Natural scaled rest
+        let nothing = [] : Naturals
+        in  Natural/fold count Naturals more nothing
+
+let to_double = \(number : Natural) -> let whole = Natural/toInteger number in Integer/toDouble whole
+
 let Order = < interleave | sequential | reverse | shuffle | latin_square >
 
 let OnFailure = < continue | skip_experiment | stop >
@@ -28,8 +120,10 @@ let Value =
       | raw_json : Text
       >
 
+let Param = { mapKey : Text, mapValue : Value }
+
 -- Written `toMap { threads = llem.Value.natural 4 }`.
-let Values = List { mapKey : Text, mapValue : Value }
+let Values = List Param
 
 let Variable = { mapKey : Text, mapValue : Text }
 
@@ -259,109 +353,39 @@ let Study =
 
 let study = { setup = no_steps, finish = no_steps, execution, measurement }
 
--- Taking the tail as a separate argument keeps it out of the head's closure, and memory linear.
-let join = \(a : Type) -> \(head : List a) -> \(tail : List a) -> head # tail
+{- A sweep is axes around a point. Each axis takes a param's name, its values, and a function from one value
+   to what lies inside; `sweep` turns the whole into experiments, each with its params:
 
--- `concat_map A B f list` joins the lists that `f` gives.
-let concat_map =
-      \(a : Type) -> \(b : Type) -> \(f : a -> List b) -> \(list : List a) ->
-        let Result = List b
-        let step = \(item : a) -> let head = f item in join b head
-        let nothing = [] : Result
-        in  List/fold a list Result step nothing
+       llem.sweep (llem.axis.naturals "level" [ 1, 6 ] (\(level : Natural) ->
+                   llem.axis.texts "tool" [ "gzip", "xz" ] (\(tool : Text) ->
+                   llem.point llem.Experiment::{ command = [ tool, "-${Natural/show level}" ] })))
+-}
+let Sweep = Values -> Experiments
 
--- `map A B f list` applies `f` to each item.
-let map =
-      \(a : Type) -> \(b : Type) -> \(f : a -> b) ->
-        let single = \(item : a) -> [ f item ] in concat_map a b single
+let sweep = \(axes : Sweep) -> axes no_values
 
--- `filter A keep list` gives the items that `keep` accepts.
-let filter =
-      \(a : Type) -> \(keep : a -> Bool) ->
-        let kept = \(item : a) -> if keep item then [ item ] else [] : List a
-        in  concat_map a a kept
+let point = \(each : Experiment) -> \(params : Values) -> [ each // { params = params # each.params } ]
 
--- `at_most a b` is a ≤ b.
-let at_most =
-      \(a : Natural) -> \(b : Natural) -> let excess = Natural/subtract b a in Natural/isZero excess
+-- `axis.rows Row table describe inside` is for axes that move together: `describe` gives a row's params.
+let rows = walk_axis Experiment Param
 
-let equal = \(a : Natural) -> \(b : Natural) -> at_most a b && at_most b a
-
-let Naturals = List Natural
-
-let doubled = \(number : Natural) -> 2 * number
-
-let all_powers =
-      let more = \(powers : Naturals) -> [ 1 ] # map Natural Natural doubled powers
-      in  Natural/fold 40 Naturals more [ 1 ]
-
--- `powers_of_two 1 8` is [ 1, 2, 4, 8 ]. It goes up to 2^40.
-let powers_of_two =
-      \(from : Natural) -> \(to : Natural) ->
-        let inside = \(power : Natural) -> at_most from power && at_most power to
-        in  filter Natural inside all_powers
-
--- `range 100 300 100` is [ 100, 200, 300 ]: from, up to and including, step.
-let range =
-      \(from : Natural) -> \(to : Natural) -> \(step : Natural) ->
-        let fits = \(number : Natural) -> at_most number to
-        let fitting = filter Natural fits
-        let State = { numbers : Naturals, stride : Natural }
-        let double =
-              \(state : State) ->
-                let later = \(number : Natural) -> number + state.stride
-                let further = map Natural Natural later state.numbers
-                let next = { numbers = state.numbers # fitting further, stride = 2 * state.stride }
-                let beyond = from + state.stride
-                in  if fits beyond then next else state
-        let first = if Natural/isZero step then [] : Naturals else fitting [ from ]
-        let last = Natural/fold 20 State double { numbers = first, stride = step }
-        in  last.numbers
-
--- `geometric 1 4 3` is [ 1, 4, 16 ]: from, factor, count.
-let geometric =
-      \(from : Natural) -> \(factor : Natural) -> \(count : Natural) ->
-        let scaled = \(number : Natural) -> factor * number
-        let more = \(rest : Naturals) -> [ from ] # map Natural Natural scaled rest
-        let nothing = [] : Naturals
-        in  Natural/fold count Naturals more nothing
-
-let to_double = \(number : Natural) -> let whole = Natural/toInteger number in Integer/toDouble whole
-
-let rows =
-      \(Row : Type) -> \(table : List Row) -> \(describe : Row -> Values) -> \(make : Row -> Experiments) ->
-        let for_row =
-              \(row : Row) ->
-                let params = describe row
-                let labelled = \(each : Experiment) -> each // { params = params # each.params }
-                let made = make row
-                in  map Experiment Experiment labelled made
-        in  concat_map Row Experiment for_row table
+let column =
+      \(a : Type) -> \(wrap : a -> Value) -> \(mapKey : Text) -> \(values : List a) ->
+        let describe = \(value : a) -> [ { mapKey, mapValue = wrap value } ] in rows a values describe
 
 let axis =
-      \(a : Type) -> \(wrap : a -> Value) -> \(mapKey : Text) -> \(values : List a) ->
-        let describe = \(value : a) -> let param = { mapKey, mapValue = wrap value } in [ param ]
-        in  rows a values describe
-
-{- Each takes a param's name, its values, and a function from one value to a list of experiments, in which
-   it records the param. Nest them for a grid:
-
-       llem.sweep.naturals "level" [ 1, 6 ] (\(level : Natural) ->
-         llem.sweep.texts "tool" [ "gzip", "xz" ] (\(tool : Text) -> [ compress level tool ]))
-
-   `rows Row table describe make` is for axes that move together: `describe` gives a row's params.
--}
-let sweep =
-      { naturals = axis Natural Value.natural
-      , integers = axis Integer Value.integer
-      , doubles = axis Double Value.double
-      , texts = axis Text Value.text
-      , bools = axis Bool Value.bool
+      { naturals = column Natural Value.natural
+      , integers = column Integer Value.integer
+      , doubles = column Double Value.double
+      , texts = column Text Value.text
+      , bools = column Bool Value.bool
       , rows
       }
 
--- `exclude unwanted experiments` is nothing where `unwanted` holds: it leaves a point out of a sweep.
-let exclude = \(unwanted : Bool) -> \(made : Experiments) -> if unwanted then [] : Experiments else made
+-- `exclude unwanted inside` leaves a point, or further axes, out of a sweep where `unwanted` holds.
+let exclude =
+      let nowhere = \(params : Values) -> [] : Experiments
+      in  \(unwanted : Bool) -> \(inside : Sweep) -> if unwanted then nowhere else inside
 
 -- `let Mine = llem.with_defaults llem.Experiment::{ … }` makes `Mine::{ … }` start from those fields.
 let with_defaults = \(default : Experiment) -> { Type = Experiment, default }
@@ -413,7 +437,7 @@ let contained =
 let daemon_flags =
       \(env : Env) ->
         let passed = \(variable : Variable) -> [ "--env", variable.mapKey ]
-        in    [ "--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", "" ]
+        in    [ "--rm", "--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", "" ]
             # [ "--env", "HF_HOME", "--env", "HF_TOKEN", "--env", "OLLAMA_MODELS" ]
             # concat_map Variable Text passed env
 
@@ -460,7 +484,10 @@ in  { Study = { Type = Study, default = study }
     , Window
     , Api
     , Value
+    , Sweep
     , sweep
+    , axis
+    , point
     , exclude
     , with_defaults
     , range

@@ -169,7 +169,7 @@ let contained = fun { tool, verb, script, mount, flags, remove } container exper
     )
 in
 let daemon_flags = fun variables =>
-  ["--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", ""]
+  ["--rm", "--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", ""]
   @ flagged "--env" (["HF_HOME", "HF_TOKEN", "OLLAMA_MODELS"] @ variables)
 in
 

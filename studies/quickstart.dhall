@@ -12,16 +12,18 @@ let corpus =
 let compress =
       \(data : Text) ->
       \(level : Natural) ->
-        [ llem.Experiment::{
+        llem.point
+          llem.Experiment::{
           , command = shell "gzip -${Natural/show level} < \"$LLEM_RUN_DIR/${data}.txt\" > \"$LLEM_NODE_DIR/out.gz\""
           , needs = [ "corpus" ]
           , score = shell "stat -c '{\"compressed_bytes\": %s}' \"$LLEM_NODE_DIR/out.gz\" > \"$LLEM_METRICS\""
           , cleanup = shell "rm -f \"$LLEM_NODE_DIR/out.gz\""
           }
-        ]
 
--- A sweep calls a function for each value, and records the value as a param. Two make a grid.
-let each_level = \(data : Text) -> llem.sweep.naturals "level" [ 1, 9 ] (compress data)
+-- An axis calls a function for each value, and records the value as a param. Two make a grid.
+let each_level = \(data : Text) -> llem.axis.naturals "level" [ 1, 9 ] (compress data)
+
+let grid = llem.axis.texts "data" [ "sorted", "shuffled" ] each_level
 
 in  llem.Study::{
     , name = "quickstart"
@@ -33,5 +35,5 @@ in  llem.Study::{
       }
     , measurement = llem.Measurement::{ baseline_seconds = 3.0 }
     , setup = [ corpus ]
-    , experiments = llem.sweep.texts "data" [ "sorted", "shuffled" ] each_level
+    , experiments = llem.sweep grid
     }

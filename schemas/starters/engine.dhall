@@ -9,7 +9,7 @@ let serve =
       \(concurrency : Natural) ->
         let workload = llem.Workload::{ requests = Some 32, max_tokens = Some 64, concurrency = Some concurrency }
 
-        in  [ llem.Experiment::{ engine = Some engine, workload = Some workload } ]
+        in  llem.point llem.Experiment::{ engine = Some engine, workload = Some workload }
 
 -- Three runs of each experiment give a confidence interval; the gaps let the hardware cool.
 let execution =
@@ -20,4 +20,6 @@ let execution =
       , cycle_gap_seconds = 30.0
       }
 
-in  llem.Study::{ name = "my-study", execution, experiments = llem.sweep.naturals "concurrency" [ 1, 8 ] serve }
+let experiments = llem.sweep (llem.axis.naturals "concurrency" [ 1, 8 ] serve)
+
+in  llem.Study::{ name = "my-study", execution, experiments }

@@ -60,6 +60,23 @@ impl Node {
         }
     }
 
+    /// The first field that was written at the place.
+    pub fn path_to(&self, place: Place) -> Option<FieldPath> {
+        let (segment, mut path) = match &self.kind {
+            _ if self.place == Some(place) => return Some(FieldPath::default()),
+            Kind::List(items) => items
+                .iter()
+                .enumerate()
+                .find_map(|(index, item)| Some((Segment::Index(index), item.path_to(place)?)))?,
+            Kind::Record(fields) => fields.iter().find_map(|(key, node)| {
+                node.path_to(place).map(|path| (Segment::Field(key.clone()), path))
+            })?,
+            _ => return None,
+        };
+        path.0.insert(0, segment);
+        Some(path)
+    }
+
     /// What a message says was found.
     pub fn describe(&self) -> String {
         match &self.kind {

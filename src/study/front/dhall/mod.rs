@@ -15,6 +15,9 @@ use crate::study::problem::Problem;
 use crate::study::source::{Source, Sources};
 use crate::study::tree::{Kind, Node};
 
+/// Finding a type error's path takes a search of the study, and only a screenful is shown.
+const MOST_TRACED: usize = 20;
+
 pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<Problem>> {
     let program = imports::link(main, sources).map_err(|problem| vec![*problem])?;
     let whole = program.whole();
@@ -27,6 +30,13 @@ pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<P
     // Evaluated despite its types, a study shows all its mistakes by their paths, as in Nickel.
     let root = places::evaluate_untyped(&program).unwrap_or(Kind::Failed.into());
     let mut problems = type_errors::explain(&whole, sources);
+    for problem in problems.iter_mut().take(MOST_TRACED) {
+        if let Some(path) = problem.place.and_then(|place| root.path_to(place))
+            && path.0.last() == problem.path.0.last()
+        {
+            problem.path = path;
+        }
+    }
     if problems.is_empty() {
         problems.push(Problem::new("the study does not evaluate to plain data").nowhere().tentative());
     }

@@ -110,12 +110,20 @@ fn node(value: &Nir, depth: usize) -> Node {
         NirKind::UnionConstructor(tag, tags) if matches!(tags.get(tag), Some(None)) => {
             super::alternative(tag.into(), None)
         }
-        NirKind::LamClosure { .. } | NirKind::UnionConstructor(..) => Kind::Other("a function"),
+        NirKind::LamClosure { annot, .. } if is_params(annot) => {
+            Kind::Other("axes with no `llem.sweep` around them")
+        }
+        NirKind::LamClosure { .. } => Kind::Other("a function"),
         NirKind::BuiltinType(_) | NirKind::RecordType(_) | NirKind::UnionType(_) | NirKind::ListType(_) => {
             Kind::Other("a type")
         }
         _ => Kind::Failed,
     })
+}
+
+/// Whether the type is what the library's `Sweep` is a function of.
+pub fn is_params(of: &Nir) -> bool {
+    matches!(of.kind(), NirKind::ListType(item) if matches!(item.kind(), NirKind::RecordType(fields) if is_entry(fields)))
 }
 
 fn is_entry(fields: &HashMap<Label, Nir>) -> bool {

@@ -9,7 +9,7 @@ use dhall::operations::{BinOp, OpKind};
 use dhall::semantics::{Hir, HirKind, NameEnv, Nir, NirKind, TyEnv, Type, type_with};
 use dhall::syntax::{Expr, ExprKind, Label, Span};
 
-use super::places::{place_in, resolve_names};
+use super::places::{is_params, place_in, resolve_names};
 use crate::study::problem::Problem;
 use crate::study::source::{Place, Sources, shorten};
 use crate::study::suggest;
@@ -101,7 +101,9 @@ impl Search<'_> {
                 let unlike = items
                     .first()
                     .and_then(|(_, first)| Some((first, items.iter().find(|item| item.1 != *first)?)));
-                unlike.map(|(first, (item, found))| self.compare(unnamed(), first, found, item));
+                if let Some((first, (item, found))) = unlike {
+                    self.unlike_lists(first, found, item);
+                }
             }
             ExprKind::Op(OpKind::BoolIf((_, test), (_, first), (second, found))) if brief(test) == "Bool" => {
                 self.compare(unnamed(), first, found, second);
@@ -122,11 +124,20 @@ impl Search<'_> {
         }
     }
 
+    fn unlike_lists<'cx>(&mut self, first: &Nir<'cx>, found: &Nir<'cx>, item: &Hir) {
+        let before = self.problems.len();
+        self.compare(FieldPath::default(), first, found, item);
+        for problem in self.problems.iter_mut().skip(before) {
+            problem.message = problem.message.replace("unknown field", "not a field of the first item");
+            let rule = "a list's items share one type: complete each as in llem.Experiment::{ … }";
+            problem.hint.get_or_insert(rule.into());
+        }
+    }
+
     fn operands<'cx>(&mut self, operator: BinOp, left: &Nir<'cx>, right: &Hir<'cx>, found: &Nir<'cx>) {
         let rule = match (operator, left.kind(), found.kind()) {
-            (BinOp::ListAppend, NirKind::ListType(_), NirKind::ListType(_)) => {
-                self.compare(FieldPath::default(), left, found, right);
-                return;
+            (BinOp::ListAppend, NirKind::ListType(first), NirKind::ListType(found)) => {
+                return self.unlike_lists(first, found, right);
             }
             (BinOp::ListAppend, ..) => "`#` joins two lists of one type",
             (BinOp::TextAppend, ..) => "`++` joins two Texts",
@@ -275,7 +286,9 @@ fn brief(of: &Nir) -> String {
             names.sort_unstable();
             format!("< {} >", shorten(&names.join(" | "), 100))
         }
+        NirKind::PiClosure { annot, .. } if is_params(annot) => "Sweep".into(),
         NirKind::PiClosure { annot, closure, .. } => {
+            // Any argument will do, as only the outline of the result is shown.
             format!("{} -> {}", brief(annot), brief(&closure.apply(annot.clone())))
         }
         _ => "another type".into(),
@@ -307,9 +320,11 @@ fn advice<'cx>(expected: &Nir<'cx>, found: &Nir<'cx>) -> Option<String> {
             "put `toMap` before it".into()
         }
         (ListType(item), _) if item == found => "put it in a list: [ … ]".into(),
-        (PiClosure { .. }, PiClosure { .. }) => {
-            "a sweep's function takes one value of the axis's type, and gives a list of experiments".into()
+        (PiClosure { .. }, _) if brief(expected).ends_with("Sweep") => {
+            "an axis's function takes one of its values, and gives another axis or `llem.point EXPERIMENT`"
+                .into()
         }
+        (_, PiClosure { annot, .. }) if is_params(annot) => "put llem.sweep ( … ) around the axes".into(),
         (_, PiClosure { .. }) => "is the function missing an argument, or parentheses around a call?".into(),
         _ => return None,
     })

@@ -122,11 +122,12 @@ impl Explainer<'_> {
             // A message of the library's or the user's own, given to `std.fail_with` or by a contract.
             _ if !detail.is_empty() && title == "contract broken by a value" => detail,
             _ if !detail.is_empty() => format!("{title}: {detail}"),
-            Some(label) if label.contains("has type") => format!("{title}: {label}"),
+            Some(label) if label.contains("has type") => format!("wrong type: {label}"),
             _ => title.to_owned(),
         };
-        let hint =
-            first.notes.iter().take(2).flat_map(|note| note.split_whitespace()).collect::<Vec<_>>().join(" ");
+        let is_failure = first.notes.iter().any(|note| note.contains("std.fail_with"));
+        let notes = first.notes.iter().take(if is_failure { 0 } else { 2 });
+        let hint = notes.flat_map(|note| note.split_whitespace()).collect::<Vec<_>>().join(" ");
         let hint = advice(&message).map(str::to_owned).or((!hint.is_empty()).then_some(hint));
         Problem { hint, place: self.places(&diagnostics).next(), ..Problem::new(message) }
     }

@@ -19,11 +19,11 @@ const LIBRARY_NAME: &str = "llem.ncl";
 const LIBRARY_PATH: &str = "/<built in>/llem.ncl";
 
 /// What `import "llem.ncl"` gives. Nickel would stop at the first broken contract and blame a whole
-/// record; llem checks the same and more itself, so here the contracts let everything through.
+/// record; llem checks the same and more itself, so here the contracts let any record through.
 const LIBRARY_WITHOUT_CONTRACTS: &str = r#"(import "/<built in>/llem.ncl") & {
-  Study | force = Dyn, Execution | force = Dyn, CoolDown | force = Dyn, Until | force = Dyn,
-  Measurement | force = Dyn, Meter | force = Dyn, Step | force = Dyn, Experiment | force = Dyn,
-  Gpu | force = Dyn, Engine | force = Dyn, Workload | force = Dyn, Slo | force = Dyn,
+  Study | force = { .. }, Execution | force = { .. }, CoolDown | force = { .. }, Until | force = { .. },
+  Measurement | force = { .. }, Meter | force = { .. }, Step | force = { .. }, Experiment | force = { .. },
+  Gpu | force = { .. }, Engine | force = { .. }, Workload | force = { .. }, Slo | force = { .. },
 }"#;
 
 struct Wanted {
