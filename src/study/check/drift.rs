@@ -121,7 +121,7 @@ fn texts(node: &Node, field: &str) -> BTreeSet<String> {
 #[test]
 fn the_nickel_contracts_have_the_schemas_fields_and_choices() {
     for Record { name, pointer, fields } in records() {
-        let mut good = vec![format!("(import \"example.json\" | llem.Study)")];
+        let mut good = vec!["((import \"example.json\") | llem.Study)".to_owned()];
         let mut bad = Vec::new();
         for field in fields {
             let with = |value: &str| format!("({{ {0} = {value} }} | llem.{name}).{0}", field.name);
