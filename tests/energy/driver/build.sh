@@ -1,0 +1,10 @@
+#!/bin/sh
+# Builds the simulated libnvidia-ml.so.1 and `simgpu` into the folder $1.
+set -eu
+source=$(dirname "$0")
+mkdir -p "$1"
+cc -O1 -Wall -pthread -shared -fPIC -o "$1/library.$$" "$source/nvml.c" -lm
+cc -O1 -Wall -pthread -o "$1/simgpu.$$" "$source/simgpu.c" -lm
+# Renamed into place, since another test process may be using the earlier build.
+mv "$1/library.$$" "$1/libnvidia-ml.so.1"
+mv "$1/simgpu.$$" "$1/simgpu"

@@ -1,0 +1,123 @@
+/* A simulated libnvidia-ml.so.1. What it leaves out is missing, as on an old driver. */
+#include "model.h"
+
+enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7, NO_DRIVER = 9, LOST = 15 };
+enum { MEMORY_CLOCK = 2, POWER_INSTANT = 186, UNSIGNED_INT = 1, POWER_CAP = 0x4 };
+enum { LEAST_WATTS = 100, MOST_WATTS = 400, LEAST_MHZ = 200, MOST_MHZ = 1800, MEMORY_MHZ = 1600 };
+
+typedef unsigned long long Wide;
+typedef struct { unsigned version; Wide total, reserved, free, used; } Memory;
+typedef struct { unsigned pid; Wide memory; unsigned instance, compute_instance; } Process;
+typedef struct { unsigned id, scope; long long time, latency; unsigned type, status; Wide value; } Field;
+
+static Gpu slices[MOST_GPUS];
+
+static Gpu look(Gpu *gpu) {
+    for (;; pause_for(0.01)) {
+        enter(gpu);
+        Gpu seen = *gpu;
+        leave();
+        if (!seen.hangs) return seen;
+    }
+}
+
+#define READ(target, value) Gpu gpu = look(device); if (gpu.lost) return LOST; target = value; return OK
+#define SET(field, value) enter(device); if (device->privileged) device->field = value; leave(); return device->privileged ? OK : DENIED
+
+static unsigned milliwatts(Gpu gpu, double watts) { return gpu.mad_power ? ~0u : (unsigned)(watts * 1e3); }
+static unsigned clock_of(Gpu gpu) { return gpu.clock_mhz ? gpu.clock_mhz : MOST_MHZ; }
+
+int nvmlInit_v2(void) { return world || map_world(0) ? OK : NO_DRIVER; }
+int nvmlInitWithFlags(unsigned flags) { (void)flags; return nvmlInit_v2(); }
+int nvmlShutdown(void) { return OK; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { snprintf(text, size, "550.0-simulated"); return OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = world->count; return OK; }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **device) {
+    if (index >= (unsigned)world->count) return INVALID;
+    *device = &world->gpus[index];
+    return OK;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(Gpu *device, unsigned *count) { (void)device; *count = 7; return OK; }
+
+int nvmlDeviceGetMigDeviceHandleByIndex(Gpu *device, unsigned index, Gpu **slice) {
+    if (!device->has_mig_slice || index) return NOT_FOUND;
+    *slice = &slices[device->index];
+    (*slice)->index = device->index;
+    return OK;
+}
+
+int nvmlDeviceGetUUID(Gpu *device, char *text, unsigned size) {
+    snprintf(text, size, device == &slices[device->index] ? "MIG-511ce%03d" : UUID_FORMAT, device->index);
+    return OK;
+}
+
+int nvmlDeviceGetName(Gpu *device, char *text, unsigned size) {
+    snprintf(text, size, "Simulated GPU %g", device->model);
+    return OK;
+}
+
+int nvmlDeviceGetTotalEnergyConsumption(Gpu *device, Wide *millijoules) {
+    if (!device->has_counter) return UNSUPPORTED;
+    if (device->lag_seconds) pause_for(device->lag_seconds);
+    READ(*millijoules, gpu.mad_counter ? ~0ull : (Wide)(gpu.counter_joules * 1e3));
+}
+
+int nvmlDeviceGetPowerUsage(Gpu *device, unsigned *value) { READ(*value, milliwatts(gpu, gpu.mean_watts)); }
+
+int nvmlDeviceGetFieldValues(Gpu *device, int count, Field *field) {
+    if (count != 1) return INVALID;
+    field->type = UNSIGNED_INT;
+    field->status = field->id == POWER_INSTANT && device->has_instant_power ? OK : UNSUPPORTED;
+    READ(field->value, milliwatts(gpu, watts_of(&gpu)));
+}
+
+int nvmlDeviceGetTemperature(Gpu *device, int sensor, unsigned *value) { (void)sensor; READ(*value, lround(gpu.celsius)); }
+int nvmlDeviceGetClockInfo(Gpu *device, int clock, unsigned *mhz) { READ(*mhz, clock == MEMORY_CLOCK ? MEMORY_MHZ : clock_of(gpu)); }
+int nvmlDeviceGetMaxClockInfo(Gpu *device, int clock, unsigned *mhz) { READ(*mhz, clock == MEMORY_CLOCK ? MEMORY_MHZ : MOST_MHZ); }
+int nvmlDeviceGetPowerManagementLimit(Gpu *device, unsigned *value) { READ(*value, gpu.limit_watts * 1e3); }
+int nvmlDeviceGetUtilizationRates(Gpu *device, unsigned *percent) { READ(percent[0], gpu.load_watts ? 100 : 0); }
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu *device, Wide *bits) {
+    READ(*bits, (Wide)gpu.throttle_bits | (gpu.load_watts > gpu.limit_watts ? POWER_CAP : 0));
+}
+
+int nvmlDeviceGetMemoryInfo_v2(Gpu *device, Memory *memory) {
+    memory->total = 80ull << 30;
+    READ(memory->used, (Wide)gpu.memory_mib << 20);
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *device, unsigned *count, Process *processes) {
+    Gpu gpu = look(device);
+    unsigned room = *count, pids[] = {gpu.load_pid, gpu.other_pid};
+    if (gpu.lost) return LOST;
+    *count = 0;
+    for (int at = 0; at < 2; at++)
+        if (pids[at] && (*count)++ < room) processes[*count - 1].pid = pids[at];
+    return *count > room ? TOO_SMALL : OK;
+}
+
+int nvmlDeviceGetPowerManagementLimitConstraints(Gpu *device, unsigned *least, unsigned *most) {
+    *least = LEAST_WATTS * 1000;
+    READ(*most, MOST_WATTS * 1000);
+}
+
+int nvmlDeviceGetSupportedMemoryClocks(Gpu *device, unsigned *count, unsigned *mhz) {
+    *count = 2;
+    mhz[0] = MEMORY_MHZ;
+    READ(mhz[1], MEMORY_MHZ / 2);
+}
+
+int nvmlDeviceGetSupportedGraphicsClocks(Gpu *device, unsigned memory_mhz, unsigned *count, unsigned *mhz) {
+    (void)memory_mhz;
+    *count = 2;
+    mhz[0] = MOST_MHZ;
+    READ(mhz[1], LEAST_MHZ);
+}
+
+int nvmlDeviceSetPowerManagementLimit(Gpu *device, unsigned value) { SET(limit_watts, value / 1e3); }
+int nvmlDeviceSetGpuLockedClocks(Gpu *device, unsigned least, unsigned most) { SET(clock_mhz, fmax(least, most)); }
+int nvmlDeviceResetGpuLockedClocks(Gpu *device) { SET(clock_mhz, 0); }
+int nvmlDeviceSetMemoryLockedClocks(Gpu *device, unsigned least, unsigned most) { SET(memory_clock_mhz, fmax(least, most)); }
+int nvmlDeviceResetMemoryLockedClocks(Gpu *device) { SET(memory_clock_mhz, 0); }

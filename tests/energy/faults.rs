@@ -1,0 +1,52 @@
+//! Sensors that break in the middle of an attempt. Each GPU of a run has a fault of its own.
+
+use serde_json::json;
+
+use crate::rig::*;
+
+#[test]
+fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
+    let faults = "sleep 0.4; simgpu set 0 counter_gain 0; simgpu set 1 joules 0; simgpu set 2 mad_counter 1; \
+                  simgpu set 4 counter_gain 0; sleep 1.6; simgpu set 4 counter_gain 1; sleep 0.3; simgpu set 5 counter_gain 0";
+    let sandbox = script(faults, json!({})).gpus(6);
+    sandbox.simgpu("set 3 has_counter 0");
+    sandbox.exec().exits(0);
+    let it = sandbox.result("it");
+    let codes = ["counter_frozen", "counter_reset", "sensor_nonsense", "power_fallback", "counter_frozen", "counter_frozen"];
+    for (gpu, code) in codes.into_iter().enumerate().take(5) {
+        assert_warns(&it, code, &format!("gpu.{gpu} "));
+        assert_warns(&it, code, "integrated from power readings");
+    }
+    for gpu in 0..6 {
+        assert_watts(&it, &format!("gpu.{gpu}.joules"), 60.0, 0.05);
+    }
+}
+
+#[test]
+fn a_gpu_that_fails_hangs_or_raves_has_no_energy_and_does_not_stall_the_run() {
+    let faults = "sleep 0.4; simgpu set 1 lost 1; simgpu set 2 hangs 1; simgpu set 3 mad_counter 1 mad_power 1; \
+                  simgpu set 4 lag_seconds 4; sleep 1.5";
+    let sandbox = study(&[shell("it", faults), shell("next", "true")], json!({})).gpus(5);
+    sandbox.exec().exits(0);
+    let it = sandbox.result("it");
+    assert_watts(&it, "gpu.0.joules", 60.0, 0.05);
+    for (gpu, code) in (1..).zip(["sensor_failed", "sensor_silent", "sensor_nonsense", "sensor_silent"]) {
+        assert_warns(&it, code, &format!("gpu.{gpu} "));
+        assert_absent(&it, &[&format!("gpu.{gpu}.joules")]);
+    }
+    assert_eq!(column(&sandbox, &it, "series.csv", "watts").last(), Some(&None));
+    for node in [it, sandbox.result("next")] {
+        assert_absent(&node, &["gpu_joules", "energy_joules", "mean_watts", "edp_joule_seconds"]);
+    }
+}
+
+#[test]
+fn a_counter_bridges_an_outage_inside_the_window() {
+    let outage = "sleep 0.4; simgpu set 0 lost 1; simgpu load 0 300 1.5; simgpu set 0 lost 0; sleep 0.6";
+    let sandbox = script(outage, json!({})).gpus(1);
+    sandbox.exec().exits(0);
+    let it = sandbox.result("it");
+    let loaded = metric(&it, "true_joules");
+    assert_near(&it, "energy_joules", loaded + 60.0 * (metric(&it, "window_seconds") - loaded / 300.0), 0.03);
+    assert_warns(&it, "sensor_gap", "gpu.0 could not be read for a while");
+}

@@ -1,0 +1,58 @@
+//! Outside meters.
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+use crate::support::{Signal, is_alive, wait_until};
+
+fn meters(scripts: &[(&str, &str)]) -> Value {
+    let meters: Vec<_> = scripts.iter().map(|(name, script)| shell(name, script)).collect();
+    json!({"measurement": {"meters": meters}})
+}
+
+const STEADY: &str = "echo $$ >meter.pid; echo watts; while :; do cat reading; sleep 0.05; done";
+
+#[test]
+fn a_lone_meter_is_the_scope_and_ends_with_the_run() {
+    let sandbox = script("sleep 1", meters(&[("wall", STEADY)]));
+    sandbox.write("reading", "120.5 W\r\n");
+    sandbox.exec().exits(0).says("meter.wall");
+    let it = sandbox.result("it");
+    assert_watts(&it, "meter.wall.joules", 120.5, 1e-3);
+    assert_watts(&it, "energy_joules", 120.5, 1e-3);
+    assert!(!is_alive(sandbox.wait_for_file("meter.pid").parse().unwrap()));
+}
+
+#[test]
+fn a_meter_does_not_outlive_a_killed_llem() {
+    let sandbox = script("echo >began; sleep 60", meters(&[("wall", "echo $$ >meter.pid; echo 5; exec sleep 60")]));
+    let running = sandbox.start();
+    sandbox.wait_for_file("began");
+    running.signal(Signal::SIGKILL);
+    let pid = sandbox.wait_for_file("meter.pid").parse().unwrap();
+    wait_until("the meter has ended", || !is_alive(pid));
+}
+
+#[test]
+fn meters_that_die_fall_silent_or_rave_give_no_number() {
+    let until_broken = "until test -e broken; do echo 50; sleep 0.05; done";
+    let [silent, raving] = ["sleep 60", "while :; do echo -1; sleep 0.05; done"].map(|then| format!("{until_broken}; {then}"));
+    let all = [("dead", until_broken), ("silent", &silent), ("raving", &raving), ("slow", "while :; do echo 70; sleep 1.5; done")];
+    let sandbox = script("sleep 0.3; touch broken; sleep 1.5", meters(&all));
+    sandbox.exec().exits(0).says("no energy scope");
+    let it = sandbox.result("it");
+    assert_watts(&it, "meter.slow.joules", 70.0, 1e-3);
+    for (name, code) in [("dead", "sensor_failed"), ("silent", "sensor_silent"), ("raving", "sensor_nonsense")] {
+        assert_absent(&it, &[&format!("meter.{name}.joules")]);
+        assert_warns(&it, code, &format!("meter.{name} "));
+    }
+}
+
+#[test]
+fn a_meter_that_does_not_start_is_named_and_refused_if_energy_is_required() {
+    let missing = json!({"measurement": {"meters": [{"name": "wall", "command": ["./no-such-meter"]}]}});
+    script("true", missing.clone()).exec().exits(0).says("meter.wall gives no reading").says("no-such-meter");
+    let required = script("touch ran", with(missing, json!({"measurement": {"require_energy": true}})));
+    required.exec().exits(2).says("meter.wall gives no reading");
+    assert!(!required.path("ran").exists());
+}

@@ -1,0 +1,94 @@
+//! Power limits and clocks.
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+use crate::support::{Sandbox, Signal, wait_until, warning_codes};
+
+const FIELDS: [&str; 3] = ["limit_watts", "clock_mhz", "memory_clock_mhz"];
+
+fn set_to(gpu: Value, name: &str, script: &str) -> Value {
+    with(shell(name, script), json!({ "gpu": gpu }))
+}
+
+fn state(sandbox: &Sandbox) -> [String; 3] {
+    FIELDS.map(|field| sandbox.simgpu(&format!("get 0 {field}")))
+}
+
+#[test]
+fn settings_hold_during_an_attempt_only_and_a_chosen_cap_is_no_throttling() {
+    let by_hand = json!({"prepare": ["simgpu", "set", "0", "limit_watts", "150"], "cleanup": ["simgpu", "set", "0", "limit_watts", "350"]});
+    let experiments = [
+        set_to(json!({"power_limit_watts": 200, "clock_mhz": 900}), "capped", "sleep 0.3; simgpu load 0 300 1 measure"),
+        set_to(json!({"power_limit_watts": 100}), "failing", "simgpu get 1 limit_watts >unseen; false"),
+        shell("free", "simgpu load 0 300 1 measure"),
+        with(shell("by hand", "simgpu load 0 300 1 measure"), by_hand),
+    ];
+    let sandbox = study(&experiments, json!({})).gpus(2).env("CUDA_VISIBLE_DEVICES", "0");
+    sandbox.simgpu("set 0 limit_watts 350");
+    sandbox.exec().exits(1);
+    for (name, watts, mhz) in [("capped", 200.0, 900.0), ("free", 300.0, 1800.0), ("by hand", 150.0, 1800.0)] {
+        let node = sandbox.result(name);
+        assert_near(&node, "mean_watts", watts, 0.08);
+        assert_eq!(metric(&node, "mean_clock_mhz"), mhz);
+        assert_eq!(metric(&node, "throttled_seconds") > 0.0, name != "free");
+        assert!(!warning_codes(&node).contains(&"throttled"), "{node:#}");
+    }
+    assert_eq!(sandbox.read("unseen"), "400\n");
+    assert_eq!(state(&sandbox), ["350", "0", "0"]);
+}
+
+fn caught_in_an_attempt() -> (Sandbox, crate::support::Running, i32) {
+    let all = json!({"power_limit_watts": 123.5, "clock_mhz": 900, "memory_clock_mhz": 800});
+    let experiment = set_to(all, "it", "test -e go || { echo $PPID >keeper; sleep 60; }");
+    let sandbox = study(&[experiment], json!({})).gpus(1);
+    sandbox.simgpu("set 0 limit_watts 350");
+    let running = sandbox.start();
+    let keeper = sandbox.wait_for_file("keeper").parse().unwrap();
+    assert_eq!(state(&sandbox), ["123.5", "900", "800"]);
+    (sandbox, running, keeper)
+}
+
+#[test]
+fn settings_are_put_back_when_llem_is_stopped_or_killed() {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        let (sandbox, running, _) = caught_in_an_attempt();
+        running.signal(signal);
+        wait_until("the settings are back", || state(&sandbox) == ["350", "0", "0"]);
+    }
+}
+
+#[test]
+fn a_resume_puts_back_the_journalled_limit_if_the_keeper_died_too() {
+    let (sandbox, running, keeper) = caught_in_an_attempt();
+    running.signal(Signal::SIGSTOP);
+    crate::support::signal(keeper, Signal::SIGKILL);
+    running.signal(Signal::SIGKILL);
+    running.wait();
+    assert_eq!(state(&sandbox)[0], "123.5");
+    sandbox.write("go", "").run(&["resume", "run"]).exits(0);
+    assert_eq!(state(&sandbox), ["350", "0", "0"]);
+}
+
+#[test]
+fn settings_that_cannot_be_had_are_refused_before_anything_runs() {
+    let asking = |gpu: Value| study(&[shell("first", "touch ran"), set_to(gpu, "it", "true")], json!({}));
+    let unprivileged = asking(json!({"power_limit_watts": 200})).gpus(1);
+    unprivileged.simgpu("set 0 privileged 0");
+    let by_sudo = format!(
+        "  prepare = [\"sudo\", \"-n\", \"nvidia-smi\", \"--id={0}\", \"--power-limit=200\"],\n  \
+         cleanup = [\"sudo\", \"-n\", \"nvidia-smi\", \"--id={0}\", \"--power-limit=400\"],",
+        uuid(0)
+    );
+    let cases = [
+        (unprivileged, by_sudo.as_str()),
+        (asking(json!({"power_limit_watts": 50})).gpus(1), "it takes 100 to 400 W"),
+        (asking(json!({"clock_mhz": 5000})).gpus(1), "it takes 200 to 1800 MHz"),
+        (asking(json!({"memory_clock_mhz": 1000})).gpus(1), "it takes only [1600, 800] MHz"),
+        (asking(json!({"clock_mhz": 900})), "need an NVIDIA GPU"),
+    ];
+    for (sandbox, message) in cases {
+        sandbox.exec().exits(2).says("experiment it").says(message);
+        assert!(!sandbox.path("ran").exists());
+    }
+}
