@@ -196,10 +196,11 @@ def rows_of(manifest: dict[str, Any]) -> list[dict[str, Any]]:
     return rows
 
 
-def table(rows: list[dict[str, Any]]) -> list[str]:
-    def cell(value: Any) -> str:
-        return value if isinstance(value, str) else "absent" if value is None else f"{round(value, 2):g}"
+def cell(value: Any) -> str:
+    return value if isinstance(value, str) else "absent" if value is None else f"{round(value, 2):g}"
 
+
+def table(rows: list[dict[str, Any]]) -> list[str]:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
     return [f"| {' | '.join(line)} |" for line in lines]
 
@@ -209,7 +210,7 @@ def judge(_: argparse.Namespace) -> None:
     manifest = json.loads(subprocess.check_output([f"/proc/{llem_pid()}/exe", "status", run, "--json"]))
     session, rows, facts = manifest["sessions"][-1], rows_of(manifest), run / "gpu-check.txt"
     gpus = ", ".join(gpu["name"] for gpu in session["machine"]["gpus"])
-    idle = [f"{key} {value:.1f}" for key, value in idle_of(session).items()]
+    idle = session["baselines"][-1] if session["baselines"] else {}
 
     def within(column: str, most: float) -> bool:
         return all(row[column] is not None and abs(row[column]) <= most for row in rows)
@@ -218,7 +219,8 @@ def judge(_: argparse.Namespace) -> None:
     lines = [
         f"# llem on {gpus}, driver {session['machine']['driver']}",
         "",
-        f"Idle: {', '.join(idle) or 'absent'}. {facts.read_text() if facts.exists() else ''}",
+        f"Idle: {cell(idle.get('watts'))} W, {cell(idle.get('celsius'))} °C.",
+        facts.read_text() if facts.exists() else "The setup step failed; see its stderr.log.",
         "",
         *table(rows),
         "",
@@ -228,12 +230,6 @@ def judge(_: argparse.Namespace) -> None:
     (run / "gpu-check.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
     if not agrees:
         raise SystemExit(f"llem and the counter disagree, or a result is missing; see {run / 'gpu-check.md'}")
-
-
-def idle_of(session: dict[str, Any]) -> dict[str, float]:
-    last = session["baselines"][-1] if session["baselines"] else {}
-    baseline = last.get("baseline", last)
-    return {key: baseline[key] for key in ["watts", "celsius"] if baseline.get(key) is not None}
 
 
 def main() -> None:

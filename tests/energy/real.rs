@@ -15,7 +15,7 @@ fn gpu_check_agrees_with_the_counter_as_nvidia_ml_py_reads_it() {
     let only = ["--only", "first", "--only", "fixed 10 s after heavy work"];
     sandbox.run(&[&["exec", &study, "--out", "run"], &only[..]].concat()).exits(0);
     let verdict = sandbox.read("run/gpu-check.md");
-    for part in ["read by nvidia-ml-py", "Idle: watts ", "Within 1% of the counter: yes", " | 10 | 35 | "] {
+    for part in ["read by nvidia-ml-py", " W, 35 °C", "Within 1% of the counter: yes", " | 10 | 35 | "] {
         assert!(verdict.contains(part) && !verdict.contains("absent"), "no {part:?} in {verdict}");
     }
 }
