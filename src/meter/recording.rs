@@ -75,7 +75,9 @@ impl Recording {
             metrics.set(&format!("phase.{name}.seconds"), total_seconds(&phase.spans));
             metrics.set(&format!("phase.{name}.count"), phase.count as f64);
         }
-        if self.recorder.is_some() || phases.by_name.contains_key(MEASURE) {
+        if self.plan.feeds.iter().any(|feed| feed.device.part.is_some())
+            || phases.by_name.contains_key(MEASURE)
+        {
             metrics.set("window_seconds", total_seconds(&window));
         }
         if self.recorder.is_some() && !phases.by_name.is_empty() {

@@ -1,5 +1,8 @@
 //! The one trait behind which every meter stands, and what it yields.
 
+/// Among NVML's reasons for throttling.
+pub const POWER_CAP: u32 = 0x4;
+
 /// Why a value cannot be had or trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {

@@ -180,7 +180,10 @@ def rows_of(manifest: dict[str, Any]) -> list[dict[str, Any]]:
             gap_seconds = node.get("waited_seconds")
         elif node["kind"] == "experiment":
             metrics = node["metrics"]
-            ours, theirs = metrics.get(f"gpu.{metrics.get('gpu_index')}.joules"), metrics.get("counter_joules")
+            ours, theirs = (
+                metrics.get(f"gpu.{metrics.get('gpu_index')}.joules"),
+                metrics.get("counter_joules"),
+            )
             row = {
                 "experiment": node["name"],
                 "llem J": ours,
@@ -201,7 +204,11 @@ def cell(value: Any) -> str:
 
 
 def table(rows: list[dict[str, Any]]) -> list[str]:
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
+    lines = [
+        list(rows[0]),
+        ["---"] * len(rows[0]),
+        *([cell(value) for value in row.values()] for row in rows),
+    ]
     return [f"| {' | '.join(line)} |" for line in lines]
 
 

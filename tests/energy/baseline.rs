@@ -12,7 +12,9 @@ fn baseline_of(seconds: f64) -> Value {
 #[test]
 fn net_energy_is_gross_less_a_baseline_that_each_resume_measures_anew() {
     let second = "test -e go || { echo >began; sleep 60; }; simgpu load 0 300 1 measure";
-    let sandbox = study(&[shell("first", "simgpu load 0 300 1 measure"), shell("second", second)], baseline_of(1.0)).gpus(1);
+    let sandbox =
+        study(&[shell("first", "simgpu load 0 300 1 measure"), shell("second", second)], baseline_of(1.0))
+            .gpus(1);
     let running = sandbox.start();
     sandbox.wait_for_file("began");
     running.signal(Signal::SIGTERM);
@@ -22,7 +24,8 @@ fn net_energy_is_gross_less_a_baseline_that_each_resume_measures_anew() {
     for (name, idle) in [("first", 60.0), ("second", 90.0)] {
         let node = sandbox.result(name);
         assert_near(&node, "idle_watts", idle, 0.06);
-        let net = metric(&node, "energy_joules") - metric(&node, "idle_watts") * metric(&node, "window_seconds");
+        let net =
+            metric(&node, "energy_joules") - metric(&node, "idle_watts") * metric(&node, "window_seconds");
         assert_near(&node, "net_joules", net, 1e-5);
         assert!(!warning_codes(&node).contains(&"unsteady_baseline"), "{node:#}");
     }
@@ -60,7 +63,9 @@ fn a_signal_ends_the_baseline_at_once() {
 #[test]
 fn a_gap_lasts_until_the_gpu_is_cool_and_no_longer() {
     let experiments = [shell("light", "true"), shell("heavy", "simgpu load 0 400 1"), shell("next", "true")];
-    let sandbox = study(&experiments, json!({"execution": {"cool_down": {"within_celsius": 2, "max_seconds": 100}}})).gpus(1);
+    let sandbox =
+        study(&experiments, json!({"execution": {"cool_down": {"within_celsius": 2, "max_seconds": 100}}}))
+            .gpus(1);
     sandbox.simgpu("set 0 celsius_per_watt 0.15");
     sandbox.exec().exits(0).says("37 °C");
     assert!(metric(&sandbox.result("heavy"), "peak_celsius") > 55.0);
@@ -68,7 +73,8 @@ fn a_gap_lasts_until_the_gpu_is_cool_and_no_longer() {
     assert!(metric(&next, "start_celsius") <= 37.0, "{next:#}");
     assert_eq!(warning_codes(&next), ["short_window"]);
     let manifest = sandbox.manifest();
-    let mut waits: Vec<_> = nodes(&manifest, "config_gap").iter().map(|gap| gap["waited_seconds"].as_f64().unwrap()).collect();
+    let mut waits: Vec<_> =
+        nodes(&manifest, "config_gap").iter().map(|gap| gap["waited_seconds"].as_f64().unwrap()).collect();
     waits.sort_by(f64::total_cmp);
     assert!(waits[0] < waits[1] && (1.0..20.0).contains(&waits[1]), "{waits:?}");
 }
@@ -76,10 +82,11 @@ fn a_gap_lasts_until_the_gpu_is_cool_and_no_longer() {
 #[test]
 fn a_gap_that_runs_out_warns_on_the_next_experiment_even_with_only_a_cpu_thermometer() {
     let heat = shell("heat", "echo 75000 >sys/class/hwmon/hwmon0/temp1_input; sleep 0.3");
-    let sandbox = study(&[heat, shell("next", "true")], json!({"execution": {"cool_down": {"max_seconds": 0.5}}}));
+    let sandbox =
+        study(&[heat, shell("next", "true")], json!({"execution": {"cool_down": {"max_seconds": 0.5}}}));
     hwmon(&sandbox, 0, "k10temp", &[("temp1_input", "40000")]);
     sandbox.exec().exits(0);
     let next = sandbox.result("next");
-    assert_warns(&next, "cool_down_timeout", "75");
+    assert_warns(&next, "cool_down_timeout", "max_seconds");
     assert_warns(&next, "started_hot", "cpu started at 75 °C and idles at 40 °C");
 }

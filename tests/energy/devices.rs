@@ -39,7 +39,9 @@ fn only_the_gpus_that_an_experiment_sees_are_charged() {
 
 #[test]
 fn measurement_gpus_overrides_what_is_visible_and_must_exist() {
-    let naming = |gpus: Value| script("true", json!({"measurement": {"gpus": gpus}})).gpus(3).env("CUDA_VISIBLE_DEVICES", "");
+    let naming = |gpus: Value| {
+        script("true", json!({"measurement": {"gpus": gpus}})).gpus(3).env("CUDA_VISIBLE_DEVICES", "")
+    };
     let sandbox = naming(json!([0, uuid(2)]));
     sandbox.exec().exits(0);
     assert_eq!(charged(&sandbox.result("it")), [0, 2]);
@@ -48,7 +50,8 @@ fn measurement_gpus_overrides_what_is_visible_and_must_exist() {
 
 #[test]
 fn among_different_models_cuda_is_told_to_count_as_nvml_does() {
-    let sandbox = script("echo $CUDA_DEVICE_ORDER >order", json!({})).gpus(2).env("CUDA_VISIBLE_DEVICES", "1");
+    let sandbox =
+        script("echo $CUDA_DEVICE_ORDER >order", json!({})).gpus(2).env("CUDA_VISIBLE_DEVICES", "1");
     sandbox.simgpu("set 1 model 2");
     sandbox.exec().exits(0).says("differ in model");
     assert_eq!(sandbox.read("order"), "PCI_BUS_ID\n");
@@ -56,7 +59,8 @@ fn among_different_models_cuda_is_told_to_count_as_nvml_does() {
 
 #[test]
 fn a_second_run_is_told_who_holds_the_gpu_until_the_holder_dies() {
-    let sandbox = script("echo >>began; test -e quick || sleep 60", json!({})).gpus(2).env("CUDA_VISIBLE_DEVICES", "0");
+    let sandbox =
+        script("echo >>began; test -e quick || sleep 60", json!({})).gpus(2).env("CUDA_VISIBLE_DEVICES", "0");
     let first = sandbox.start();
     sandbox.wait_for_file("began");
     sandbox.write("quick", "");

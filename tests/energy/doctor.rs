@@ -7,13 +7,20 @@ use crate::support::Sandbox;
 
 fn finding<'a>(survey: &'a Value, subject: &str) -> &'a Value {
     let mut findings = survey["findings"].as_array().unwrap().iter();
-    findings.find(|finding| finding["subject"] == subject).unwrap_or_else(|| panic!("no {subject} in {survey:#}"))
+    findings
+        .find(|finding| finding["subject"] == subject)
+        .unwrap_or_else(|| panic!("no {subject} in {survey:#}"))
 }
 
 #[test]
 fn a_bare_machine_is_told_what_is_missing_and_how_to_get_it() {
     let sandbox = Sandbox::new();
-    sandbox.run(&["doctor"]).exits(0).prints("libnvidia-ml.so.1").prints("modprobe intel_rapl_msr").prints("without energy");
+    sandbox
+        .run(&["doctor"])
+        .exits(0)
+        .prints("libnvidia-ml.so.1")
+        .prints("modprobe intel_rapl_msr")
+        .prints("without energy");
     let survey = sandbox.run(&["doctor", "--json"]).exits(0).json();
     assert_eq!(survey["scope"], json!([]));
     for subject in ["gpu", "cpu", "dram", "cpu temperature"] {
@@ -41,9 +48,15 @@ fn each_meter_is_tried_and_not_merely_listed() {
     ];
     for (subject, available, detail) in expected {
         let finding = finding(&survey, subject);
-        assert!(finding["available"] == available && finding["detail"].as_str().unwrap().contains(detail), "{finding:#}");
+        assert!(
+            finding["available"] == available && finding["detail"].as_str().unwrap().contains(detail),
+            "{finding:#}"
+        );
     }
-    assert_eq!((&finding(&survey, "gpu.0")["watts"], &finding(&survey, "cpu")["celsius"]), (&json!(60.0), &json!(47.0)));
+    assert_eq!(
+        (&finding(&survey, "gpu.0")["watts"], &finding(&survey, "cpu")["celsius"]),
+        (&json!(60.0), &json!(47.0))
+    );
     assert_eq!((&survey["scope"], &survey["machine"]["gpus"][1]["uuid"]), (&json!(["gpu"]), &json!(uuid(1))));
 }
 

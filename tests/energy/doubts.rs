@@ -37,7 +37,11 @@ fn company_on_the_gpu_is_flagged_whenever_it_comes() {
     assert_warns(&sandbox.result("joined"), "gpu_shared", "after the attempt");
     assert_warns(&sandbox.result("preceded"), "gpu_shared", "gpu.0 before the attempt");
     assert_warns(&sandbox.result("leaky"), "gpu_memory_left", "left 4000 MiB");
-    assert_warns(&sandbox.result("cramped"), "gpu_memory_left", "4000 MiB of memory was in use on gpu.0 before");
+    assert_warns(
+        &sandbox.result("cramped"),
+        "gpu_memory_left",
+        "4000 MiB of memory was in use on gpu.0 before",
+    );
 }
 
 #[test]

@@ -12,7 +12,14 @@ fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
     sandbox.simgpu("set 3 has_counter 0");
     sandbox.exec().exits(0);
     let it = sandbox.result("it");
-    let codes = ["counter_frozen", "counter_reset", "sensor_nonsense", "power_fallback", "counter_frozen", "counter_frozen"];
+    let codes = [
+        "counter_frozen",
+        "counter_reset",
+        "sensor_nonsense",
+        "power_fallback",
+        "counter_frozen",
+        "counter_frozen",
+    ];
     for (gpu, code) in codes.into_iter().enumerate().take(5) {
         assert_warns(&it, code, &format!("gpu.{gpu} "));
         assert_warns(&it, code, "integrated from power readings");

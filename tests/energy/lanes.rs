@@ -37,6 +37,7 @@ fn lanes_must_be_visible_gpus_that_no_other_lane_or_experiment_claims() {
     sandbox.run(&on("0,2")).exits(2).says("no visible GPU");
     sandbox.run(&on(&format!("0,{}", uuid(2)))).exits(2).says("no visible GPU");
     sandbox.run(&on(&format!("1,{}", uuid(1)))).exits(2).says("in two lanes");
-    let straying = study(&[with(shell("it", "true"), json!({"env": {"CUDA_VISIBLE_DEVICES": "0"}}))], json!({}));
+    let straying =
+        study(&[with(shell("it", "true"), json!({"env": {"CUDA_VISIBLE_DEVICES": "0"}}))], json!({}));
     straying.gpus(2).run(&on("0,1")).exits(2).says("out of its lane");
 }

@@ -16,7 +16,8 @@ const STEADY: &str = "echo $$ >meter.pid; echo watts; while :; do cat reading; s
 fn a_lone_meter_is_the_scope_and_ends_with_the_run() {
     let sandbox = script("sleep 1", meters(&[("wall", STEADY)]));
     sandbox.write("reading", "120.5 W\r\n");
-    sandbox.exec().exits(0).says("meter.wall");
+    sandbox.exec().exits(0);
+    assert_eq!(sandbox.manifest()["energy_scope"], json!(["meter.wall"]));
     let it = sandbox.result("it");
     assert_watts(&it, "meter.wall.joules", 120.5, 1e-3);
     assert_watts(&it, "energy_joules", 120.5, 1e-3);
@@ -25,7 +26,8 @@ fn a_lone_meter_is_the_scope_and_ends_with_the_run() {
 
 #[test]
 fn a_meter_does_not_outlive_a_killed_llem() {
-    let sandbox = script("echo >began; sleep 60", meters(&[("wall", "echo $$ >meter.pid; echo 5; exec sleep 60")]));
+    let sandbox =
+        script("echo >began; sleep 60", meters(&[("wall", "echo $$ >meter.pid; echo 5; exec sleep 60")]));
     let running = sandbox.start();
     sandbox.wait_for_file("began");
     running.signal(Signal::SIGKILL);
@@ -36,13 +38,21 @@ fn a_meter_does_not_outlive_a_killed_llem() {
 #[test]
 fn meters_that_die_fall_silent_or_rave_give_no_number() {
     let until_broken = "until test -e broken; do echo 50; sleep 0.05; done";
-    let [silent, raving] = ["sleep 60", "while :; do echo -1; sleep 0.05; done"].map(|then| format!("{until_broken}; {then}"));
-    let all = [("dead", until_broken), ("silent", &silent), ("raving", &raving), ("slow", "while :; do echo 70; sleep 1.5; done")];
+    let [silent, raving] =
+        ["sleep 60", "while :; do echo -1; sleep 0.05; done"].map(|then| format!("{until_broken}; {then}"));
+    let all = [
+        ("dead", until_broken),
+        ("silent", &silent),
+        ("raving", &raving),
+        ("slow", "while :; do echo 70; sleep 1.5; done"),
+    ];
     let sandbox = script("sleep 0.3; touch broken; sleep 1.5", meters(&all));
     sandbox.exec().exits(0).says("no energy scope");
     let it = sandbox.result("it");
     assert_watts(&it, "meter.slow.joules", 70.0, 1e-3);
-    for (name, code) in [("dead", "sensor_failed"), ("silent", "sensor_silent"), ("raving", "sensor_nonsense")] {
+    for (name, code) in
+        [("dead", "sensor_failed"), ("silent", "sensor_silent"), ("raving", "sensor_nonsense")]
+    {
         assert_absent(&it, &[&format!("meter.{name}.joules")]);
         assert_warns(&it, code, &format!("meter.{name} "));
     }

@@ -14,7 +14,8 @@ use crate::support::{REPOSITORY, Sandbox, nodes};
 
 static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("simulated-driver");
-    let build = Command::new("sh").arg(format!("{REPOSITORY}/tests/energy/driver/build.sh")).arg(&folder).status();
+    let build =
+        Command::new("sh").arg(format!("{REPOSITORY}/tests/energy/driver/build.sh")).arg(&folder).status();
     assert!(build.unwrap().success(), "cannot build the simulated driver");
     folder
 });
@@ -34,7 +35,8 @@ pub trait Simulated {
 
 impl Simulated for Sandbox {
     fn gpus(self, count: usize) -> Self {
-        let (state, path) = (self.path("gpus"), format!("{}:{}", DRIVER.display(), std::env::var("PATH").unwrap()));
+        let (state, path) =
+            (self.path("gpus"), format!("{}:{}", DRIVER.display(), std::env::var("PATH").unwrap()));
         let sandbox = self.env("LD_LIBRARY_PATH", &*DRIVER).env("SIMGPU_STATE", state).env("PATH", path);
         sandbox.simgpu(&format!("init {count}"));
         sandbox
@@ -104,7 +106,8 @@ pub fn assert_absent(node: &Value, names: &[&str]) {
 /// One warning has this code and holds this text.
 #[track_caller]
 pub fn assert_warns(node: &Value, code: &str, text: &str) {
-    let matches = |warning: &Value| warning["code"] == code && warning["message"].as_str().unwrap().contains(text);
+    let matches =
+        |warning: &Value| warning["code"] == code && warning["message"].as_str().unwrap().contains(text);
     assert!(node["warnings"].as_array().unwrap().iter().any(matches), "no {code} with {text:?} in {node:#}");
 }
 

@@ -19,7 +19,11 @@ fn state(sandbox: &Sandbox) -> [String; 3] {
 fn settings_hold_during_an_attempt_only_and_a_chosen_cap_is_no_throttling() {
     let by_hand = json!({"prepare": ["simgpu", "set", "0", "limit_watts", "150"], "cleanup": ["simgpu", "set", "0", "limit_watts", "350"]});
     let experiments = [
-        set_to(json!({"power_limit_watts": 200, "clock_mhz": 900}), "capped", "sleep 0.3; simgpu load 0 300 1 measure"),
+        set_to(
+            json!({"power_limit_watts": 200, "clock_mhz": 900}),
+            "capped",
+            "sleep 0.3; simgpu load 0 300 1 measure",
+        ),
         set_to(json!({"power_limit_watts": 100}), "failing", "simgpu get 1 limit_watts >unseen; false"),
         shell("free", "simgpu load 0 300 1 measure"),
         with(shell("by hand", "simgpu load 0 300 1 measure"), by_hand),
@@ -27,7 +31,8 @@ fn settings_hold_during_an_attempt_only_and_a_chosen_cap_is_no_throttling() {
     let sandbox = study(&experiments, json!({})).gpus(2).env("CUDA_VISIBLE_DEVICES", "0");
     sandbox.simgpu("set 0 limit_watts 350");
     sandbox.exec().exits(1);
-    for (name, watts, mhz) in [("capped", 200.0, 900.0), ("free", 300.0, 1800.0), ("by hand", 150.0, 1800.0)] {
+    for (name, watts, mhz) in [("capped", 200.0, 900.0), ("free", 300.0, 1800.0), ("by hand", 150.0, 1800.0)]
+    {
         let node = sandbox.result(name);
         assert_near(&node, "mean_watts", watts, 0.08);
         assert_eq!(metric(&node, "mean_clock_mhz"), mhz);

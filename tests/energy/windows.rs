@@ -16,15 +16,24 @@ fn windows_are_within_two_percent_at_three_seconds_and_half_a_percent_at_ten() {
     assert_near(&it, "gpu.0.joules", metric(&it, "true_joules"), 0.005);
     for phase in ["short", "again"] {
         let seconds = metric(&it, &format!("phase.{phase}.seconds"));
-        assert_near(&it, &format!("phase.{phase}.joules"), (400.0 + 400.0 + 60.0) * seconds, 0.02 * 400.0 / 860.0);
+        assert_near(
+            &it,
+            &format!("phase.{phase}.joules"),
+            (400.0 + 400.0 + 60.0) * seconds,
+            0.02 * 400.0 / 860.0,
+        );
     }
     assert_eq!(warning_codes(&it), [""; 0]);
 }
 
 #[test]
 fn without_marks_the_window_is_the_whole_attempt_and_everything_derives_from_it() {
-    let command = r#"simgpu load 0 300 3; sed -i 's/}/, "output_tokens": 100, "requests": 4}/' "$LLEM_METRICS""#;
-    let sandbox = study(&[with(shell("it", command), json!({"prepare": ["simgpu", "load", "0", "400", "0.3"]}))], json!({}));
+    let command =
+        r#"simgpu load 0 300 3; sed -i 's/}/, "output_tokens": 100, "requests": 4}/' "$LLEM_METRICS""#;
+    let sandbox = study(
+        &[with(shell("it", command), json!({"prepare": ["simgpu", "load", "0", "400", "0.3"]}))],
+        json!({}),
+    );
     let sandbox = sandbox.gpus(1);
     sandbox.simgpu("set 0 has_instant_power 0 memory_mib 100");
     sandbox.exec().exits(0).says(" J");
@@ -59,7 +68,8 @@ fn repeats_of_a_phase_add_up_and_the_series_shows_them() {
     let it = sandbox.result("it");
     assert_eq!(metric(&it, "phase.step.count"), 2.0);
     assert_near(&it, "phase.step.joules", 200.0 * metric(&it, "phase.step.seconds"), 0.05);
-    let [begins, ends] = ["begin_seconds", "end_seconds"].map(|name| column(&sandbox, &it, "phases.csv", name));
+    let [begins, ends] =
+        ["begin_seconds", "end_seconds"].map(|name| column(&sandbox, &it, "phases.csv", name));
     let [seconds, watts] = ["seconds", "watts"].map(|name| column(&sandbox, &it, "series.csv", name));
     let watts_at = |at: f64| watts[seconds.partition_point(|&row| row < Some(at))];
     assert_eq!(seconds[..3], [Some(0.0), Some(0.1), Some(0.2)]);

@@ -1,10 +1,9 @@
 //! What a device went through in an attempt: heat, clocks, throttling and company.
 
 use super::Sample;
-use super::phases::{Span, overlap};
-use crate::meter::sensor::Usage;
+use super::phases::{Span, contains, overlap};
+use crate::meter::sensor::{POWER_CAP, State, Usage};
 
-const POWER_CAP: u32 = 0x4;
 /// NVML's other reasons (idle, application clocks, sync boost, display) hold back no work unasked.
 const SLOWDOWNS: [(u32, &str); 4] =
     [(POWER_CAP, "its power limit"), (0x8, "a hardware slowdown"), (0x60, "heat"), (0x80, "the power brake")];
@@ -12,6 +11,8 @@ const SLOWDOWNS: [(u32, &str); 4] =
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     last_at: Option<f64>,
+    state: Option<State>,
+    unassigned_seconds: f64,
     /// When the command began.
     pub start_celsius: Option<f64>,
     pub peak_celsius: Option<f64>,
@@ -73,15 +74,28 @@ impl Conditions {
         if seconds <= 0.0 {
             return;
         }
-        raise(&mut self.peak_celsius, sample.state.celsius);
         if let Ok(watts) = sample.watts {
             let (lowest, highest) = self.lowest_and_highest_watts.unwrap_or((watts, watts));
             self.lowest_and_highest_watts = Some((lowest.min(watts), highest.max(watts)));
         }
-        self.celsius.add(sample.state.celsius, seconds);
-        self.clock_mhz.add(sample.state.clock_mhz, seconds);
-        if let Some(bits) = sample.state.throttle {
-            self.note_throttle(bits, seconds, frame.cap_was_asked || sample.state.cap_was_moved);
+        // A state that was read outside the window stands for it only if none was read inside.
+        self.unassigned_seconds += seconds;
+        self.state.get_or_insert(sample.state);
+        if sample.state_is_fresh && contains(frame.window, sample.at) {
+            self.state = Some(sample.state);
+            self.assign(frame);
+        }
+    }
+
+    /// Gives the time since the last reading of the state to the latest. Call it after the last sample.
+    pub fn assign(&mut self, frame: Frame) {
+        let seconds = std::mem::take(&mut self.unassigned_seconds);
+        let Some(state) = self.state.filter(|_| seconds > 0.0) else { return };
+        raise(&mut self.peak_celsius, state.celsius);
+        self.celsius.add(state.celsius, seconds);
+        self.clock_mhz.add(state.clock_mhz, seconds);
+        if let Some(bits) = state.throttle {
+            self.note_throttle(bits, seconds, frame.cap_was_asked || state.cap_was_moved);
         }
     }
 

@@ -27,6 +27,11 @@ pub fn total_seconds(spans: &[Span]) -> f64 {
     spans.iter().map(|span| span.seconds()).sum()
 }
 
+/// Whether spans, in order and apart, hold the moment.
+pub fn contains(spans: &[Span], at: f64) -> bool {
+    spans.get(spans.partition_point(|span| span.end < at)).is_some_and(|span| span.begin <= at)
+}
+
 /// The seconds that spans, in order and apart, share with another.
 pub fn overlap(spans: &[Span], other: Span) -> f64 {
     let later = spans.iter().skip(spans.partition_point(|span| span.end < other.begin));

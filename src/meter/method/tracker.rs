@@ -16,6 +16,7 @@ pub struct Sample {
     pub shown_watts: Option<f64>,
     /// The latest known.
     pub state: State,
+    pub state_is_fresh: bool,
     /// Only where it was read just now.
     pub usage: Option<Usage>,
 }
@@ -65,7 +66,15 @@ impl Tracker {
             };
         }
         let shown_watts = watts.ok().or(self.slope);
-        Sample { at: reading.at, joules, watts, shown_watts, state: self.state, usage: reading.usage }
+        Sample {
+            at: reading.at,
+            joules,
+            watts,
+            shown_watts,
+            state: self.state,
+            state_is_fresh: reading.state.is_some(),
+            usage: reading.usage,
+        }
     }
 
     fn count(&mut self, raw: f64, at: f64) -> Result<f64, Fault> {

@@ -96,6 +96,7 @@ impl Recorded {
                 integrator.push(sample);
                 conditions.push(sample, frame, longest_gap);
             })?;
+            conditions.assign(frame);
             Ok(integrator.finish(&feed.device, conditions))
         };
         self.spools.into_iter().zip(feeds).map(measure).collect()

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::meter::method::Sample;
 use crate::meter::sensor::{Fault, State, Usage};
 
-const WORDS: usize = 12;
+const WORDS: usize = 13;
 const RECORD_BYTES: usize = WORDS * 8;
 const IN_MEMORY_BYTES: usize = 512 * RECORD_BYTES;
 const FAULTS: [Fault; 6] =
@@ -81,6 +81,7 @@ fn encode(sample: &Sample) -> [f64; WORDS] {
         or_nan(state.clock_mhz),
         or_nan(state.throttle.map(f64::from)),
         f64::from(state.cap_was_moved),
+        f64::from(sample.state_is_fresh),
         usage.at,
         or_nan(usage.memory_bytes),
         f64::from(usage.busy),
@@ -90,8 +91,8 @@ fn encode(sample: &Sample) -> [f64; WORDS] {
 }
 
 fn decode(words: [f64; WORDS]) -> Sample {
-    let [at, joules, watts, celsius, clock, throttle, cap, usage_at, memory, busy, processes, strangers] =
-        words;
+    let [at, joules, watts, celsius, clock, throttle, cap, fresh, usage @ ..] = words;
+    let [usage_at, memory, busy, processes, strangers] = usage;
     let fault = |word: f64| FAULTS.get((-1.0 - word) as usize).copied().unwrap_or(Fault::Failed);
     let checked = |word: f64| if word < 0.0 { Err(fault(word)) } else { Ok(word) };
     let known = |word: f64| (!word.is_nan()).then_some(word);
@@ -106,6 +107,7 @@ fn decode(words: [f64; WORDS]) -> Sample {
             throttle: known(throttle).map(|bits| bits as u32),
             cap_was_moved: cap > 0.0,
         },
+        state_is_fresh: fresh > 0.0,
         usage: known(usage_at).map(|at| Usage {
             at,
             memory_bytes: known(memory),
@@ -129,6 +131,7 @@ mod tests {
             watts: Err(FAULTS[index % FAULTS.len()]),
             shown_watts: None,
             state: State { celsius: Some(40.0), clock_mhz: None, throttle: Some(0x44), cap_was_moved: true },
+            state_is_fresh: index.is_multiple_of(3),
             usage: index.is_multiple_of(2).then_some(usage),
         }
     }

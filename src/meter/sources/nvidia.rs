@@ -11,13 +11,12 @@ use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_POWER_INSTANT;
 use nvml_wrapper::{Device as Handle, Nvml};
 
 use super::{Board, Gpus, Missing, Source};
-use crate::meter::sensor::{Depth, Device, Fault, Part, Reading, Sensor, State, Usage};
+use crate::meter::sensor::{Depth, Device, Fault, POWER_CAP, Part, Reading, Sensor, State, Usage};
 use crate::meter::visibility::Slot;
 use crate::record::Gpu;
 use crate::sys;
 
 pub const MILLI: f64 = 1e3;
-const POWER_CAP_BIT: u32 = 0x4;
 
 /// Never shut down: a sampler may be inside the driver for ever, and the process's end frees it all.
 static NVML: LazyLock<Result<Nvml, NvmlError>> = LazyLock::new(Nvml::init);
@@ -130,7 +129,7 @@ impl Card {
 
     fn state(&self) -> State {
         let throttle = self.handle.current_throttle_reasons().ok().map(|reasons| reasons.bits() as u32);
-        let is_capped = throttle.is_some_and(|bits| bits & POWER_CAP_BIT != 0);
+        let is_capped = throttle.is_some_and(|bits| bits & POWER_CAP != 0);
         State {
             celsius: self.handle.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
             clock_mhz: self.handle.clock_info(Clock::SM).ok().map(f64::from),
