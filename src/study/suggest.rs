@@ -9,14 +9,15 @@ pub fn fold(name: &str) -> String {
 
 /// The likest of the names, however unlike.
 pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = fold(word);
+    let plain = fold(word);
     let scored = names.into_iter().map(|name| {
         let folded = fold(name);
         let likeness =
-            strsim::normalized_damerau_levenshtein(&word, &folded) + strsim::jaro_winkler(&word, &folded);
-        (is_close(&word, &folded), likeness, name)
+            strsim::normalized_damerau_levenshtein(&plain, &folded) + strsim::jaro_winkler(&plain, &folded);
+        let same_start = name.chars().next() == word.chars().next();
+        ((is_close(&plain, &folded), (likeness * 1e6) as u32, same_start), name)
     });
-    scored.min_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1))).map(|(_, _, name)| name)
+    scored.min_by_key(|(score, _)| std::cmp::Reverse(*score)).map(|(_, name)| name)
 }
 
 /// The name that the word is probably a slip or an abbreviation of.

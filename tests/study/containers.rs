@@ -121,5 +121,5 @@ fn both_languages_make_the_same_launchers_as_ever() {
         nickel
     );
     let ids: Vec<_> = nickel["nodes"].as_array().unwrap().iter().map(|node| &node["id"]).collect();
-    assert_eq!(ids, ["", "", ""]);
+    assert_eq!(ids, ["docker-2481de3e9d87-c1", "podman-fc0713d7663d-c1", "apptainer-913615391ee8-c1"]);
 }

@@ -162,3 +162,15 @@ fn nickel_imports_values_from_json_yaml_and_toml() {
         .write("study.ncl", format!("{NICKEL} {{ name = \"s\", experiments = llem.sweep {axes} {make} }}"));
     assert_eq!(names(&plan_in(&sandbox, &[])), ["a=1 b=x c=0.5", "a=1 b=y c=0.5"]);
 }
+
+#[test]
+fn a_json_study_can_be_the_base_of_a_nickel_one() {
+    let sandbox = Sandbox::new();
+    let base = json!({"name": "s", "execution": {"cycles": 2}, "experiments": [{"command": ["true"]}]});
+    sandbox.write("base.json", base.to_string());
+    sandbox.write(
+        "study.ncl",
+        format!("{NICKEL} (import \"base.json\") & {{ execution.seed = 1 }} | llem.Study"),
+    );
+    assert_eq!(names(&plan_in(&sandbox, &[])), ["true", "true"]);
+}

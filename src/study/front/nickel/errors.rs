@@ -152,7 +152,9 @@ fn token_advice(token: &str) -> &'static str {
         Some('\u{a0}') => "this is a non-breaking space; type a plain one",
         Some('/') => "comments start with #, and a path needs \"quotes\"",
         Some('=') => "is a comma missing after the field before it, or `in` after a `let`?",
-        Some('|' | '&' | '@' | '.') => "if it follows an import, write that in parentheses: (import \"file\")",
+        Some('|' | '&' | '@' | '.') => {
+            "if it follows an import, write that in parentheses: (import \"file\")"
+        }
         Some(':') => "a field is written name = value",
         Some(';') => "fields are separated by commas",
         _ => "look just before it for a missing comma, `in`, quote or bracket",
