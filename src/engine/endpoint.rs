@@ -1,11 +1,12 @@
 //! Where a server is, and the HTTP client that reaches it.
 
+use std::cell::Cell;
 use std::net::{IpAddr, UdpSocket};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde_json::Value;
 
 use crate::record::text;
@@ -13,12 +14,23 @@ use crate::study::Engine;
 
 /// Servers drop a connection after about five idle seconds; a request sent just then would fail.
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
+/// A connection that fails later than this was not already closing when the request went out.
+const CLOSED_WITHIN: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_BODY_BYTES: usize = 1 << 20;
 const MOST_MESSAGE_CHARS: usize = 300;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reuse {
+    NothingYet,
+    Possible,
+    Unsafe,
+}
+
 pub struct Endpoint {
-    client: Client,
+    reusing: Client,
+    fresh: Client,
+    reuse: Cell<Reuse>,
     /// Ends in the API's version, as `http://host/v1` does.
     api: Url,
     key: Option<Key>,
@@ -36,16 +48,19 @@ impl Endpoint {
             bearer.set_sensitive(true);
             headers.insert(AUTHORIZATION, bearer);
         }
-        let mut builder = Client::builder()
-            .user_agent(concat!("llem/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .redirect(redirect::Policy::none())
-            .pool_idle_timeout(IDLE_CONNECTION)
-            .tls_built_in_root_certs(api.scheme() == "https");
-        if !is_remote(&url, &crate::sys::hostname()) {
-            builder = builder.no_proxy();
-        }
-        Ok(Self { client: builder.build().context("cannot set up the HTTP client")?, api, key })
+        let is_remote = is_remote(&url, &crate::sys::hostname());
+        let builder = || {
+            let builder = Client::builder()
+                .user_agent(concat!("llem/", env!("CARGO_PKG_VERSION")))
+                .default_headers(headers.clone())
+                .redirect(redirect::Policy::none())
+                .tls_built_in_root_certs(api.scheme() == "https");
+            if is_remote { builder } else { builder.no_proxy() }
+        };
+        let build = |builder: ClientBuilder| builder.build().context("cannot set up the HTTP client");
+        let reusing = build(builder().pool_idle_timeout(IDLE_CONNECTION))?;
+        let fresh = build(builder().pool_max_idle_per_host(0))?;
+        Ok(Self { reusing, fresh, reuse: Cell::new(Reuse::NothingYet), api, key })
     }
 
     /// A path under the API's version, such as `chat/completions`.
@@ -64,17 +79,36 @@ impl Endpoint {
         url
     }
 
-    pub fn client(&self) -> &Client {
-        &self.client
+    /// A request on a connection of its own.
+    pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.fresh.request(method, url).header(CONNECTION, "close")
     }
 
     pub fn post(&self, url: Url, body: &Value) -> RequestBuilder {
-        self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string())
+        with_json(self.request(Method::POST, url), body)
+    }
+
+    /// Posts on a connection that is already open, so that connecting is no part of TTFT.
+    ///
+    /// llama.cpp closes a connection just after an answer, without having said so, and never reads a
+    /// request sent in that instant. Such a request is sent again, and no connection is reused after it.
+    pub async fn post_reusing(&self, url: Url, body: &Value) -> reqwest::Result<Response> {
+        let (reuse, began) = (self.reuse.get(), Instant::now());
+        if reuse != Reuse::Unsafe {
+            let result = with_json(self.reusing.post(url.clone()), body).send().await;
+            let was_closed = result.as_ref().is_err_and(|error| !error.is_connect());
+            if !(was_closed && reuse == Reuse::Possible && began.elapsed() < CLOSED_WITHIN) {
+                self.reuse.update(|now| now.max(Reuse::Possible));
+                return result;
+            }
+            self.reuse.set(Reuse::Unsafe);
+        }
+        self.post(url, body).send().await
     }
 
     /// A GET that gives up soon.
     pub async fn probe(&self, url: Url) -> reqwest::Result<Response> {
-        self.client.get(url).timeout(PROBE_TIMEOUT).send().await
+        self.request(Method::GET, url).timeout(PROBE_TIMEOUT).send().await
     }
 
     pub async fn get_json(&self, url: Url) -> Option<Value> {
@@ -121,6 +155,10 @@ impl Key {
         let escaped = Value::from(self.0.as_str()).to_string();
         said.replace(&self.0, "[API key]").replace(escaped.trim_matches('"'), "[API key]")
     }
+}
+
+fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
+    request.header(CONTENT_TYPE, "application/json").body(body.to_string())
 }
 
 async fn read_body(mut response: Response) -> Vec<u8> {

@@ -5,7 +5,7 @@ import json
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gguf
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 FILES = ["*config.json", "model.safetensors", "tokenizer.json", "special_tokens_map.json"]
 Json = dict[str, Any]
-Weights = NDArray[np.float32]
+Weights: TypeAlias = NDArray[np.float32]
 
 
 def read_json(path: Path) -> Json:

@@ -53,7 +53,8 @@ pub fn main() {
         log(&format!("OPTIONS {}", fs::read_to_string(file).unwrap().trim()));
     }
     eprintln!("loading weights; key {:?}", env::var("MOCK_KEY").ok());
-    let address = env::var("OLLAMA_HOST").unwrap_or_else(|_| format!("127.0.0.1:{}", after("--port").unwrap()));
+    let address =
+        env::var("OLLAMA_HOST").unwrap_or_else(|_| format!("127.0.0.1:{}", after("--port").unwrap()));
     let listener = TcpListener::bind(address).unwrap();
     println!("{}", listener.local_addr().unwrap().port());
     // Several threads accept, so that a burst of connections does not overflow the queue.
@@ -77,7 +78,8 @@ struct Request {
 }
 
 fn read_request(reader: &mut BufReader<TcpStream>) -> io::Result<Request> {
-    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<String> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let mut first = head.first().ok_or(io::ErrorKind::UnexpectedEof)?.split(' ').map(String::from);
     let header = |name: &str| {
         let mut headers = head.iter().filter_map(|line| line.split_once(": "));
@@ -100,10 +102,19 @@ fn serve(mut stream: TcpStream) -> io::Result<()> {
     loop {
         let request = read_request(&mut reader)?;
         log(&format!("{} {} {}", request.method, request.path, request.body));
+        if request.body.contains("!drop") {
+            return Ok(());
+        }
         match plain_reply(&request) {
             Some((status, body)) => {
                 let head = format!("HTTP/1.1 {status} Mock\r\nContent-Type: application/json");
-                stream.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+                stream.write_all(
+                    format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+                )?;
+            }
+            None if quirk("closes-unannounced") => {
+                generate(&request, &mut stream)?;
+                return reader.fill_buf().map(drop);
             }
             None => generate(&request, &mut stream)?,
         }
@@ -116,12 +127,15 @@ fn plain_reply(request: &Request) -> Option<(u16, String)> {
     if env::var("MOCK_KEY").is_ok_and(|key| request.authorization != format!("Bearer {key}")) {
         return error(401, &format!("wrong key: {}", request.authorization));
     }
-    let version = || env::var("MOCK_VERSION_FILE").map_or("1.0".into(), |file| fs::read_to_string(file).unwrap());
+    let version =
+        || env::var("MOCK_VERSION_FILE").map_or("1.0".into(), |file| fs::read_to_string(file).unwrap());
     match request.path.as_str() {
         _ if quirk("never-ready") => error(503, "Loading model"),
         "/v1/models" => Some((200, r#"{"data": [{"id": "listed-first"}, {"id": "second"}]}"#.into())),
         "/props" => Some((200, format!(r#"{{"build_info": "{}"}}"#, version().trim()))),
-        "/version" | "/server_info" | "/api/version" => Some((200, format!(r#"{{"version": "{}"}}"#, version().trim()))),
+        "/version" | "/server_info" | "/api/version" => {
+            Some((200, format!(r#"{{"version": "{}"}}"#, version().trim())))
+        }
         "/health" | "/api/pull" | "/api/create" | "/api/generate" => Some((200, "{}".into())),
         path if !path.ends_with("/completions") => error(404, "not found"),
         _ if request.body.contains("!500") || quirk("refuse-all") => {
@@ -145,7 +159,11 @@ struct Events<'a> {
 
 impl Events<'_> {
     fn send(&mut self, data: &str) -> io::Result<()> {
-        let event = if quirk("crlf") { format!(": ping\r\n\r\ndata:{data}\r\n\r\n") } else { format!("data: {data}\n\n") };
+        let event = if quirk("crlf") {
+            format!(": ping\r\n\r\ndata:{data}\r\n\r\n")
+        } else {
+            format!("data: {data}\n\n")
+        };
         // Each piece of HTTP's chunked encoding reaches the client as a read of its own.
         for piece in event.as_bytes().chunks(if quirk("byte-by-byte") { 1 } else { event.len() }) {
             self.stream.write_all(&[format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat())?;
@@ -157,7 +175,10 @@ impl Events<'_> {
         let usage = tokens.filter(|_| !quirk("no-usage")).map_or("null".into(), |tokens| {
             let details = format!(r#"{{"cached_tokens":{}}}"#, if quirk("cached") { 4 } else { 0 });
             let counts = format!(r#""prompt_tokens":{INPUT_TOKENS},"completion_tokens":{tokens}"#);
-            format!(r#"{{{counts},"total_tokens":{},"prompt_tokens_details":{details}}}"#, INPUT_TOKENS + tokens)
+            format!(
+                r#"{{{counts},"total_tokens":{},"prompt_tokens_details":{details}}}"#,
+                INPUT_TOKENS + tokens
+            )
         });
         let object = if self.is_chat { "chat.completion.chunk" } else { "text_completion" };
         let about = format!(r#""id":"mock-1","object":"{object}","created":1,"model":"listed-first""#);
@@ -165,7 +186,11 @@ impl Events<'_> {
     }
 
     fn choice(&mut self, field: &str, text: &str, finish: &str, tokens: Option<usize>) -> io::Result<()> {
-        let output = if self.is_chat { format!(r#""delta":{{"{field}":"{text}"}}"#) } else { format!(r#""text":"{text}""#) };
+        let output = if self.is_chat {
+            format!(r#""delta":{{"{field}":"{text}"}}"#)
+        } else {
+            format!(r#""text":"{text}""#)
+        };
         self.chunk(&format!(r#"{{"index":0,{output},"finish_reason":{finish}}}"#), tokens)
     }
 
@@ -176,13 +201,16 @@ impl Events<'_> {
 
 fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
     static ONLY_SLOT: Mutex<()> = Mutex::new(());
-    stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")?;
+    stream.write_all(
+        b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
+    )?;
     let mut events = Events { stream, is_chat: request.path.contains("chat") };
     if events.is_chat && !quirk("no-role") {
         events.choice("role", "assistant", "null", None)?;
     }
     let slot = quirk("one-slot").then(|| ONLY_SLOT.lock());
-    let first_at = if slot.is_some() { Instant::now() } else { request.received } + milliseconds("MOCK_TTFT_MS");
+    let first_at =
+        if slot.is_some() { Instant::now() } else { request.received } + milliseconds("MOCK_TTFT_MS");
     let is_short = request.body.contains("!short");
     let tokens = if is_short { 2 } else { tokens_wanted(&request.body) };
     let (per_chunk, gap) = (if quirk("pairs") { 2 } else { 1 }, milliseconds("MOCK_ITL_MS"));

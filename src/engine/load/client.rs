@@ -44,7 +44,7 @@ impl Client<'_> {
     ) -> Result<(), String> {
         let limit = self.workload.request_timeout_seconds.unwrap_or(REQUEST_TIMEOUT_SECONDS);
         let exchange = async {
-            let sent = self.endpoint.post(self.url(), &self.body(request)).send().await;
+            let sent = self.endpoint.post_reusing(self.url(), &self.body(request)).await;
             let response = sent.map_err(|error| format!("no response: {}", root_cause(error)))?;
             if response.status() != StatusCode::OK {
                 return Err(self.endpoint.describe_refusal(response).await);

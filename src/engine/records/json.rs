@@ -23,17 +23,24 @@ pub struct JsonRecords {
     place: Place,
     /// Whether a record outside an array may span lines.
     pretty: bool,
+    count: u64,
 }
 
 impl JsonRecords {
     pub fn new(text: Text, pretty: bool) -> Self {
-        Self { text, place: Place::Start, pretty }
+        Self { text, place: Place::Start, pretty, count: 0 }
+    }
+
+    /// The number of the record last read, if it is in an array: those may all share one line.
+    pub fn element(&self) -> Option<u64> {
+        (self.place == Place::InArray).then_some(self.count)
     }
 
     pub fn read(&mut self) -> Result<Option<Record>, Fault> {
         if !self.find_record()? {
             return Ok(None);
         }
+        self.count += 1;
         let line = self.text.line();
         let mut extent =
             Extent { multiline: self.pretty || self.place == Place::InArray, ..Extent::default() };

@@ -67,7 +67,9 @@ impl Records {
     }
 
     pub fn fault(&self, line: u64, cause: impl Display) -> anyhow::Error {
-        anyhow!("{}:{line}: {cause}", self.name)
+        let element = if let Format::Json(json) = &self.format { json.element() } else { None };
+        let element = element.map(|number| format!(" (element {number})")).unwrap_or_default();
+        anyhow!("{}:{line}: {cause}{element}", self.name)
     }
 }
 
@@ -83,7 +85,7 @@ fn choose_format(text: Text, head: &str, extension: &str, columns: &[&str]) -> R
     }
     match Header::find(head, columns, says_table) {
         Some(header) => Ok(Format::Table(Box::new(Table::new(text, header)?))),
-        None if says_table => {
+        None if says_table && !head.trim().is_empty() => {
             Err(Fault(1, format!("no header names a column out of: {}", columns.join(", "))))
         }
         None => Ok(Format::Lines(text)),

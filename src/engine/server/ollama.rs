@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::stream;
 use reqwest::header::CONTENT_LENGTH;
-use reqwest::{Body, RequestBuilder};
+use reqwest::{Body, Method, RequestBuilder};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -67,12 +67,12 @@ impl Model {
 
     async fn upload(&self, digest: &str, endpoint: &Endpoint, attempt: &Attempt) -> Result<()> {
         let url = endpoint.url(&format!("/api/blobs/{digest}"));
-        if call(endpoint, "/api/blobs", endpoint.client().head(url.clone())).await.is_ok() {
+        if call(endpoint, "/api/blobs", endpoint.request(Method::HEAD, url.clone())).await.is_ok() {
             return Ok(());
         }
         attempt.say(&format!("importing {}", self.source));
         let file = File::open(&self.source)?;
-        let request = endpoint.client().post(url).header(CONTENT_LENGTH, file.metadata()?.len());
+        let request = endpoint.request(Method::POST, url).header(CONTENT_LENGTH, file.metadata()?.len());
         let pieces = std::iter::from_fn(move || {
             let mut piece = Vec::new();
             let read = (&file).take(UPLOAD_PIECE_BYTES).read_to_end(&mut piece);

@@ -1,0 +1,18 @@
+//! Engines and workloads, through the real binary: against a mock, and in `real` against real engines.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod failed_requests;
+mod mock_engine;
+mod presets;
+mod real;
+mod rig;
+mod running_servers;
+mod startup;
+mod streams;
+mod windows;
+mod workloads;
+
+// The mock runs as a program of its own; as a module it is formatted and linted with the rest.
+const _: fn() = mock_engine::main;
