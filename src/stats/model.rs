@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::fit::Fit;
-use super::pool::{Spread, too_noisy};
+use super::pool::{Prior, Spread, too_noisy};
 use super::summary::variance;
 use super::{Blocks, Confidence, Estimate, Observation, mean};
 
@@ -78,9 +78,13 @@ struct Group {
 
 pub struct Model {
     pub scale: Scale,
+    /// How many repeated experiments are compared by their own variance.
+    pub unpooled: usize,
     confidence: Confidence,
     groups: Vec<Group>,
     pooled: Option<Fit>,
+    /// Only where nothing is pooled.
+    prior: Option<Prior>,
 }
 
 impl Model {
@@ -92,14 +96,21 @@ impl Model {
             Group { n: values.len(), level: mean(&values), variance: variance(&values), slot: None }
         };
         let mut groups: Vec<Group> = samples.iter().map(describe).collect();
-        let pooled = pool(&samples, &groups, allowed).map(|(members, fit)| {
+        let spread = |(sample, group): (usize, &Group)| {
+            let freedom = group.n as f64 - 1.0;
+            Some(Spread { sample, squares: group.variance? * freedom, freedom })
+        };
+        let spreads: Vec<Spread> = groups.iter().enumerate().filter_map(spread).collect();
+        let pooled = pool(&samples, spreads.clone(), allowed).map(|(members, fit)| {
             for (slot, member) in members.into_iter().enumerate() {
                 groups[member].slot = Some(slot);
                 groups[member].level = Some(fit.levels[slot]);
             }
             fit
         });
-        Self { scale, confidence, groups, pooled }
+        let prior = if pooled.is_none() { Prior::fit(&spreads) } else { None };
+        let unpooled = groups.iter().filter(|group| group.n > 1 && group.slot.is_none()).count();
+        Self { scale, confidence, groups, pooled, prior, unpooled }
     }
 
     /// What experiments are ranked by: the mean on the model's scale, adjusted for the blocks.
@@ -112,12 +123,18 @@ impl Model {
         self.pooled.as_ref().map(|fit| fit.blocks)
     }
 
-    /// How many repeated experiments are compared by their own variance.
-    pub fn unpooled(&self) -> usize {
-        self.groups.iter().filter(|group| group.n > 1 && group.slot.is_none()).count()
+    /// Whether each variance is drawn towards the typical one.
+    pub fn is_moderated(&self) -> bool {
+        self.prior.is_some()
     }
 
+    /// One of `family` comparisons. Those of an experiment that was set aside all turn on its own
+    /// noise, so they count as one, and together get half the usual chance of a false alarm.
     pub fn compare(&self, sample: usize, reference: usize, family: usize) -> Option<Contrast> {
+        let is_aside = |at: usize| {
+            self.pooled.is_some() && self.groups.get(at).is_some_and(|group| group.slot.is_none())
+        };
+        let family = if is_aside(sample) { family.min(2 * self.unpooled) } else { family };
         self.contrast(&[(sample, 1.0), (reference, -1.0)], family)
     }
 
@@ -141,9 +158,11 @@ impl Model {
         let (mut total, mut uncertainty) = (0.0, 0.0);
         for &(sample, weight) in weights {
             let group = &self.groups[sample];
-            let part = weight * weight * group.variance? / group.n as f64;
+            let (own, prior) = (group.n as f64 - 1.0, self.prior.unwrap_or_default());
+            let variance = (group.variance? * own + prior.variance * prior.freedom) / (own + prior.freedom);
+            let part = weight * weight * variance / group.n as f64;
             total += part;
-            uncertainty += part * part / (group.n as f64 - 1.0);
+            uncertainty += part * part / (own + prior.freedom);
         }
         let freedom = if uncertainty > 0.0 { total * total / uncertainty } else { 1.0 };
         Some(Estimate { value, error: total.sqrt(), freedom })
@@ -154,7 +173,7 @@ impl Model {
 ///
 /// Variances are tested as measured and as residuals: a strong cycle effect hides their
 /// differences from the first, and few experiments hide them from the second.
-fn pool(samples: &[Vec<Observation>], groups: &[Group], allowed: Blocks) -> Option<(Vec<usize>, Fit)> {
+fn pool(samples: &[Vec<Observation>], spreads: Vec<Spread>, allowed: Blocks) -> Option<(Vec<usize>, Fit)> {
     let fit = |members: &[usize]| {
         Fit::richest(&members.iter().map(|&member| samples[member].as_slice()).collect::<Vec<_>>(), allowed)
     };
@@ -162,11 +181,6 @@ fn pool(samples: &[Vec<Observation>], groups: &[Group], allowed: Blocks) -> Opti
         let noisy = BTreeSet::from_iter(noisy);
         members.iter().copied().filter(|member| !noisy.contains(member)).collect::<Vec<_>>()
     };
-    let measured = |(sample, group): (usize, &Group)| {
-        let freedom = group.n as f64 - 1.0;
-        Some(Spread { sample, squares: group.variance? * freedom, freedom })
-    };
-    let spreads: Vec<Spread> = groups.iter().enumerate().filter_map(measured).collect();
     let repeated: Vec<usize> = spreads.iter().map(|spread| spread.sample).collect();
     let members = without(&repeated, too_noisy(spreads)?);
     let first = fit(&members)?;
@@ -266,6 +280,28 @@ mod tests {
         }
     }
 
+    #[test]
+    fn noise_that_differs_everywhere_still_leaves_power() {
+        let mut noise = Noise::seeded(9);
+        let shares: Vec<f64> = (0..61).map(|_| 0.01 * (noise.around(1.0, 0.7) - 1.0).exp()).collect();
+        let mean = |at: usize| if at == 0 { 100.0 } else { 110.0 + 40.0 * at as f64 / 60.0 };
+        let truths: Vec<_> = shares.iter().enumerate().map(|(at, &share)| (mean(at), share)).collect();
+        let found =
+            (0..200).flat_map(|_| clearly_worse(&study(&mut noise, &truths, 0.0, 1))).filter(|found| *found);
+        let power = found.count() as f64 / (200.0 * 60.0);
+        println!("noise from experiment to experiment varies twofold: power {power:.3}");
+        assert!(power > 0.8 && false_alarms(&shares, 0.0, 1) < 0.1);
+    }
+
+    #[test]
+    fn one_spoiled_run_does_not_make_a_far_worse_experiment_a_tie() {
+        let mut samples: Vec<[f64; 3]> =
+            (0..30).map(|at| [0, 1, 2].map(|cycle| [1.0, 1.01, 0.99][(at + cycle) % 3])).collect();
+        samples.push([3.0, 4.5, 3.0]);
+        let model = plain(&samples.iter().map(|sample| &sample[..]).collect::<Vec<_>>());
+        assert_eq!((model.unpooled, model.compare(30, 0, 465).unwrap().is_clear()), (1, Some(true)));
+    }
+
     fn plain(samples: &[&[f64]]) -> Model {
         let run = |(cycle, &value)| Observation { value, cycle, place: 0 };
         let samples = samples.iter().map(|values| values.iter().enumerate().map(run).collect()).collect();
@@ -285,7 +321,7 @@ mod tests {
         let samples = (1..40).map(|at| [1.0, 1.3, 0.9].map(|cycle| cycle * (0.9 + 0.005 * f64::from(at))));
         let samples: Vec<[f64; 3]> = samples.collect();
         let model = plain(&samples.iter().map(|sample| &sample[..]).collect::<Vec<_>>());
-        assert_eq!((model.unpooled(), model.compare(1, 0, 741).unwrap().is_clear()), (0, Some(true)));
+        assert_eq!((model.unpooled, model.compare(1, 0, 741).unwrap().is_clear()), (0, Some(true)));
     }
 
     #[test]

@@ -47,7 +47,9 @@ pub fn place_effect(mut samples: Vec<Vec<Observation>>) -> Option<PlaceEffect> {
     let without = Fit::new(&samples, Blocks { places: false, ..with.blocks })?;
     let others = places.len() as f64 - 1.0;
     let ratio = ((without.squares - with.squares) / others) / (with.squares / with.freedom);
-    let p_value = FisherSnedecor::new(others, with.freedom).ok()?.sf(ratio.max(0.0).min(1e100));
+    // Where nothing varies at all, the ratio is 0/0.
+    let ratio = if ratio > 0.0 { ratio.min(1e100) } else { 0.0 };
+    let p_value = FisherSnedecor::new(others, with.freedom).ok()?.sf(ratio);
     let effect = |&place| {
         (place, scale.contrast(with.place_contrast(place, places.len()), Confidence::Plain, places.len()))
     };

@@ -1,6 +1,9 @@
 //! Which experiments are alike enough in their noise to share one estimate of it.
 
 use statrs::distribution::{ChiSquared, ContinuousCDF, FisherSnedecor};
+use statrs::function::gamma::digamma;
+
+use super::summary::{mean, quantile, variance};
 
 const ALPHA: f64 = 0.02;
 
@@ -19,10 +22,10 @@ impl Spread {
 }
 
 /// The noisiest samples, without which the rest agree: so one spoiled run costs only its own
-/// experiment its power. `None` if that takes more than a quarter of them.
+/// experiment its power. `None` if that takes more than a tenth of them.
 pub(super) fn too_noisy(mut spreads: Vec<Spread>) -> Option<Vec<usize>> {
     spreads.sort_by(|a, b| a.variance().total_cmp(&b.variance()));
-    let most = if spreads.len() < 3 { 0 } else { spreads.len().div_ceil(4) };
+    let most = if spreads.len() < 3 { 0 } else { spreads.len().div_ceil(10) };
     let kept = (0..=most).map(|aside| spreads.len() - aside).find(|&kept| agree(&spreads[..kept]))?;
     Some(spreads[kept..].iter().map(|spread| spread.sample).collect())
 }
@@ -55,6 +58,34 @@ fn bartlett(spreads: &[Spread]) -> Option<f64> {
     let reciprocals: f64 = spreads.iter().map(|spread| 1.0 / spread.freedom).sum();
     let correction = 1.0 + (reciprocals - 1.0 / freedom) / (3.0 * others);
     Some(ChiSquared::new(others).ok()?.sf((statistic / correction).max(0.0)))
+}
+
+/// What experiments whose noise differs still say about each other's, as a number of further
+/// observations with a typical variance (Smyth's moderated t, 2004).
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Prior {
+    pub variance: f64,
+    pub freedom: f64,
+}
+
+impl Prior {
+    /// By the moments of the log variances. Few experiments say little, so its weight is capped.
+    pub fn fit(spreads: &[Spread]) -> Option<Self> {
+        const FEWEST: usize = 10;
+        let mut sorted: Vec<f64> = spreads.iter().map(Spread::variance).collect();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let floor =
+            1e-5 * quantile(&sorted, 0.5).filter(|median| median.is_normal() && sorted.len() >= FEWEST)?;
+        let bias = |freedom: f64| digamma(freedom / 2.0) - (freedom / 2.0).ln();
+        let scatter = |freedom: f64| (digamma(freedom / 2.0 + 1e-5) - digamma(freedom / 2.0 - 1e-5)) / 2e-5;
+        let logs: Vec<f64> =
+            spreads.iter().map(|each| each.variance().max(floor).ln() - bias(each.freedom)).collect();
+        let excess =
+            variance(&logs)? - mean(&spreads.iter().map(|each| scatter(each.freedom)).collect::<Vec<_>>())?;
+        let most = (spreads.len() as f64 / 8.0).min(8.0);
+        let freedom = super::bisect([1e-3, most], |freedom| scatter(freedom) > excess);
+        Some(Self { variance: (mean(&logs)? + bias(freedom)).exp(), freedom })
+    }
 }
 
 #[cfg(test)]

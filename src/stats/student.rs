@@ -64,16 +64,7 @@ fn critical_value(freedom: f64, alpha: f64) -> Option<f64> {
 /// Bisects on the logarithm of t: statrs's own inverse is wrong in the far tails that a correction
 /// for many comparisons reaches.
 fn invert(student: StudentsT, tail: f64) -> f64 {
-    let (mut low, mut high) = (0.0_f64, 64.0_f64);
-    for _ in 0..56 {
-        let middle = low.midpoint(high);
-        if student.sf(middle.exp()) > tail {
-            low = middle;
-        } else {
-            high = middle;
-        }
-    }
-    high.exp()
+    super::bisect([0.0, 64.0], |log| student.sf(log.exp()) > tail).exp()
 }
 
 #[cfg(test)]

@@ -163,7 +163,10 @@ fn statistics(report: &Report) -> String {
         Blocks { cycles: false, places: true } => " with devices as blocks",
         Blocks { cycles: false, places: false } => "",
     });
-    let method = match (pooled, model.unpooled()) {
+    let method = match (pooled, model.unpooled) {
+        (None, _) if model.is_moderated() => {
+            "by Welch's method with moderated variances, as they differ".to_owned()
+        }
         (None, _) => "by Welch's method, as their variances differ".to_owned(),
         (Some(blocks), 0) => format!("by their pooled variance{blocks}"),
         (Some(blocks), noisy) => {

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 from reports import as_frame, as_json
-from scipy import linalg, stats
+from scipy import linalg, optimize, special, stats
 
 LLEM, METRIC, METHOD = sys.argv[1:]
 
@@ -54,6 +54,18 @@ def welch(sample: pd.Series, reference: pd.Series) -> Estimate:
     test = stats.ttest_ind(sample, reference, equal_var=False)
     difference = sample.mean() - reference.mean()
     return Estimate(difference, difference / test.statistic, test.df)
+
+
+def moderated(runs: pd.DataFrame, sample: str, reference: str) -> Estimate:
+    groups = runs.groupby("side").y
+    half = (groups.size() - 1) / 2
+    logs = np.log(groups.var().clip(lower=1e-5 * groups.var().median())) - special.digamma(half) + np.log(half)
+    excess = logs.var() - special.polygamma(1, half).mean()
+    prior = min(optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-3, 1e3), len(half) / 16)
+    typical = np.exp(logs.mean() + special.digamma(prior) - np.log(prior))
+    parts = ((groups.var() * half + typical * prior) / (half + prior) / groups.size())[[sample, reference]]
+    freedom = parts.sum() ** 2 / (parts**2 / (2 * (half + prior))).sum()
+    return Estimate(groups.mean()[sample] - groups.mean()[reference], np.sqrt(parts.sum()), freedom)
 
 
 def check(found: dict[str, Any], estimate: Estimate, alpha: float, family: int) -> None:
@@ -136,7 +148,7 @@ def check_compare(runs: pd.DataFrame, alpha: float) -> None:
         if METHOD == "pooled":
             estimate = model.contrast({f"side_b{name}": 1, f"side_a{name}": -1})
         else:
-            estimate = welch(after.y[after.name == name], runs.y[runs.name == name])
+            estimate = moderated(both, f"b{name}", f"a{name}")
         check(experiment["comparison"], estimate, alpha, len(experiments))
 
 
