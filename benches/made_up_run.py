@@ -11,11 +11,20 @@ from typing import Any
 START = datetime(2026, 1, 1, tzinfo=UTC)
 RUN_SECONDS = 10
 LANES_PER_HOST = 8
-LATENCIES = [f"{time}_{of}_seconds" for time in ["ttft", "itl", "tpot", "latency"] for of in ["mean", "p50", "p95"]]
+LATENCIES = [
+    f"{time}_{of}_seconds" for time in ["ttft", "itl", "tpot", "latency"] for of in ["mean", "p50", "p95"]
+]
 # As many as an engine experiment with a meter has.
 METRICS = [
     *LATENCIES,
-    *["wall_seconds", "cpu_seconds", "max_rss_bytes", "window_seconds", "startup_seconds", "throttled_seconds"],
+    *[
+        "wall_seconds",
+        "cpu_seconds",
+        "max_rss_bytes",
+        "window_seconds",
+        "startup_seconds",
+        "throttled_seconds",
+    ],
     *["gpu_joules", "energy_joules", "net_joules", "mean_watts", "idle_watts", "edp_joule_seconds"],
     *["joules_per_output_token", "joules_per_request", "output_tokens_per_second", "requests_per_second"],
     *["requests", "input_tokens", "output_tokens", "start_celsius", "peak_celsius", "mean_clock_mhz"],
@@ -38,8 +47,17 @@ def records(node: dict[str, Any], lane: int, turn: int, noise: random.Random) ->
     start, end = (START + timedelta(seconds=RUN_SECONDS * step) for step in [turn, turn + 1])
     size = 100 + node["params"]["batch"] + 3 * node["params"]["watts"] + lane % 5
     metrics = {name: size * noise.gauss(1, 0.01) for name in METRICS}
-    started = {"node": node["id"], "at": start.isoformat(), "dir": f"nodes/{node['id']}", "device": f"GPU-{lane}"}
-    ended = {"node": node["id"], "at": end.isoformat(), "outcome": {"status": "completed", "metrics": metrics}}
+    started = {
+        "node": node["id"],
+        "at": start.isoformat(),
+        "dir": f"nodes/{node['id']}",
+        "device": f"GPU-{lane}",
+    }
+    ended = {
+        "node": node["id"],
+        "at": end.isoformat(),
+        "outcome": {"status": "completed", "metrics": metrics},
+    }
     return [{"started": started}, {"ended": ended}]
 
 
@@ -56,7 +74,7 @@ def write_journal(path: Path, entries: list[dict[str, Any]]) -> None:
             journal.write(f"{zlib.crc32(line.encode()):08x} {line}\n")
 
 
-def write(llem: Path, folder: Path, experiments: int, cycles: int, lanes: int, series: bool) -> None:
+def write(llem: str, folder: Path, experiments: int, cycles: int, lanes: int, series: bool) -> None:
     params = [{"batch": 1 + at % 100, "watts": 1 + at // 100} for at in range(experiments)]
     sweep = [{"name": "batch={batch} watts={watts}".format(**each), "params": each} for each in params]
     study = {
@@ -66,7 +84,13 @@ def write(llem: Path, folder: Path, experiments: int, cycles: int, lanes: int, s
     }
     (folder / "journal").mkdir(parents=True)
     (folder / "study.json").write_text(json.dumps(study))
-    origin = {"created_at": START.isoformat(), "study_file": "", "root": "", "overrides": {}, "no_gaps": False}
+    origin = {
+        "created_at": START.isoformat(),
+        "study_file": "",
+        "root": "",
+        "overrides": {},
+        "no_gaps": False,
+    }
     (folder / "run.json").write_text(json.dumps({"format": 1, "origin": origin, "study": study}))
     plan = subprocess.run([llem, "plan", folder / "study.json", "--json"], check=True, capture_output=True)
     noise = random.Random(1)

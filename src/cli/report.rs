@@ -65,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 pub(super) fn open(dir: Option<&Path>) -> anyhow::Result<Run> {
-    Run::open(&store::find_run(dir, Prefer::Newest)?)
+    super::open_run(&store::find_run(dir, Prefer::Newest)?)
 }
 
 /// A report may be kept in a run's folder, but never in place of a part of the record.

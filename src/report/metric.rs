@@ -188,12 +188,16 @@ impl Reading {
         Self { metric: metric.to_owned(), title, unit: format!("{prefix}{symbol}"), factor, decimals }
     }
 
-    /// Adds up to two decimals, so that a typical interval does not round to nothing.
+    /// Adds up to two decimals, so that a typical interval does not round to nothing, or drops one
+    /// that no interval could justify.
     pub fn resolving(mut self, summaries: &[Option<Summary>]) -> Self {
-        let mut halves: Vec<f64> = summaries.iter().flatten().filter_map(Summary::half_width).collect();
+        let halves = summaries.iter().flatten().filter_map(Summary::half_width);
+        let mut halves: Vec<f64> = halves.filter(|half| *half > 0.0).map(|half| self.scaled(half)).collect();
         halves.sort_unstable_by(f64::total_cmp);
-        let needed = decimals_for(self.scaled(stats::quantile(&halves, 0.5).unwrap_or_default()), 1);
-        self.decimals = needed.clamp(self.decimals, self.decimals + 2);
+        if let (Some(&narrowest), Some(typical)) = (halves.first(), stats::quantile(&halves, 0.5)) {
+            let justified = decimals_for(narrowest, 2).clamp(self.decimals.saturating_sub(1), self.decimals);
+            self.decimals = decimals_for(typical, 1).clamp(justified, self.decimals + 2);
+        }
         self
     }
 

@@ -7,6 +7,8 @@ mod noise;
 mod nuisance;
 mod pool;
 mod shape;
+#[cfg(test)]
+mod simulations;
 mod student;
 mod summary;
 pub mod until;

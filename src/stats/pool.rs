@@ -1,8 +1,11 @@
 //! Which experiments are alike enough in their noise to share one estimate of it.
 
+use std::collections::BTreeSet;
+
 use statrs::distribution::{ChiSquared, ContinuousCDF, FisherSnedecor};
 use statrs::function::gamma::digamma;
 
+use super::fit::Fit;
 use super::summary::{mean, quantile, variance};
 
 const ALPHA: f64 = 0.02;
@@ -21,19 +24,47 @@ impl Spread {
     }
 }
 
-/// The noisiest samples, without which the rest agree: so one spoiled run costs only its own
-/// experiment its power. `None` if that takes more than a tenth of them.
-pub(super) fn too_noisy(mut spreads: Vec<Spread>) -> Option<Vec<usize>> {
-    spreads.sort_by(|a, b| a.variance().total_cmp(&b.variance()));
-    let most = if spreads.len() < 3 { 0 } else { spreads.len().div_ceil(10) };
-    let kept = (0..=most).map(|aside| spreads.len() - aside).find(|&kept| agree(&spreads[..kept]))?;
-    Some(spreads[kept..].iter().map(|spread| spread.sample).collect())
+/// The experiments that share an estimate of noise, and their fit.
+///
+/// Variances are tested as measured and as residuals: a strong cycle effect hides their
+/// differences from the first, and few experiments hide them from the second.
+pub(super) fn pool(spreads: Vec<Spread>, fit: impl Fn(&[usize]) -> Option<Fit>) -> Option<(Vec<usize>, Fit)> {
+    let without = |members: &[usize], noisy: Vec<usize>| {
+        let noisy = BTreeSet::from_iter(noisy);
+        members.iter().copied().filter(|member| !noisy.contains(member)).collect::<Vec<_>>()
+    };
+    let repeated: Vec<usize> = spreads.iter().map(|spread| spread.sample).collect();
+    let members = without(&repeated, too_noisy(spreads)?);
+    let first = fit(&members)?;
+    let noisy = too_noisy(residual_spreads(&members, &first))?;
+    if noisy.is_empty() {
+        return Some((members, first));
+    }
+    let members = without(&members, noisy);
+    fit(&members).map(|second| (members, second))
 }
 
+pub(super) fn residual_spreads(members: &[usize], fit: &Fit) -> Vec<Spread> {
+    let within: usize = fit.residuals.iter().map(|residuals| residuals.len() - 1).sum();
+    let spread = |(&sample, residuals): (&usize, &Vec<f64>)| Spread {
+        sample,
+        squares: residuals.iter().map(|residual| residual * residual).sum(),
+        freedom: (residuals.len() - 1) as f64 * fit.freedom / within as f64,
+    };
+    members.iter().zip(&fit.residuals).map(spread).collect()
+}
+
+/// The few samples without which the rest agree: so one spoiled run costs only its own experiment
+/// its power. `None` if the rest still disagree.
+///
 /// Cochran's test sees one large variance among many, and Bartlett's sees many moderate ones.
-fn agree(sorted: &[Spread]) -> bool {
+fn too_noisy(mut spreads: Vec<Spread>) -> Option<Vec<usize>> {
+    spreads.sort_by(|a, b| a.variance().total_cmp(&b.variance()));
     let passes = |p: Option<f64>| p.is_none_or(|p| p >= ALPHA);
-    sorted.len() < 2 || (passes(cochran(sorted)) && passes(bartlett(sorted)))
+    let most = if spreads.len() < 3 { 0 } else { spreads.len().div_ceil(20) };
+    let kept =
+        (0..=most).map(|aside| spreads.len() - aside).find(|&kept| passes(cochran(&spreads[..kept])))?;
+    passes(bartlett(&spreads[..kept])).then(|| spreads[kept..].iter().map(|spread| spread.sample).collect())
 }
 
 fn totals(spreads: &[Spread]) -> (f64, f64) {

@@ -9,9 +9,8 @@ const FEWEST_RUNS: usize = 3;
 ///
 /// It judges the widened interval, which is the one that reports print, so that an experiment that
 /// stops early is seen to be as precise as was asked.
-pub fn is_precise(values: &[f64], precision: f64, fixed_cycles: u32, max_cycles: u32) -> bool {
-    let has_enough = values.len() >= FEWEST_RUNS.max(fixed_cycles as usize);
-    values.len() >= max_cycles as usize || (has_enough && reaches(values, precision))
+pub fn is_precise(values: &[f64], precision: f64, max_cycles: u32) -> bool {
+    values.len() >= max_cycles as usize || (values.len() >= FEWEST_RUNS && reaches(values, precision))
 }
 
 /// Whether the widened interval lies within ± `precision` of the mean.
@@ -51,11 +50,10 @@ mod tests {
 
     #[test]
     fn the_reported_interval_covers_the_truth_at_least_93_times_in_100() {
-        for (fixed, most) in [(1, 10), (3, 30)] {
+        for most in [10, 30] {
             for share in NOISES {
-                let covered =
-                    coverage(share, Confidence::Widened, |values| is_precise(values, 0.02, fixed, most));
-                println!("cycles {fixed} to {most}, noise {share}: coverage {covered:.3}");
+                let covered = coverage(share, Confidence::Widened, |values| is_precise(values, 0.02, most));
+                println!("up to {most} cycles, noise {share}: coverage {covered:.3}");
                 assert!(covered >= 0.93);
             }
         }
@@ -75,7 +73,7 @@ mod tests {
     fn mixed_noise_takes_under_half_the_runs_of_a_fixed_count() {
         let mut noise = Noise::seeded(11);
         let shares = [0.005, 0.01, 0.02, 0.05].iter().cycle().take(400);
-        let stops = |values: &[f64]| is_precise(values, 0.02, 3, 100);
+        let stops = |values: &[f64]| is_precise(values, 0.02, 100);
         let runs: usize = shares.map(|&share| run_until(&mut noise, share, stops).len()).sum();
         // With 5% noise, Student's interval is expected to reach ±2% at 27 runs.
         let share_of_fixed = runs as f64 / (400.0 * 27.0);
@@ -85,15 +83,15 @@ mod tests {
 
     #[test]
     fn a_very_precise_experiment_stops_within_two_further_cycles() {
-        assert!(!is_precise(&[100.0, 100.01], 0.02, 1, 10));
-        assert!(is_precise(&[100.0, 100.01, 100.1], 0.02, 1, 10));
-        assert!(is_precise(&[0.0; 3], 0.02, 3, 10));
+        assert!(!is_precise(&[100.0, 100.01], 0.02, 10));
+        assert!(is_precise(&[100.0, 100.01, 100.1], 0.02, 10));
+        assert!(is_precise(&[0.0; 3], 0.02, 10));
     }
 
     #[test]
     fn a_noisy_experiment_stops_only_at_the_limit() {
-        assert!(!is_precise(&[], 0.02, 3, 4));
-        assert!(!is_precise(&[1.0, 2.0, 3.0], 0.02, 3, 4));
-        assert!(is_precise(&[1.0, 2.0, 3.0, 4.0], 0.02, 3, 4));
+        assert!(!is_precise(&[], 0.02, 4));
+        assert!(!is_precise(&[1.0, 2.0, 3.0], 0.02, 4));
+        assert!(is_precise(&[1.0, 2.0, 3.0, 4.0], 0.02, 4));
     }
 }

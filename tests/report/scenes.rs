@@ -98,7 +98,7 @@ pub fn serving() -> Sandbox {
     for experiment in &mut experiments {
         experiment.as_object_mut().unwrap().remove("command");
         experiment["engine"] = json!({"kind": "vllm", "model": experiment["params"]["model"]});
-        experiment["workload"] = json!({"concurrency": experiment["params"]["concurrency"]});
+        experiment["workload"] = json!({"requests": 100});
     }
     let mut forge = Forge { devices: 2, ..Forge::new(experiments, 3).on("Simulated GPU") };
     forge.study["execution"] = json!({"cycles": 3, "config_gap_seconds": 10, "cycle_gap_seconds": 10});

@@ -168,6 +168,11 @@ impl Answer {
             .is_some_and(|baseline| self.summaries[baseline].is_some() && group.ranked.contains(&baseline))
     }
 
+    /// Whether being its best means anything.
+    pub fn is_contested(&self, group: &Group) -> bool {
+        group.ranked.get(1).is_some_and(|&second| self.summaries[second].is_some())
+    }
+
     pub fn has_baseline(&self) -> bool {
         self.groups.iter().any(|group| group.baseline.is_some())
     }

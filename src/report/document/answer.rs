@@ -34,9 +34,10 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let (label, value) = (&results.configs[best].label, answer.reading.summary(&summary));
     let limits =
         if answer.limits.is_empty() { String::new() } else { format!(" with {}", join(&answer.limits)) };
-    let lead = match group.ranked.len() {
-        1 => format!("{label}: {title} {value}{limits}."),
-        _ => format!("{} {title}{within}{limits}: {label}, at {value}.", answer.better.superlative()),
+    let lead = if answer.is_contested(group) {
+        format!("{} {title}{within}{limits}: {label}, at {value}.", answer.better.superlative())
+    } else {
+        format!("{label}: {title} {value}{limits}.")
     };
     let further = [against_baseline(report, group, best), rivals(report, group), near_limits(report, best)];
     [lead].into_iter().chain(further.into_iter().flatten()).collect()

@@ -157,24 +157,20 @@ fn statistics(report: &Report) -> String {
         return intervals.to_owned();
     }
     let scale = if model.scale == Scale::Ratio { "the logarithm of " } else { "" };
-    let pooled = model.blocks().map(|blocks| match blocks {
+    let blocks = match model.blocks {
         Blocks { cycles: true, places: true } => " with cycles and devices as blocks",
         Blocks { cycles: true, places: false } => " with cycles as blocks",
         Blocks { cycles: false, places: true } => " with devices as blocks",
         Blocks { cycles: false, places: false } => "",
-    });
-    let method = match (pooled, model.unpooled) {
-        (None, _) if model.is_moderated() => {
-            "by Welch's method with moderated variances, as they differ".to_owned()
-        }
-        (None, _) => "by Welch's method, as their variances differ".to_owned(),
-        (Some(blocks), 0) => format!("by their pooled variance{blocks}"),
-        (Some(blocks), noisy) => {
-            format!(
-                "by their pooled variance{blocks} (Welch's method for {})",
-                text::counted(noisy, "noisier one")
-            )
-        }
+    };
+    let method = match model.unpooled {
+        _ if model.is_moderated() => format!("by Welch's method on moderated variances{blocks}"),
+        _ if !model.is_pooled() => "by Welch's method, as their variances differ".to_owned(),
+        0 => format!("by their pooled variance{blocks}"),
+        noisy => format!(
+            "by their pooled variance{blocks} (Welch's method for {})",
+            text::counted(noisy, "noisier one")
+        ),
     };
     let title = &report.answer.reading.title;
     format!("{intervals} Experiments are compared on {scale}{title} {method}, with Bonferroni's correction.")

@@ -34,7 +34,7 @@ pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> Table {
     let is_asked = !report.question.columns.is_empty();
     columns.extend(after.into_iter().map(summarised).filter(|column| is_asked || !column.is_blank()));
     let style = |(at, &(config, group)): (usize, &(usize, &Group))| RowStyle {
-        is_best: answer.verdicts[config] == Verdict::Best && group.ranked.len() > 1,
+        is_best: answer.verdicts[config] == Verdict::Best && answer.is_contested(group),
         begins_group: at > 0 && group.ranked.first() == Some(&config),
     };
     Table { columns, rows: rows.iter().enumerate().map(style).collect() }
@@ -166,7 +166,7 @@ fn count(config: &Config, metric: &str, medium: Medium) -> String {
 fn note(report: &Report, at: usize, group: &Group) -> String {
     let config = &report.results.configs[at];
     let verdict = match report.answer.verdicts[at] {
-        Verdict::Best if group.ranked.len() > 1 => "best",
+        Verdict::Best if report.answer.is_contested(group) => "best",
         Verdict::Tied => "tie",
         Verdict::OutsideLimit => "outside",
         Verdict::Unmeasured if config.trials.iter().any(Trial::counts) => "unmeasured",

@@ -92,7 +92,7 @@ fn head(report: &Report) -> Value {
             "metric": answer.reading.metric,
             "better": answer.better,
             "limits": answer.limits.iter().map(ToString::to_string).collect::<Value>(),
-            "blocks": answer.model.blocks(),
+            "blocks": answer.model.blocks,
             "unpooled": answer.model.unpooled,
             "moderated": answer.model.is_moderated(),
             "groups": answer.groups.iter().map(group).collect::<Value>(),

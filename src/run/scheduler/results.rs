@@ -95,8 +95,7 @@ impl<'a> Results<'a> {
         if values.is_empty() {
             return Some(format!("no cycle gave {metric}, so further ones cannot make it precise"));
         }
-        let precise =
-            stats::until::is_precise(&values, until.precision, self.study.execution.cycles, until.max_cycles);
+        let precise = stats::until::is_precise(&values, until.precision, until.max_cycles);
         precise.then(|| format!("precise enough: {metric} met `until` in {} runs", values.len()))
     }
 

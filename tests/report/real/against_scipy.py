@@ -59,7 +59,9 @@ def welch(sample: pd.Series, reference: pd.Series) -> Estimate:
 def moderated(runs: pd.DataFrame, sample: str, reference: str) -> Estimate:
     groups = runs.groupby("side").y
     half = (groups.size() - 1) / 2
-    logs = np.log(groups.var().clip(lower=1e-5 * groups.var().median())) - special.digamma(half) + np.log(half)
+    logs = (
+        np.log(groups.var().clip(lower=1e-5 * groups.var().median())) - special.digamma(half) + np.log(half)
+    )
     excess = logs.var() - special.polygamma(1, half).mean()
     prior = min(optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-3, 1e3), len(half) / 16)
     typical = np.exp(logs.mean() + special.digamma(prior) - np.log(prior))
@@ -135,7 +137,9 @@ def check_places(found: Any, runs: pd.DataFrame, factor: str) -> None:
 def check_front(report: Any, runs: pd.DataFrame) -> None:
     (front,) = report["pareto"]
     means = runs.groupby("name", sort=False)[[METRIC, front["against"]]].mean().to_numpy()
-    assert sorted(front["front"]) == [at for at, own in enumerate(means) if not (means < own).all(axis=1).any()]
+    assert sorted(front["front"]) == [
+        at for at, own in enumerate(means) if not (means < own).all(axis=1).any()
+    ]
 
 
 def check_compare(runs: pd.DataFrame, alpha: float) -> None:
@@ -158,7 +162,9 @@ def main() -> None:
     alpha, count = 0.025 if report["until"] else 0.05, len(report["experiments"])
     check_summaries(report, runs, alpha)
     check_comparisons(report, runs, alpha, "best", count * (count - 1) // 2)
-    check_comparisons(as_json(LLEM, *question, "--baseline", "kind=y n=2"), runs, alpha, "baseline", count - 1)
+    check_comparisons(
+        as_json(LLEM, *question, "--baseline", "kind=y n=2"), runs, alpha, "baseline", count - 1
+    )
     if METHOD == "pooled":
         check_effects(report, runs, alpha)
     check_drift(report, runs)
