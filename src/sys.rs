@@ -113,8 +113,19 @@ pub fn reset_inherited_signals(except: &[i32]) {
 
 /// Starts the command in a session of its own, out of reach of any terminal's signals.
 pub fn in_new_session(command: &mut Command) {
-    // SAFETY: `setsid` is async-signal-safe.
-    unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
+    let detach = || {
+        // glibc's posix_spawn leaves its two private signals ignored, and its sigaction refuses them.
+        for signal in [32, 33] {
+            let (default, no_old) = ([0u64; 4], std::ptr::null_mut::<u64>());
+            // SAFETY: zeros are the kernel's `sigaction` for the default disposition.
+            unsafe {
+                libc::syscall(libc::SYS_rt_sigaction, signal, default.as_ptr(), no_old, size_of::<u64>())
+            };
+        }
+        nix::unistd::setsid().map(drop).map_err(io::Error::from)
+    };
+    // SAFETY: the closure makes only plain system calls.
+    unsafe { command.pre_exec(detach) };
 }
 
 /// CPU seconds of all children that have been waited for.

@@ -68,8 +68,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn deliver(dir: &Path, request: Request) -> anyhow::Result<()> {
     let local = Holder::read(dir).filter(|holder| holder.boot_id == sys::boot_id());
     let process = local.and_then(|holder| tree::living(holder.identity));
-    let send =
-        |signal| process.iter().for_each(|process| drop(kill(Pid::from_raw(process.identity.pid), signal)));
+    let send = |signal| {
+        let _ = process.as_ref().map(|process| kill(Pid::from_raw(process.identity.pid), signal));
+    };
     match request.send(dir) {
         // A full disk must not make a run unstoppable.
         Err(_) if process.is_some() && matches!(request, Request::Stop | Request::Takeover) => {

@@ -12,7 +12,7 @@ use crate::store::{self, Lock, Prefer, Record, Role, Run};
 /// Run a study on a Slurm cluster, or submit what is left of a run
 #[derive(clap::Args)]
 #[command(
-    mut_arg("study", |study| study.help("A study file, or the folder of a run to go on with [default: study.ncl, else study.dhall]")),
+    mut_arg("study", |study| study.index(1).help("A study file, or the folder of a run to go on with [default: study.ncl, else study.dhall]")),
     after_help = "Examples:\n  llem submit study.ncl --lanes 8 -- --partition gpu --gres gpu:1 --time 4:00:00\n  \
                   llem submit results/my-study-20260101-120000 --lanes 4"
 )]
@@ -34,7 +34,7 @@ pub struct Args {
     #[command(flatten)]
     changes: Changes,
     /// Passed to sbatch for every job [default for a run's folder: those of its last submission]
-    #[arg(last = true, value_name = "SBATCH_ARGS")]
+    #[arg(index = 2, last = true, value_name = "SBATCH_ARGS")]
     sbatch: Vec<String>,
 }
 

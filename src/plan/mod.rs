@@ -185,10 +185,6 @@ impl Plan {
             _ => node,
         }
     }
-
-    pub fn next_on_lane(&self, node: NodeIndex) -> Option<NodeIndex> {
-        self.successors(node).filter(|&next| self[next].lane == self[node].lane).min()
-    }
 }
 
 impl std::ops::Index<NodeIndex> for Plan {

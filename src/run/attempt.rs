@@ -39,7 +39,7 @@ fn no_storage(error: anyhow::Error) -> Stop {
 
 /// What a warning of suspension compares before and after an attempt.
 fn wakefulness(worker: &Worker) -> (u64, f64) {
-    (worker.shared.suspensions.load(SeqCst), sys::uptime() - sys::monotonic())
+    (worker.shared.suspensions.count(), sys::uptime() - sys::monotonic())
 }
 
 impl Worker<'_, '_> {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
-use signal_hook::consts::{SIGCONT, SIGINT, SIGUSR1, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGUSR1, SIGXFSZ};
 
 use super::ctrl_c::{self, Guard, Meaning};
 use super::narrator::Narrator;
@@ -72,7 +72,7 @@ impl Driver<'_, '_> {
 
             let now = sys::monotonic();
             if now > wake_at + FROZEN_SECONDS {
-                self.shared.suspensions.fetch_add(1, SeqCst);
+                self.shared.suspensions.add_one();
             }
             if let Ok(message) = message {
                 self.receive(message);
@@ -113,7 +113,7 @@ impl Driver<'_, '_> {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Signal(SIGINT) => self.ctrl_c(),
-            Message::Signal(SIGCONT) => drop(self.shared.suspensions.fetch_add(1, SeqCst)),
+
             Message::Signal(SIGXFSZ) => {}
             Message::Signal(signal) if signal == LOOK_FOR_REQUEST as i32 => self.read_mail(),
             Message::Signal(SIGUSR1) if self.requeues => {

@@ -12,7 +12,7 @@ use super::forecast::Forecast;
 use super::ledger::Ledger;
 use super::narrator::Narrator;
 use super::scheduler::{Results, Scheduler, Terms};
-use super::signals::Inbox;
+use super::signals::{Inbox, Suspensions};
 use super::stop::Stop;
 use super::worker::{Reins, Shared, Worker};
 use crate::meter::Meters;
@@ -116,7 +116,7 @@ impl Session {
             hashes: Mutex::default(),
             engine_versions: Mutex::new(engine_versions(run)),
             standing_warning: hardware_warning.clone(),
-            suspensions: 0.into(),
+            suspensions: Suspensions::new(),
             slot_is_ending: false.into(),
             ledger: Mutex::new(ledger),
         };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -10,6 +10,7 @@ use super::attempt::Finished;
 use super::inputs::Hashes;
 use super::ledger::Ledger;
 use super::scheduler::Launch;
+use super::signals::Suspensions;
 use crate::meter::{self, BaselineProgress};
 use crate::plan::Plan;
 use crate::process::{Keeper, Remote};
@@ -43,8 +44,7 @@ pub struct Shared<'a> {
     pub engine_versions: Mutex<HashMap<String, String>>,
     /// Given to every experiment of the session.
     pub standing_warning: Option<Warning>,
-    /// Counts the times that llem was found to have been suspended.
-    pub suspensions: AtomicU64,
+    pub suspensions: Suspensions,
     pub slot_is_ending: AtomicBool,
 }
 
