@@ -1,5 +1,8 @@
 //! Drives the real binary in a folder of its own.
-#![allow(dead_code)] // Each test file uses its own share.
+#![allow(dead_code, unused_imports)] // Each test file uses its own share.
+
+pub mod scripts;
+mod terminal;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -12,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use serde_json::Value;
+pub use terminal::{CTRL_C, Terminal};
 
 pub const LLEM: &str = env!("CARGO_BIN_EXE_llem");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
@@ -147,6 +151,16 @@ impl Sandbox {
     #[track_caller]
     pub fn exec(&self) -> Output {
         self.start().wait()
+    }
+
+    #[track_caller]
+    pub fn resume(&self, flags: &[&str]) -> Output {
+        self.run(&[&["resume", "run"], flags].concat())
+    }
+
+    /// Starts `study.json` in the folder `run`, on a terminal.
+    pub fn start_on_terminal(&self, flags: &[&str]) -> Terminal {
+        Terminal::start(self.command(&[&["exec", "study.json", "--out", "run"], flags].concat()))
     }
 
     #[track_caller]
