@@ -15,7 +15,6 @@ in
 {
   name = "gpu-check",
   execution = {
-    order = 'sequential,
     cool_down = { within_celsius = 2, max_seconds = 45 },
     timeout_seconds = 120,
   },

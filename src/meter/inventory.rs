@@ -98,35 +98,35 @@ impl Inventory {
         let missing: Vec<_> = self.missing.iter().filter(|(part, why)| matters(part, why)).collect();
         let line = |same: &[(&Part, &Missing)]| {
             let names: Vec<_> = same.iter().map(|(part, _)| part.name()).collect();
-            format!("{} energy is not measured: {}", names.join(", "), same[0].1.describe())
+            format!("{}: {}", names.join(", "), same[0].1.describe())
         };
         missing.chunk_by(|(_, a), (_, b)| a.fix == b.fix).map(line).collect()
     }
 
-    /// Why `energy_joules` will be absent, if it will.
-    fn shortfall(&self, scope: &Scope) -> Option<String> {
+    /// Why `energy_joules` will be absent, if it will: a clause, and then a line per cause.
+    fn shortfall(&self, scope: &Scope) -> Option<(String, Vec<String>)> {
         let found = self.parts();
         if found.is_empty() && scope.parts.is_empty() {
-            let causes = self.explain(|part, why| *part != Part::Dram || why.is_present).join(". ");
-            return Some(format!(
-                "there is no energy meter. {causes}. An outside meter goes in `measurement.meters`"
-            ));
+            let causes = self.explain(|part, why| *part != Part::Dram || why.is_present);
+            return Some(("there is no energy meter".into(), causes));
         }
         if scope.parts.is_empty() {
             let names = Scope { parts: found }.names().join(", ");
-            return Some(format!(
-                "the run has no energy scope; in a new run, set `measurement.energy` to some of {names}"
-            ));
+            let fix = format!("set `measurement.energy` to some of {names}");
+            return Some(("the run has no energy scope".into(), vec![fix]));
         }
-        let causes = self.explain(|part, _| scope.parts.contains(part)).join(". ");
-        let lacks_a_part = scope.parts.iter().any(|part| !found.contains(part));
-        lacks_a_part
-            .then(|| format!("a part of the scope ({}) is missing. {causes}", scope.names().join(" + ")))
+        scope.parts.iter().any(|part| !found.contains(part)).then(|| {
+            let clause = format!("a part of the scope ({}) is missing", scope.names().join(" + "));
+            (clause, self.explain(|part, _| scope.parts.contains(part)))
+        })
     }
 
     pub fn require_energy(&self, scope: &Scope, study: &Study) -> anyhow::Result<()> {
-        if let Some(cause) = self.shortfall(scope) {
-            bail!("`measurement.require_energy` is set, but {cause}. See `llem doctor`");
+        if let Some((clause, causes)) = self.shortfall(scope) {
+            bail!(
+                "`measurement.require_energy` is set, but {clause} (see `llem doctor`)\n  {}",
+                causes.join("\n  ")
+            );
         }
         let is_blind =
             |experiment: &&Experiment| self.shares.iter().any(|share| share.picks(experiment).is_empty());
@@ -134,7 +134,7 @@ impl Inventory {
             study.experiments.iter().find(is_blind).filter(|_| scope.parts.contains(&Part::Gpu))
         {
             bail!(
-                "`measurement.require_energy` is set, but experiment {} sees no GPU; check its CUDA_VISIBLE_DEVICES",
+                "`measurement.require_energy` is set, but experiment {} sees no GPU; check its `env`",
                 blind.label()
             );
         }
@@ -143,16 +143,18 @@ impl Inventory {
 
     pub fn notices(&self, scope: &Scope, request: &Request) -> Vec<String> {
         let study = request.study;
-        let shortfall = self
-            .shortfall(scope)
-            .map(|cause| format!("energy_joules will be absent: {cause}. See `llem doctor`"));
+        let mut notices = Vec::new();
+        if let Some((clause, causes)) = self.shortfall(scope) {
+            notices.push(format!("energy_joules will be absent: {clause} (see `llem doctor`)"));
+            notices.extend(causes.iter().map(|cause| format!("  {cause}")));
+        }
         let said =
             |part: &Part| scope.parts.contains(part) || (scope.parts.is_empty() && self.parts().is_empty());
-        let mut notices: Vec<_> =
-            shortfall.into_iter().chain(self.explain(|part, why| why.is_present && !said(part))).collect();
+        let others = self.explain(|part, why| why.is_present && !said(part));
+        notices.extend(others.iter().map(|cause| format!("no energy for {cause}")));
         if self.shares.iter().any(Share::sets_pci_order) {
             notices.push(format!(
-                "the GPUs differ in model, so commands get {CUDA_ORDER}={PCI_ORDER}: an index then means the GPU that `nvidia-smi` shows"
+                "the GPUs differ in model, so commands get {CUDA_ORDER}={PCI_ORDER} and count as `nvidia-smi` does"
             ));
         }
         if study.measurement.gpus.is_some() && !request.lanes.is_empty() {

@@ -70,7 +70,7 @@ impl Recording {
         let attempt = Span { begin: observed.began, end: observed.ended };
         let phases = Phases::pair(observed.marks, attempt);
         let window = phases.window(attempt);
-        let mut warnings: Vec<_> = phases.warning().into_iter().collect();
+        let mut warnings = phases.warnings();
         for (name, phase) in &phases.by_name {
             metrics.set(&format!("phase.{name}.seconds"), total_seconds(&phase.spans));
             metrics.set(&format!("phase.{name}.count"), phase.count as f64);

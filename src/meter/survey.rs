@@ -43,7 +43,13 @@ impl Finding {
     }
 
     fn missing(subject: &str, why: &Missing) -> Self {
-        Self::new(subject, false, &why.reason, Some(&why.fix))
+        let in_container = why.fix_in_container.map(|fix| format!("; in a container, {fix}"));
+        Self::new(
+            subject,
+            false,
+            &why.reason,
+            Some(&format!("{}{}", why.fix, in_container.unwrap_or_default())),
+        )
     }
 
     /// What a moment of sampling showed.

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::rig::*;
+use crate::support::{Signal, wait_until};
 
 #[test]
 fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
@@ -55,5 +56,23 @@ fn a_counter_bridges_an_outage_inside_the_window() {
     let it = sandbox.result("it");
     let loaded = metric(&it, "true_joules");
     assert_near(&it, "energy_joules", loaded + 60.0 * (metric(&it, "window_seconds") - loaded / 300.0), 0.03);
-    assert_warns(&it, "sensor_gap", "gpu.0 could not be read for a while");
+    assert_warns(&it, "sensor_gap", "gpu.0 could not be read at some point");
+}
+
+#[test]
+fn a_slow_driver_and_a_suspended_llem_cost_no_accuracy() {
+    let sandbox = script("echo >began; simgpu load 0 300 4 measure", json!({})).gpus(1);
+    sandbox.simgpu("set 0 lag_seconds 0.02");
+    let running = sandbox.start();
+    sandbox.wait_for_file("began");
+    let joules = || sandbox.simgpu("get 0 joules").parse::<f64>().unwrap();
+    let at_first = joules();
+    for (spent, signal) in [(200.0, Signal::SIGSTOP), (650.0, Signal::SIGCONT)] {
+        wait_until("the load has gone on", || joules() > at_first + spent);
+        running.signal(signal);
+    }
+    running.wait().exits(0);
+    let it = sandbox.result("it");
+    assert_near(&it, "energy_joules", metric(&it, "true_joules"), 0.02);
+    assert_warns(&it, "sensor_gap", "gave no reading for too long");
 }

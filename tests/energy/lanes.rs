@@ -18,7 +18,7 @@ fn each_lane_has_its_own_gpus_and_baseline_and_none_has_the_cpu() {
     let sandbox = script(load, more).gpus(4).env("CUDA_VISIBLE_DEVICES", "3,2,1");
     sandbox.simgpu("set 3 idle_watts 90");
     let _rapl = Rapl::package(&sandbox);
-    sandbox.run(&on("0,1+2")).exits(0).says("cpu energy is not measured: lanes that share a host");
+    sandbox.run(&on("0,1+2")).exits(0).says("no energy for cpu: lanes that share a host");
     let mut seen: Vec<_> = sandbox.read("seen").lines().map(String::from).collect();
     seen.sort();
     assert_eq!(seen, [format!("{},{}", uuid(2), uuid(1)), uuid(3)]);

@@ -61,7 +61,7 @@ pub fn sensor(device: &Device, energy: Energy) -> Option<Warning> {
         (Ok(sum), _) | (_, Ok(sum)) => {
             let (_, cause) = code_and_cause(sum.mended?);
             let message =
-                format!("{name} {cause} for a while; the readings around that time cover it. {fix}");
+                format!("{name} {cause} at some point, but the readings around that time cover it. {fix}");
             Some(Warning::new("sensor_gap", message))
         }
     }

@@ -9,6 +9,8 @@ pub const MEASURE: &str = "measure";
 /// A command may round the time that it gives a mark.
 const CLOCK_SLACK_SECONDS: f64 = 0.05;
 const MOST_NAMED: usize = 8;
+/// Each name becomes three metrics, and so three columns.
+const MOST_NAMES: usize = 256;
 
 /// A stretch of CLOCK_MONOTONIC.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,15 +52,21 @@ pub struct Phase {
 pub struct Phases {
     pub by_name: BTreeMap<String, Phase>,
     unpaired: Vec<String>,
+    has_too_many_names: bool,
 }
 
 impl Phases {
     pub fn pair(marks: &[Mark], attempt: Span) -> Self {
         let mut grouped: BTreeMap<&str, Vec<&Mark>> = BTreeMap::new();
-        for mark in marks {
-            grouped.entry(&mark.name).or_default().push(mark);
-        }
         let mut phases = Self::default();
+        for mark in marks {
+            if grouped.len() < MOST_NAMES || mark.name == MEASURE || grouped.contains_key(mark.name.as_str())
+            {
+                grouped.entry(&mark.name).or_default().push(mark);
+            } else {
+                phases.has_too_many_names = true;
+            }
+        }
         for (name, mut marks) in grouped {
             marks.sort_by(|a, b| a.at.total_cmp(&b.at));
             phases.add(name, &marks, attempt);
@@ -104,7 +112,15 @@ impl Phases {
         self.by_name.get(MEASURE).map_or_else(|| vec![attempt], |phase| phase.spans.clone())
     }
 
-    pub fn warning(&self) -> Option<Warning> {
+    pub fn warnings(&self) -> Vec<Warning> {
+        let message = format!(
+            "only the first {MOST_NAMES} names of phases are kept. Give repeats one name: they add up"
+        );
+        let too_many = self.has_too_many_names.then(|| Warning::new("too_many_phases", message));
+        self.unpaired_warning().into_iter().chain(too_many).collect()
+    }
+
+    fn unpaired_warning(&self) -> Option<Warning> {
         let mut named = self.unpaired.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
         if self.unpaired.len() > MOST_NAMED {
             named += &format!(" and {} more", self.unpaired.len() - MOST_NAMED);
@@ -138,16 +154,27 @@ mod tests {
         let phase = &phases.by_name["a"];
         assert_eq!((phase.count, total_seconds(&phase.spans)), (3, 4.0));
         assert_eq!(overlap(&phase.spans, Span { begin: 1.5, end: 5.0 }), 1.5);
-        assert_eq!(phases.warning(), None);
+        assert_eq!(phases.warnings(), []);
     }
 
     #[test]
     fn marks_that_do_not_pair_are_named_and_leave_the_window_whole() {
         let phases = pair(&[("begin measure", 1.0), ("end load", 2.0), ("begin epoch", 1.7e9)]);
-        let message = phases.warning().unwrap().message;
+        let message = phases.warnings().remove(0).message;
         for part in ["`begin measure` has no end", "`end load` has no begin", "`epoch` has a time outside"] {
             assert!(message.contains(part), "{message}");
         }
         assert_eq!(phases.window(ATTEMPT), [ATTEMPT]);
+    }
+
+    #[test]
+    fn a_flood_of_names_is_cut_short_but_keeps_the_window() {
+        let names = (0..1000).map(|number| number.to_string()).chain([MEASURE.to_owned()]);
+        let marks = names.flat_map(|name| {
+            [(true, 1.0), (false, 2.0)].map(|(begins, at)| Mark { begins, name: name.clone(), at })
+        });
+        let phases = Phases::pair(&marks.collect::<Vec<_>>(), ATTEMPT);
+        assert_eq!((phases.by_name.len(), total_seconds(&phases.window(ATTEMPT))), (257, 1.0));
+        assert_eq!(phases.warnings()[0].code, "too_many_phases");
     }
 }

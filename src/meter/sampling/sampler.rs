@@ -12,6 +12,8 @@ use crate::sys;
 
 const STATE_SECONDS: f64 = 0.24;
 const USAGE_SECONDS: f64 = 1.0;
+const REST_PER_SECOND_READ: f64 = 10.0;
+const LONGEST_REST_SECONDS: f64 = 3.0;
 
 /// Dropping it has every thread stop after its next reading.
 #[derive(Default)]
@@ -66,15 +68,23 @@ impl Poll {
     /// Takes one reading, and returns when the next is due.
     fn read(&mut self) -> Option<f64> {
         let (wishes, now) = (self.feed.take_wishes(), sys::monotonic());
-        let mut depth = Depth::Energy;
-        if wishes.full_reading || now >= self.usage_due {
-            (depth, self.usage_due) = (Depth::Usage, now + USAGE_SECONDS);
-        }
-        if depth == Depth::Usage || now >= self.state_due {
-            (depth, self.state_due) = (depth.max(Depth::State), now + STATE_SECONDS);
-        }
+        let depth = if wishes.full_reading || now >= self.usage_due {
+            Depth::Usage
+        } else if now >= self.state_due {
+            Depth::State
+        } else {
+            Depth::Energy
+        };
         let sample = self.tracker.check(self.sensor.read(depth));
         self.feed.publish(sample, self.sensor.has_ended());
+        // On a slow driver, the other calls must not crowd out those for energy.
+        let rest = (REST_PER_SECOND_READ * (sys::monotonic() - now)).min(LONGEST_REST_SECONDS);
+        if depth >= Depth::State {
+            self.state_due = now + rest.max(STATE_SECONDS);
+        }
+        if depth == Depth::Usage {
+            self.usage_due = now + rest.max(USAGE_SECONDS);
+        }
         let hurried = wishes.hurry || self.feed.device.paces_itself();
         let pause =
             if hurried { HURRIED.as_secs_f64().min(self.feed.cadence()) } else { self.feed.cadence() };

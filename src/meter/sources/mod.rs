@@ -10,8 +10,6 @@ pub mod thermometer;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::sensor::{Device, Sensor};
 use super::visibility::{CUDA_VISIBLE, GpuList};
 use crate::record::Gpu;
@@ -27,18 +25,19 @@ pub struct Source {
 }
 
 /// Why something cannot be measured, and how to get it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Missing {
     pub reason: String,
     pub fix: String,
+    /// The fix where llem runs in a container, if that is another.
+    pub fix_in_container: Option<&'static str>,
     /// The hardware is there, and so the user may well expect it to be measured.
-    #[serde(skip)]
     pub is_present: bool,
 }
 
 impl Missing {
     pub fn absent(reason: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { reason: reason.into(), fix: fix.into(), is_present: false }
+        Self { reason: reason.into(), fix: fix.into(), fix_in_container: None, is_present: false }
     }
 
     pub fn blocked(reason: impl Into<String>, fix: impl Into<String>) -> Self {

@@ -47,10 +47,8 @@ fn explain(error: &NvmlError) -> Missing {
     match error {
         NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => Missing {
             is_present: Path::new("/dev/nvidiactl").exists(),
-            ..Missing::absent(
-                "NVML (libnvidia-ml.so.1) was not found, nor an AMD GPU",
-                "install the NVIDIA driver or put its library on LD_LIBRARY_PATH; start a container with `--gpus all`",
-            )
+            fix_in_container: Some("start it with `--gpus all`"),
+            ..Missing::absent("found no NVML (libnvidia-ml.so.1) or amdgpu", "install the GPU's driver")
         },
         NvmlError::DriverNotLoaded => {
             Missing::absent("the NVIDIA driver is not loaded", "run `sudo modprobe nvidia`")

@@ -43,6 +43,9 @@ fn watts(line: &[u8]) -> Option<Result<f64, Fault>> {
     let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(line);
     let text = text.trim().to_lowercase();
     let number = ["watts", "w"].iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(&text);
+    // A comma before three digits may mark thousands; any other is a decimal comma.
+    let is_decimal = number.trim().split_once(',').is_some_and(|(_, digits)| digits.len() != 3);
+    let number = if is_decimal { number.replace(',', ".") } else { number.to_owned() };
     let watts = number.trim().parse().ok().filter(|&watts: &f64| watts > 0.0 && line.len() < LONGEST_LINE);
     (!text.is_empty()).then(|| watts.ok_or(Fault::Nonsense))
 }
@@ -80,14 +83,15 @@ mod tests {
 
     #[test]
     fn readings_may_be_spelled_as_meters_do() {
-        let readings = Lines::new(()).parse("\u{feff}12.5\r\n\n  13 W\n1.4e1 Watts\r+15\n16".as_bytes());
+        let readings = Lines::new(()).parse("\u{feff}12.5\r\n\n  13 W\n1.4e1 Watts\r+15,0\n16".as_bytes());
         assert_eq!(readings, [Ok(12.5), Ok(13.0), Ok(14.0), Ok(15.0)]);
     }
 
     #[test]
     fn anything_else_is_nonsense_and_not_a_guess() {
         let long = "1".repeat(1000);
-        for line in ["1,234", "12 mW", "watts", "nan", "-3", "0", "1700000000 42", &long] {
+        for line in ["1,234", "1,234.5", "1,2,3", "12 mW", "watts", "nan", "-3", "0", "1700000000 42", &long]
+        {
             assert_eq!(
                 Lines::new(()).parse(format!("{line}\n").as_bytes()),
                 [Err(Fault::Nonsense)],

@@ -86,11 +86,10 @@ fn absent(powercap: &Path, part: &Part) -> Missing {
     if *part == Part::Dram && !zones_of(powercap, &Part::Cpu).is_empty() {
         return Missing::absent("this CPU has no RAPL counter for DRAM", "an outside meter would include it");
     }
-    Missing::absent(
-        format!("there is no RAPL counter under {}", powercap.display()),
-        "on bare metal run `sudo modprobe intel_rapl_msr`; in a container, mount the host's /sys and point \
-         LLEM_SYSFS at it",
-    )
+    Missing {
+        fix_in_container: Some("mount the host's /sys and point LLEM_SYSFS at it"),
+        ..Missing::absent("powercap has no RAPL counter", "on bare metal, run `sudo modprobe intel_rapl_msr`")
+    }
 }
 
 fn unreadable(powercap: &Path, file: &Path, error: &std::io::Error) -> Missing {
