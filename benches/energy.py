@@ -1,5 +1,7 @@
 """Window accuracy, sampling cost and memory, on the simulated driver, beside nvidia-ml-py."""
 
+from __future__ import annotations
+
 import json
 import os
 import statistics
@@ -38,8 +40,9 @@ gpus = [nvml.nvmlDeviceGetHandleByIndex(index) for index in range(nvml.nvmlDevic
 with open("poller.csv", "w") as out:
     while True:
         for gpu in gpus:
-            print(time.monotonic(), nvml.nvmlDeviceGetTotalEnergyConsumption(gpu), nvml.nvmlDeviceGetPowerUsage(gpu),
-                  nvml.nvmlDeviceGetTemperature(gpu, 0), nvml.nvmlDeviceGetClockInfo(gpu, 1), sep=",", file=out)
+            energy = nvml.nvmlDeviceGetTotalEnergyConsumption(gpu), nvml.nvmlDeviceGetPowerUsage(gpu)
+            state = nvml.nvmlDeviceGetTemperature(gpu, 0), nvml.nvmlDeviceGetClockInfo(gpu, 1)
+            print(time.monotonic(), *energy, *state, sep=",", file=out)
         time.sleep(0.1)
 """
 
@@ -108,10 +111,8 @@ def cpu_seconds(pid: int) -> float:
 
 
 def cost(rig: Rig, python: Path, seconds: float) -> list[object]:
-    with (
-        rig.running(rig.exec_command(["sh", "-c", "touch began; sleep 9999"])) as llem,
-        rig.running([python, "-c", POLLER]) as peer,
-    ):
+    waiting = rig.exec_command(["sh", "-c", "touch began; sleep 9999"])
+    with rig.running(waiting) as llem, rig.running([python, "-c", POLLER]) as peer:
         rig.wait_for("began")
         time.sleep(2)
         before = [cpu_seconds(pid) for pid in (llem, peer)]

@@ -1,4 +1,4 @@
-# Checks llem itself on a real NVIDIA GPU, in five to eight minutes. Needs a python3 with a CUDA build of
+# Checks llem itself on a real NVIDIA GPU, in four to seven minutes. Needs a python3 with a CUDA build of
 # torch; nvidia-ml-py is used if it is there. The run fails if llem's joules are more than 1% off.
 #
 #   llem exec studies/gpu-check.ncl --out check; cat check/gpu-check.md

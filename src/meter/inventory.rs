@@ -87,7 +87,8 @@ impl Inventory {
         {
             let name = &apu.source.device.name;
             bail!(
-                "{name} is an APU, whose power includes the CPU's; keep only one of gpu and cpu in `measurement.energy`"
+                "{name} is an APU, whose power includes the CPU's; keep only one of gpu and cpu in \
+                 `measurement.energy`"
             );
         }
         Ok(scope)
@@ -154,7 +155,8 @@ impl Inventory {
         notices.extend(others.iter().map(|cause| format!("no energy for {cause}")));
         if self.shares.iter().any(Share::sets_pci_order) {
             notices.push(format!(
-                "the GPUs differ in model, so commands get {CUDA_ORDER}={PCI_ORDER} and count as `nvidia-smi` does"
+                "the GPUs differ in model, so commands get {CUDA_ORDER}={PCI_ORDER} and count as \
+                 `nvidia-smi` does"
             ));
         }
         if study.measurement.gpus.is_some() && !request.lanes.is_empty() {
@@ -175,8 +177,8 @@ impl Inventory {
                 let uuids = share.board_uuids(experiment);
                 ensure!(
                     !uuids.is_empty() && share.gpus.vendor == Vendor::Nvidia,
-                    "experiment {} has `gpu` settings, which need an NVIDIA GPU that it sees{}. On other devices, \
-                     make them in `prepare` and undo them in `cleanup`",
+                    "experiment {} has `gpu` settings, which need an NVIDIA GPU that it sees{}. On \
+                     other devices, make them in `prepare` and undo them in `cleanup`",
                     experiment.label(),
                     self.missing
                         .get(&Part::Gpu)

@@ -77,8 +77,8 @@ impl GpuLock {
             Ok(()) => {}
             Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
             Err(TryLockError::WouldBlock) => bail!(
-                "GPU {} ({}) is in use: it is being measured by {}. Wait for that run, end it with `llem stop`, \
-                 or choose another GPU with CUDA_VISIBLE_DEVICES",
+                "GPU {} ({}) is in use: it is being measured by {}. Wait for that run, end it with \
+                 `llem stop`, or choose another GPU with CUDA_VISIBLE_DEVICES",
                 gpu.index,
                 gpu.uuid,
                 note_in(&file)

@@ -27,9 +27,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Context;
 
 pub use baseline::BaselineProgress;
-pub use lane::{Cooling, Lane, Live};
+pub use lane::Lane;
 pub use recording::{Observed, Recording};
-pub use settings::{GpuCommands, gpu_settings_main};
+pub use settings::gpu_settings_main;
 pub use survey::{Finding, Survey, survey};
 
 use crate::process::Service;
@@ -155,7 +155,8 @@ impl Meters {
         sampling::catch_up(&self.lanes.iter().flat_map(Lane::feeds).collect::<Vec<_>>(), began);
         self.lanes.iter().for_each(Lane::note_idle);
         if self.wants_thermometer && self.lanes.iter().any(|lane| lane.cooling(0.0).is_none()) {
-            self.notices.push("`cool_down` has no thermometer here, so gaps last only their fixed seconds. See `llem doctor`".into());
+            let notice = "`cool_down` has no thermometer here, so gaps last only their fixed seconds";
+            self.notices.push(notice.into());
         }
         self.check_first_readings(log_dir)
     }

@@ -141,7 +141,8 @@ impl Change {
         let undo = self.undoing(gpu)?;
         match undo.make(gpu) {
             Err(NvmlError::NoPermission) => bail!(
-                "llem has no privilege to change it. Run llem as root, or leave `gpu` out and have sudo do it:\n  \
+                "llem has no privilege to change it. Run llem as root, or leave `gpu` out and have sudo \
+                 do it:\n  \
                  prepare = {},\n  cleanup = {},",
                 self.by_sudo(uuid),
                 undo.by_sudo(uuid)

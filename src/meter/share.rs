@@ -43,7 +43,8 @@ impl Share {
                 gpus.vendor.variables().iter().find(|&&name| experiment.env.contains_key(name))
             {
                 bail!(
-                    "experiment {} sets {name}, which would take it out of its lane; remove that, or run without --lanes",
+                    "experiment {} sets {name}, which would take it out of its lane; remove that, or \
+                     run without --lanes",
                     experiment.label()
                 );
             }

@@ -1,5 +1,7 @@
 """The loads of gpu-check.ncl, with the GPU's counter read in this process, and the verdict on them."""
 
+from __future__ import annotations
+
 import argparse
 import ctypes
 import json

@@ -8,7 +8,8 @@ use crate::support::{Signal, wait_until};
 #[test]
 fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
     let faults = "sleep 0.4; simgpu set 0 counter_gain 0; simgpu set 1 joules 0; simgpu set 2 mad_counter 1; \
-                  simgpu set 4 counter_gain 0; sleep 1.6; simgpu set 4 counter_gain 1; sleep 0.3; simgpu set 5 counter_gain 0";
+                  simgpu set 4 counter_gain 0; sleep 1.6; simgpu set 4 counter_gain 1; sleep 0.3; \
+                  simgpu set 5 counter_gain 0";
     let sandbox = script(faults, json!({})).gpus(6);
     sandbox.simgpu("set 3 has_counter 0");
     sandbox.exec().exits(0);
@@ -32,8 +33,8 @@ fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
 
 #[test]
 fn a_gpu_that_fails_hangs_or_raves_has_no_energy_and_does_not_stall_the_run() {
-    let faults = "sleep 0.4; simgpu set 1 lost 1; simgpu set 2 hangs 1; simgpu set 3 mad_counter 1 mad_power 1; \
-                  simgpu set 4 lag_seconds 4; sleep 1.5";
+    let faults = "sleep 0.4; simgpu set 1 lost 1; simgpu set 2 hangs 1; \
+                  simgpu set 3 mad_counter 1 mad_power 1; simgpu set 4 lag_seconds 4; sleep 1.5";
     let sandbox = study(&[shell("it", faults), shell("next", "true")], json!({})).gpus(5);
     sandbox.exec().exits(0);
     let it = sandbox.result("it");

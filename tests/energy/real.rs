@@ -28,7 +28,8 @@ fn pandas_reads_the_series_as_numbers_that_add_up_to_the_result() {
     sandbox.exec().exits(0);
     let it = sandbox.result("it");
     let program = "import pandas, sys\n\
-                   series, phases = (pandas.read_csv(f'run/{sys.argv[1]}/{name}.csv') for name in ['series', 'phases'])\n\
+                   read = lambda name: pandas.read_csv(f'run/{sys.argv[1]}/{name}.csv')\n\
+                   series, phases = read('series'), read('phases')\n\
                    assert all(map(pandas.api.types.is_numeric_dtype, series.dtypes)), series.dtypes\n\
                    inside = series[series.seconds.between(phases.begin_seconds[0], phases.end_seconds[0])]\n\
                    print(inside.watts.mean())";

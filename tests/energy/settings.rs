@@ -17,7 +17,8 @@ fn state(sandbox: &Sandbox) -> [String; 3] {
 
 #[test]
 fn settings_hold_during_an_attempt_only_and_a_chosen_cap_is_no_throttling() {
-    let by_hand = json!({"prepare": ["simgpu", "set", "0", "limit_watts", "150"], "cleanup": ["simgpu", "set", "0", "limit_watts", "350"]});
+    let limit = |watts| ["simgpu", "set", "0", "limit_watts", watts];
+    let by_hand = json!({"prepare": limit("150"), "cleanup": limit("350")});
     let experiments = [
         set_to(
             json!({"power_limit_watts": 200, "clock_mhz": 900}),

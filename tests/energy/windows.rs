@@ -80,7 +80,7 @@ fn repeats_of_a_phase_add_up_and_the_series_shows_them() {
 
 #[test]
 fn marks_are_timed_on_arrival_and_need_no_meter() {
-    let marks = r#"mark() { echo "$@" >>"$LLEM_MARKS"; }; mark begin a; sleep 0.3; mark end a; mark begin b; mark end c"#;
+    let marks = r#"exec >>"$LLEM_MARKS"; echo begin a; sleep 0.3; echo end a; echo begin b; echo end c"#;
     let sandbox = script(marks, json!({}));
     sandbox.exec().exits(0);
     let it = sandbox.result("it");

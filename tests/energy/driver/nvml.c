@@ -1,7 +1,8 @@
 /* A simulated libnvidia-ml.so.1. What it leaves out is missing, as on an old driver. */
 #include "model.h"
 
-enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7, NO_DRIVER = 9, LOST = 15 };
+enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7 };
+enum { NO_DRIVER = 9, LOST = 15 };
 enum { MEMORY_CLOCK = 2, POWER_INSTANT = 186, UNSIGNED_INT = 1, POWER_CAP = 0x4 };
 enum { LEAST_WATTS = 100, MOST_WATTS = 400, LEAST_MHZ = 200, MOST_MHZ = 1800, MEMORY_MHZ = 1600 };
 
@@ -21,8 +22,18 @@ static Gpu look(Gpu *gpu) {
     }
 }
 
-#define READ(target, value) Gpu gpu = look(device); if (gpu.lost) return LOST; target = value; return OK
-#define SET(field, value) enter(device); if (device->privileged) device->field = value; leave(); return device->privileged ? OK : DENIED
+#define READ(target, value)    \
+    Gpu gpu = look(device);    \
+    if (gpu.lost) return LOST; \
+    target = value;            \
+    return OK
+
+#define SET(field, value)                   \
+    if (!device->privileged) return DENIED; \
+    enter(device);                          \
+    device->field = value;                  \
+    leave();                                \
+    return OK
 
 static unsigned milliwatts(Gpu gpu, double watts) { return gpu.mad_power ? ~0u : (unsigned)(watts * 1e3); }
 static unsigned clock_of(Gpu gpu) { return gpu.clock_mhz ? gpu.clock_mhz : MOST_MHZ; }
@@ -30,7 +41,12 @@ static unsigned clock_of(Gpu gpu) { return gpu.clock_mhz ? gpu.clock_mhz : MOST_
 int nvmlInit_v2(void) { return world || map_world(0) ? OK : NO_DRIVER; }
 int nvmlInitWithFlags(unsigned flags) { (void)flags; return nvmlInit_v2(); }
 int nvmlShutdown(void) { return OK; }
-int nvmlSystemGetDriverVersion(char *text, unsigned size) { snprintf(text, size, "550.0-simulated"); return OK; }
+
+int nvmlSystemGetDriverVersion(char *text, unsigned size) {
+    snprintf(text, size, "550.0-simulated");
+    return OK;
+}
+
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = world->count; return OK; }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **device) {
@@ -73,11 +89,24 @@ int nvmlDeviceGetFieldValues(Gpu *device, int count, Field *field) {
     READ(field->value, milliwatts(gpu, watts_of(&gpu)));
 }
 
-int nvmlDeviceGetTemperature(Gpu *device, int sensor, unsigned *value) { (void)sensor; READ(*value, lround(gpu.celsius)); }
-int nvmlDeviceGetClockInfo(Gpu *device, int clock, unsigned *mhz) { READ(*mhz, clock == MEMORY_CLOCK ? MEMORY_MHZ : clock_of(gpu)); }
-int nvmlDeviceGetMaxClockInfo(Gpu *device, int clock, unsigned *mhz) { READ(*mhz, clock == MEMORY_CLOCK ? MEMORY_MHZ : MOST_MHZ); }
+int nvmlDeviceGetTemperature(Gpu *device, int sensor, unsigned *value) {
+    (void)sensor;
+    READ(*value, lround(gpu.celsius));
+}
+
+int nvmlDeviceGetClockInfo(Gpu *device, int clock, unsigned *mhz) {
+    READ(*mhz, clock == MEMORY_CLOCK ? MEMORY_MHZ : clock_of(gpu));
+}
+
+int nvmlDeviceGetMaxClockInfo(Gpu *device, int clock, unsigned *mhz) {
+    READ(*mhz, clock == MEMORY_CLOCK ? MEMORY_MHZ : MOST_MHZ);
+}
+
 int nvmlDeviceGetPowerManagementLimit(Gpu *device, unsigned *value) { READ(*value, gpu.limit_watts * 1e3); }
-int nvmlDeviceGetUtilizationRates(Gpu *device, unsigned *percent) { READ(percent[0], gpu.load_watts ? 100 : 0); }
+
+int nvmlDeviceGetUtilizationRates(Gpu *device, unsigned *percent) {
+    READ(percent[0], gpu.load_watts ? 100 : 0);
+}
 
 int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu *device, Wide *bits) {
     READ(*bits, (Wide)gpu.throttle_bits | (gpu.load_watts > gpu.limit_watts ? POWER_CAP : 0));
@@ -117,7 +146,15 @@ int nvmlDeviceGetSupportedGraphicsClocks(Gpu *device, unsigned memory_mhz, unsig
 }
 
 int nvmlDeviceSetPowerManagementLimit(Gpu *device, unsigned value) { SET(limit_watts, value / 1e3); }
-int nvmlDeviceSetGpuLockedClocks(Gpu *device, unsigned least, unsigned most) { SET(clock_mhz, fmax(least, most)); }
+
+int nvmlDeviceSetGpuLockedClocks(Gpu *device, unsigned least, unsigned most) {
+    SET(clock_mhz, fmax(least, most));
+}
+
 int nvmlDeviceResetGpuLockedClocks(Gpu *device) { SET(clock_mhz, 0); }
-int nvmlDeviceSetMemoryLockedClocks(Gpu *device, unsigned least, unsigned most) { SET(memory_clock_mhz, fmax(least, most)); }
+
+int nvmlDeviceSetMemoryLockedClocks(Gpu *device, unsigned least, unsigned most) {
+    SET(memory_clock_mhz, fmax(least, most));
+}
+
 int nvmlDeviceResetMemoryLockedClocks(Gpu *device) { SET(memory_clock_mhz, 0); }

@@ -57,14 +57,20 @@ static void load(Gpu *gpu, double watts, double seconds, const char *phase) {
 }
 
 int main(int count, char **words) {
-    int index;
+    int index = -1;
     if (count < 3) fail("too few arguments");
     if (!map_world(O_CREAT)) fail("cannot map SIMGPU_STATE");
-    if (!strcmp(words[1], "init")) return init(atoi(words[2])), 0;
-    if (sscanf(words[2], "GPU-5100%4d", &index) != 1 && sscanf(words[2], "%d", &index) != 1) fail("no such GPU");
+    if (!strcmp(words[1], "init")) {
+        init(atoi(words[2]));
+        return 0;
+    }
+    if (sscanf(words[2], "GPU-5100%4d", &index) != 1) sscanf(words[2], "%d", &index);
     if (index < 0 || index >= world->count) fail("no such GPU");
     Gpu *gpu = &world->gpus[index];
-    if (!strcmp(words[1], "load") && count >= 5) return load(gpu, atof(words[3]), atof(words[4]), words[5]), 0;
+    if (!strcmp(words[1], "load") && count >= 5) {
+        load(gpu, atof(words[3]), atof(words[4]), words[5]);
+        return 0;
+    }
     enter(gpu);
     if (!strcmp(words[1], "get") && count == 4)
         printf("%.9g\n", *field(gpu, words[3]));
