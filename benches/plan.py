@@ -96,7 +96,9 @@ def against_peer(llem: str, folder: Path) -> None:
     costs = {}
     for name, (file, text) in studies.items():
         (folder / file).write_text(text)
-        command: list[str | Path] = [peer, "study", "plan", file] if file == "peer.yaml" else [llem, "plan", file]
+        command: list[str | Path] = (
+            [peer, "study", "plan", file] if file == "peer.yaml" else [llem, "plan", file]
+        )
         costs[name] = cost(command, folder, 3)
         if "10000" not in (folder / "output.log").read_text().replace(",", ""):
             sys.exit(f"{name} did not plan 10,000 experiments")

@@ -22,8 +22,9 @@ pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<P
     let program = imports::link(main, sources).map_err(|problem| vec![*problem])?;
     let whole = program.whole();
     let encoded = binary::encode(&whole).map_err(|error| vec![Problem::new(error.to_string())])?;
-    let evaluated = std::panic::catch_unwind(|| serde_dhall::from_binary(&encoded).parse::<SimpleValue>());
-    if let Ok(Ok(value)) = evaluated {
+    let evaluated =
+        std::panic::catch_unwind(|| serde_dhall::from_binary(&encoded).parse::<SimpleValue>().ok());
+    if let Ok(Some(value)) = evaluated {
         let placed = Box::new(move || places::evaluate_untyped(&program));
         return Ok(Evaluated { root: node(value, 0), problems: Vec::new(), placed: Some(placed) });
     }
