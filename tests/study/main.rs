@@ -45,7 +45,7 @@ fn names(plan: &Value) -> Vec<&str> {
 fn refused_in(sandbox: &Sandbox, args: &[&str]) -> Output {
     let output = sandbox.run(&[&["exec"], args].concat()).exits(2);
     assert!(output.stderr.lines().count() <= 20, "over 20 lines:\n{}", output.stderr);
-    for inside in ["built in>", "stdlib", "std.fail_with", "panicked", "\x1b"] {
+    for inside in ["llem.ncl:", "llem.dhall:", "stdlib", "std.fail_with", "panicked", "\x1b"] {
         assert!(!output.stderr.contains(inside), "shows {inside:?}:\n{}", output.stderr);
     }
     assert!(output.stdout.is_empty() && !sandbox.path("results").exists());

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use nickel_lang_core::ast::{Ast, Import, Node};
-use nickel_lang_core::cache::{CacheHub, InputFormat, SourcePath, normalize_abs_path};
+use nickel_lang_core::cache::{AstEntryState, CacheHub, InputFormat, SourcePath, normalize_abs_path};
 use nickel_lang_core::files::FileId;
 use nickel_lang_core::position::TermPos;
 use nickel_lang_core::traverse::{TraverseAlloc, TraverseControl};
@@ -16,15 +16,12 @@ use crate::study::source::{Source, Sources};
 use crate::study::{NICKEL_LIBRARY, suggest};
 
 const LIBRARY_NAME: &str = "llem.ncl";
-const LIBRARY_PATH: &str = "/<built in>/llem.ncl";
-
-/// What `import "llem.ncl"` gives. Nickel would stop at the first broken contract and blame a whole
-/// record; llem checks the same and more itself, so here the contracts let any record through.
-const LIBRARY_WITHOUT_CONTRACTS: &str = r#"(import "/<built in>/llem.ncl") & {
-  Study | force = { .. }, Execution | force = { .. }, CoolDown | force = { .. }, Until | force = { .. },
-  Measurement | force = { .. }, Meter | force = { .. }, Step | force = { .. }, Experiment | force = { .. },
-  Gpu | force = { .. }, Engine | force = { .. }, Workload | force = { .. }, Slo | force = { .. },
-}"#;
+/// The library's contracts run from this field to its end.
+const FIRST_CONTRACT: &str = "\n  Study\n";
+const OPEN_CONTRACTS: &str = "
+  Study = { .. }, Execution = { .. }, CoolDown = { .. }, Until = { .. }, Measurement = { .. }, Meter = { .. },
+  Step = { .. }, Experiment = { .. }, Gpu = { .. }, Engine = { .. }, Workload = { .. }, Slo = { .. },
+}";
 
 struct Wanted {
     written: PathBuf,
@@ -38,9 +35,9 @@ pub fn register(
     sources: &mut Sources,
     cache: &mut CacheHub,
 ) -> Result<(FileId, UserFiles), Vec<Problem>> {
-    add(cache, Path::new(LIBRARY_PATH), InputFormat::Nickel, NICKEL_LIBRARY);
     let main_id = add(cache, &main.path, InputFormat::Nickel, &main.text);
     let mut seen = HashSet::from([(main.path.clone(), InputFormat::Nickel)]);
+    let mut libraries = HashSet::new();
     let mut user_files = UserFiles([(main_id, main.clone())].into());
     let (mut unread, mut problems) = (vec![(main_id, main)], Vec::new());
     while let Some((id, importer)) = unread.pop() {
@@ -52,7 +49,7 @@ pub fn register(
             let path = normalize_abs_path(&importer.folder().join(&written));
             let is_new = seen.insert((path.clone(), format));
             if is_library(&written, &path) {
-                add(cache, &path, format, LIBRARY_WITHOUT_CONTRACTS);
+                libraries.insert(path);
             } else if is_new {
                 match sources.import(&path) {
                     Ok(source) => {
@@ -67,11 +64,23 @@ pub fn register(
             }
         }
     }
+    libraries.iter().for_each(|path| add_library(cache, path));
     if problems.is_empty() { Ok((main_id, user_files)) } else { Err(problems) }
 }
 
 fn add(cache: &mut CacheHub, path: &Path, format: InputFormat, text: &str) -> FileId {
     cache.sources.add_string(SourcePath::Path(path.to_owned(), format), text.to_owned())
+}
+
+/// Nickel would stop at the first broken contract and blame a whole record. llem checks the same and
+/// more itself, so in the copy that a study is given, the contracts let any record through.
+fn add_library(cache: &mut CacheHub, path: &Path) {
+    let functions = NICKEL_LIBRARY.split(FIRST_CONTRACT).next().unwrap_or_default();
+    let id = add(cache, path, InputFormat::Nickel, &[functions, OPEN_CONTRACTS].concat());
+    // The tests check its types; doing so again would cost every study milliseconds.
+    if cache.parse_to_ast(id).is_ok() {
+        let _ = cache.asts.update_state(id, AstEntryState::Typechecked);
+    }
 }
 
 /// The bare name always means the built-in library, so a copy kept for an editor cannot go stale.
