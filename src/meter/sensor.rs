@@ -12,6 +12,8 @@ pub enum Fault {
     Nonsense,
     Reset,
     Frozen,
+    /// The answer took so long that its moment is not known.
+    Slow,
     /// No answer in time.
     Silent,
 }

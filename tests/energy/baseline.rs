@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::*;
-use crate::support::{Signal, nodes, warning_codes};
+use crate::support::{Signal, Terminal, nodes, warning_codes};
 
 fn baseline_of(seconds: f64) -> Value {
     json!({"measurement": {"baseline_seconds": seconds}})
@@ -89,4 +89,23 @@ fn a_gap_that_runs_out_warns_on_the_next_experiment_even_with_only_a_cpu_thermom
     let next = sandbox.result("next");
     assert_warns(&next, "cool_down_timeout", "max_seconds");
     assert_warns(&next, "started_hot", "cpu started at 75 °C and idles at 40 °C");
+}
+
+#[test]
+fn a_terminal_shows_watts_and_temperatures_and_enter_skips_the_cooling() {
+    let heat = "simgpu set 0 load_watts 250 celsius 70 thermal_seconds 1e6; \
+                until test -e seen; do sleep 0.05; done";
+    let cool_down = json!({"execution": {"cool_down": {"max_seconds": 1000}}});
+    let sandbox =
+        study(&[shell("heat", heat), shell("next", "true")], with(baseline_of(2.0), cool_down)).gpus(1);
+    let mut terminal = Terminal::start(sandbox.command(&["exec", "study.json", "--out", "run"]));
+    terminal.wait_for("Idle baseline: 1s remaining");
+    terminal.wait_for("250 W, 70 °C");
+    sandbox.write("seen", "");
+    terminal.wait_for("70 °C, target 37 °C, at most 16m");
+    terminal.press("\n");
+    terminal.exits(0);
+    let next = sandbox.result("next");
+    assert!(!warning_codes(&next).contains(&"cool_down_timeout"), "{next:#}");
+    assert_warns(&next, "started_hot", "70 °C");
 }

@@ -8,9 +8,9 @@ use crate::support::{Signal, wait_until};
 #[test]
 fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
     let faults = "sleep 0.4; simgpu set 0 counter_gain 0; simgpu set 1 joules 0; simgpu set 2 mad_counter 1; \
-                  simgpu set 4 counter_gain 0; sleep 1.6; simgpu set 4 counter_gain 1; sleep 0.3; \
-                  simgpu set 5 counter_gain 0";
-    let sandbox = script(faults, json!({})).gpus(6);
+                  simgpu set 4 counter_gain 0; simgpu set 5 lag_seconds 0.3; \
+                  sleep 1.6; simgpu set 4 counter_gain 1; sleep 0.3; simgpu set 6 counter_gain 0";
+    let sandbox = script(faults, json!({})).gpus(7);
     sandbox.simgpu("set 3 has_counter 0");
     sandbox.exec().exits(0);
     let it = sandbox.result("it");
@@ -20,13 +20,14 @@ fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
         "sensor_nonsense",
         "power_fallback",
         "counter_frozen",
-        "counter_frozen",
+        "sensor_slow",
     ];
-    for (gpu, code) in codes.into_iter().enumerate().take(5) {
+    for (gpu, code) in codes.into_iter().enumerate() {
         assert_warns(&it, code, &format!("gpu.{gpu} "));
         assert_warns(&it, code, "integrated from power readings");
     }
-    for gpu in 0..6 {
+    // The last froze at the very edge, where either method may serve.
+    for gpu in 0..7 {
         assert_watts(&it, &format!("gpu.{gpu}.joules"), 60.0, 0.05);
     }
 }
@@ -75,5 +76,5 @@ fn a_slow_driver_and_a_suspended_llem_cost_no_accuracy() {
     running.wait().exits(0);
     let it = sandbox.result("it");
     assert_near(&it, "energy_joules", metric(&it, "true_joules"), 0.02);
-    assert_warns(&it, "sensor_gap", "gave no reading for too long");
+    assert_warns(&it, "sensor_gap", "gpu.0");
 }

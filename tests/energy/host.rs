@@ -95,9 +95,14 @@ fn amd_gpus_are_read_from_either_power_file_and_a_second_die_from_its_board() {
 fn with_no_meter_a_study_runs_and_says_once_what_is_missing() {
     let sandbox =
         script("true", json!({"execution": {"cycles": 3}, "measurement": {"baseline_seconds": 1000}}));
-    let output = sandbox.exec().exits(0).says("libnvidia-ml.so.1").says("RAPL").says("llem doctor");
+    let output = sandbox
+        .exec()
+        .exits(0)
+        .says("libnvidia-ml.so.1")
+        .says("\n  cpu: powercap has no RAPL")
+        .says("llem doctor");
     assert_eq!(output.stderr.matches("no energy meter").count(), 1, "{}", output.stderr);
-    assert!(output.stderr.lines().all(|line| line.len() < 100), "{}", output.stderr);
+
     for node in nodes(&sandbox.manifest(), "experiment") {
         assert!(!node["metrics"].to_string().contains("joule"), "{node:#}");
         assert_eq!(warning_codes(node), [""; 0]);

@@ -23,6 +23,7 @@ fn code_and_cause(fault: Fault) -> (&'static str, &'static str) {
         Fault::Nonsense => ("sensor_nonsense", "gave impossible readings"),
         Fault::Reset => ("counter_reset", "reset its energy counter"),
         Fault::Frozen => ("counter_frozen", "had its energy counter stand still for more than 1s"),
+        Fault::Slow => ("sensor_slow", "answered too slowly to time its counter"),
         Fault::Silent => ("sensor_silent", "gave no reading for too long"),
     }
 }

@@ -59,7 +59,9 @@ impl<'a> Integrator<'a> {
         let joules = match sample.joules {
             Ok(joules) => joules,
             // The counter runs on while it cannot be read.
-            Err(fault @ (Fault::Failed | Fault::Unsupported)) => return trouble.fault = Some(fault),
+            Err(fault @ (Fault::Failed | Fault::Slow | Fault::Unsupported)) => {
+                return trouble.fault = Some(fault);
+            }
             Err(_) if matches!(trouble.flaw, Some(Flaw::Broken(_))) => return,
             Err(fault) => return trouble.flaw = Some(Flaw::Broken(fault)),
         };

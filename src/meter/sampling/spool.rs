@@ -10,8 +10,15 @@ use crate::meter::sensor::{Fault, State, Usage};
 const WORDS: usize = 13;
 const RECORD_BYTES: usize = WORDS * 8;
 const IN_MEMORY_BYTES: usize = 512 * RECORD_BYTES;
-const FAULTS: [Fault; 6] =
-    [Fault::Unsupported, Fault::Failed, Fault::Nonsense, Fault::Reset, Fault::Frozen, Fault::Silent];
+const FAULTS: [Fault; 7] = [
+    Fault::Unsupported,
+    Fault::Failed,
+    Fault::Nonsense,
+    Fault::Reset,
+    Fault::Frozen,
+    Fault::Slow,
+    Fault::Silent,
+];
 
 pub struct Spool {
     path: PathBuf,

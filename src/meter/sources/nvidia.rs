@@ -17,6 +17,7 @@ use crate::record::Gpu;
 use crate::sys;
 
 pub const MILLI: f64 = 1e3;
+const SLOWEST_CALL_SECONDS: f64 = 0.25;
 
 /// Never shut down: a sampler may be inside the driver for ever, and the process's end frees it all.
 static NVML: LazyLock<Result<Nvml, NvmlError>> = LazyLock::new(Nvml::init);
@@ -152,13 +153,18 @@ impl Card {
 impl Sensor for Card {
     fn read(&mut self, depth: Depth) -> Reading {
         let asked = sys::monotonic();
-        let millijoules = self.handle.total_energy_consumption();
-        let at = (asked + sys::monotonic()) / 2.0;
+        let millijoules = self.handle.total_energy_consumption().map_err(fault);
+        let answered = sys::monotonic();
+        let (at, millijoules) = if answered - asked > SLOWEST_CALL_SECONDS {
+            (answered, Err(Fault::Slow))
+        } else {
+            ((asked + answered) / 2.0, millijoules)
+        };
         let milliwatts =
             if self.has_instant_power { self.instant_milliwatts() } else { self.handle.power_usage() };
         Reading {
             at,
-            joules: millijoules.map(|millijoules| millijoules as f64 / MILLI).map_err(fault),
+            joules: millijoules.map(|millijoules| millijoules as f64 / MILLI),
             watts: milliwatts.map(|milliwatts| f64::from(milliwatts) / MILLI).map_err(fault),
             state: (depth >= Depth::State).then(|| self.state()),
             usage: (depth == Depth::Usage).then(|| self.usage()),
