@@ -127,9 +127,22 @@ fn title_and_symbol(metric: &str) -> (String, &'static str) {
         (Some(title), _) => title.to_owned(),
         (_, Some((short @ ("ttft" | "tpot" | "itl"), rest))) => format!("{} {rest}", short.to_uppercase()),
         _ if symbol.is_empty() => stem.to_owned(),
-        _ => stem.replace('_', " "),
+        _ => stem.replace('_', " ") + quantity_word(stem, symbol),
     };
     (title, symbol)
+}
+
+/// Stands in for the unit that a title has lost, where the rest does not say what was measured.
+fn quantity_word(stem: &str, symbol: &str) -> &'static str {
+    match symbol {
+        _ if mentions(stem, "time latency duration energy power memory size temperature") => "",
+        "s" => " time",
+        "J" => " energy",
+        "W" => " power",
+        "B" => " size",
+        "°C" => " temperature",
+        _ => "",
+    }
 }
 
 /// The multiple of a base unit in which a typical value reads well.
@@ -265,7 +278,7 @@ mod tests {
         assert_eq!(read("ttft_p95_seconds", 0.04567), "TTFT p95 45.7 ms");
         assert_eq!(read("max_rss_bytes", 3_145_728.0), "peak memory 3.00 MiB");
         assert_eq!(read("net_joules", -12_345.0), "net energy −12.3 kJ");
-        assert_eq!(read("phase.load.seconds", 2.5), "phase.load 2.50 s");
+        assert_eq!(read("phase.load.seconds", 2.5), "phase.load time 2.50 s");
         assert_eq!(read("requests", 32.0), "requests 32");
         assert_eq!(read("odd", 1.5e300), "odd 1.50e300");
         assert_eq!(read("odd", 1.5e-300), "odd 1.50e-300");

@@ -60,12 +60,6 @@ impl<'a> Config<'a> {
         self.asked().filter(|trial| trial.state.status() == status).count()
     }
 
-    pub fn outliers(&self, metric: &str) -> Vec<&Trial<'a>> {
-        let measured: Vec<&Trial> =
-            self.trials.iter().filter(|trial| trial.value(metric).is_some()).collect();
-        stats::outliers(&self.values(metric)).into_iter().map(|at| measured[at]).collect()
-    }
-
     pub fn warning_codes(&self) -> BTreeSet<&'a str> {
         self.trials
             .iter()
@@ -149,13 +143,17 @@ impl<'a> Results<'a> {
     }
 
     fn add_trials(&mut self, source: usize, places: &[usize]) {
-        let run = &self.runs[source];
+        let (run, mut last_names) = (&self.runs[source], Vec::new());
         for (node, state) in run.nodes() {
             let NodeKind::Experiment { index, cycle } = node.kind else { continue };
             let is_listed = |code: &str| self.excluded_codes.iter().any(|listed| listed == code);
             let is_doubted = state.outcome.warnings.iter().any(|warning| is_listed(&warning.code));
             let has_not_run = matches!(state.status(), NodeStatus::Pending | NodeStatus::Skipped);
-            self.metrics.extend(state.outcome.metrics.iter().map(|(name, _)| name));
+            let names = || state.outcome.metrics.iter().map(|(name, _)| name);
+            if !names().eq(last_names.iter().copied()) {
+                last_names = names().collect();
+                self.metrics.extend(&last_names);
+            }
             self.configs[places[index]].trials.push(Trial {
                 id: &node.id,
                 state,

@@ -57,14 +57,16 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 ///
 /// The usual limit of 3.5 would flag a large share of clean three-run samples, so it rises as the
 /// sample shrinks; and a value within 5% of the median is never worth a reader's attention.
-pub fn outliers(values: &[f64]) -> Vec<usize> {
+/// Nor is one explained by `typical_noise`, the study's usual standard deviation as a share of the mean.
+pub fn outliers(values: &[f64], typical_noise: f64) -> Vec<usize> {
     const MAD_TO_STDDEV: f64 = 1.4826;
     let Some(centre) = median(values.to_vec()).filter(|_| values.len() >= 3) else {
         return Vec::new();
     };
     let distances: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
     let spread = MAD_TO_STDDEV * median(distances.clone()).unwrap_or_default();
-    let limit = ((3.5 + 20.0 / values.len() as f64) * spread).max(0.05 * centre.abs());
+    let limit =
+        ((3.5 + 20.0 / values.len() as f64) * spread).max((3.5 * typical_noise).max(0.05) * centre.abs());
     distances.iter().enumerate().filter(|(_, distance)| **distance > limit).map(|(at, _)| at).collect()
 }
 
@@ -100,9 +102,10 @@ mod tests {
 
     #[test]
     fn only_a_value_far_from_the_rest_is_an_outlier() {
-        assert_eq!(outliers(&[10.0, 15.0, 10.1]), [1]);
-        assert!(outliers(&[10.0, 10.2, 10.0]).is_empty());
-        assert!(outliers(&[10.0, 15.0, 12.0]).is_empty());
-        assert!(outliers(&[10.0, 99.0]).is_empty());
+        assert_eq!(outliers(&[10.0, 15.0, 10.1], 0.0), [1]);
+        assert!(outliers(&[10.0, 10.2, 10.0], 0.0).is_empty());
+        assert!(outliers(&[10.0, 15.0, 12.0], 0.0).is_empty());
+        assert!(outliers(&[10.0, 15.0, 10.1], 0.2).is_empty());
+        assert!(outliers(&[10.0, 99.0], 0.0).is_empty());
     }
 }

@@ -64,9 +64,9 @@ fn gross_and_net_energy_stand_side_by_side_under_their_scope() {
 fn columns_are_the_commands_own_metrics_unless_chosen() {
     let metrics = json!({"wall_seconds": 2.5, "tokens_per_second": 41.25, "load_seconds": 0.02});
     let sandbox = Forge::new(named(&["a"]), 2).run(|_| completed(metrics.clone()));
-    assert_says(&report(&sandbox, &[]), "wall time tokens_per_second load s ms");
+    assert_says(&report(&sandbox, &[]), "wall time tokens_per_second load_seconds s ms");
     let chosen = report(&sandbox, &["--columns", "load_seconds:median"]);
-    assert!(chosen.contains("load, median") && !chosen.contains("41.2"), "{chosen}");
+    assert!(chosen.contains("load time, median") && !chosen.contains("41.2"), "{chosen}");
 }
 
 #[test]

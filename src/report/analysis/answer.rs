@@ -9,8 +9,8 @@ use crate::refuse;
 use crate::report::document::list;
 use crate::report::metric::{self, Better, Reading};
 use crate::report::question::{Condition, Question};
-use crate::report::results::Results;
-use crate::stats::{Blocks, Contrast, Model, Summary};
+use crate::report::results::{Config, Results, Trial};
+use crate::stats::{self, Blocks, Contrast, Model, Summary};
 use crate::study::{Params, describe_params};
 
 /// In the order in which tables list them.
@@ -57,6 +57,7 @@ pub struct Answer {
     pub summaries: Vec<Option<Summary>>,
     pub verdicts: Vec<Verdict>,
     pub contrasts: Vec<Option<Contrast>>,
+    typical_noise: f64,
 }
 
 impl Answer {
@@ -66,7 +67,7 @@ impl Answer {
         let metric = chosen.or_else(|| results.leading_metrics().next()).unwrap_or(metric::WALL);
         let samples = Places::devices(results).observations(results, metric);
         let summaries = results.summaries(metric);
-        let verdict = |(config, summary): (&crate::report::results::Config, &Option<Summary>)| {
+        let verdict = |(config, summary): (&Config, &Option<Summary>)| {
             let meets =
                 |limit: &Condition| config.mean(&limit.name).is_some_and(|mean| limit.holds_for(mean));
             match summary {
@@ -82,6 +83,7 @@ impl Answer {
             groups: Vec::new(),
             verdicts: results.configs.iter().zip(&summaries).map(verdict).collect(),
             contrasts: vec![None; summaries.len()],
+            typical_noise: typical_noise(&summaries),
             summaries,
             limits,
         };
@@ -168,6 +170,12 @@ impl Answer {
             .is_some_and(|baseline| self.summaries[baseline].is_some() && group.ranked.contains(&baseline))
     }
 
+    pub fn outliers<'t, 'a>(&self, config: &'t Config<'a>) -> Vec<&'t Trial<'a>> {
+        let measured = |trial: &'t Trial<'a>| Some((trial, trial.value(&self.reading.metric)?));
+        let (trials, values): (Vec<_>, Vec<f64>) = config.trials.iter().filter_map(measured).unzip();
+        stats::outliers(&values, self.typical_noise).into_iter().map(|at| trials[at]).collect()
+    }
+
     /// Whether being its best means anything.
     pub fn is_contested(&self, group: &Group) -> bool {
         group.ranked.get(1).is_some_and(|&second| self.summaries[second].is_some())
@@ -181,6 +189,15 @@ impl Answer {
     pub fn ranked(&self) -> impl Iterator<Item = (usize, &Group)> {
         self.groups.iter().flat_map(|group| group.ranked.iter().map(move |&config| (config, group)))
     }
+}
+
+/// The median standard deviation as a share of the mean. With few experiments, an outlier would set it.
+fn typical_noise(summaries: &[Option<Summary>]) -> f64 {
+    let share =
+        |summary: &Summary| Some(summary.stddev? / summary.mean.abs()).filter(|share| share.is_finite());
+    let mut shares: Vec<f64> = summaries.iter().flatten().filter_map(share).collect();
+    shares.sort_unstable_by(f64::total_cmp);
+    stats::quantile(&shares, 0.5).filter(|_| shares.len() >= 3).unwrap_or_default()
 }
 
 fn group(results: &Results, by: &[String]) -> Vec<Group> {

@@ -63,7 +63,8 @@ fn typical_span(runs: &[Vec<(Observation, f64)>]) -> Option<f64> {
 
 impl Where {
     fn new<'a>(results: &Results<'a>, places: &Places<'a>, metric: &str) -> Self {
-        let (found, names) = (stats::place_effect(places.observations(results, metric)), places.names());
+        let (found, names) =
+            (stats::place_effect(places.observations(results, metric)), places.short_names());
         let effects = found.iter().flat_map(|found| &found.places);
         let mut effects: Vec<_> = effects.map(|(place, effect)| (names[*place].clone(), *effect)).collect();
         effects.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));

@@ -34,7 +34,7 @@ impl Front {
     }
 }
 
-/// One each of energy, a limited metric or latency, a score and throughput; failing all, time or memory.
+/// One each of energy, a limited metric or latency, a score and throughput; failing all, time.
 fn counterparts<'a>(results: &Results, answer: &'a Answer) -> Vec<&'a str> {
     let own = answer.reading.metric.as_str();
     let usable = |metric: &&str| *metric != own && results.is_common(metric);
@@ -53,7 +53,7 @@ fn counterparts<'a>(results: &Results, answer: &'a Answer) -> Vec<&'a str> {
     for metric in kinds.into_iter().flatten() {
         chosen.extend((!chosen.contains(&metric)).then_some(metric));
     }
-    let times = [metric::MEASURED_PHASE, metric::WALL].into_iter().filter(|_| !own.ends_with("seconds"));
-    let fallback = times.chain(["max_rss_bytes"]).find(usable).filter(|_| chosen.is_empty());
+    let time = [metric::MEASURED_PHASE, metric::WALL].into_iter().find(usable);
+    let fallback = time.filter(|_| chosen.is_empty() && !own.ends_with("seconds"));
     chosen.into_iter().chain(fallback).collect()
 }

@@ -38,13 +38,30 @@ impl<'a> Places<'a> {
     }
 
     /// By number. A device is named with its host only where there are several.
-    pub fn names(&self) -> Vec<String> {
+    fn names(&self) -> Vec<String> {
         let hosts: BTreeSet<_> = self.numbers.keys().map(|(host, _)| host).collect();
         let name = |(host, device): &Place| {
             let host = host.filter(|_| hosts.len() > 1 || device.is_none());
             host.into_iter().chain(*device).collect::<Vec<_>>().join(":")
         };
         self.numbers.keys().map(name).collect()
+    }
+
+    /// With each GPU's UUID cut to its first part, as CUDA also accepts, if that tells them apart.
+    pub fn short_names(&self) -> Vec<String> {
+        const UUID: usize = "GPU-00000000-0000-0000-0000-000000000000".len();
+        const FIRST_PART: usize = "GPU-00000000".len();
+        let cut = |word: &str| {
+            let is_uuid = word.starts_with("GPU-") && word.trim_end_matches([',', '+']).len() == UUID;
+            word.get(..FIRST_PART)
+                .zip(word.get(UUID..))
+                .filter(|_| is_uuid)
+                .map_or(word.to_owned(), |(start, end)| start.to_owned() + end)
+        };
+        let names = self.names();
+        let short: Vec<String> =
+            names.iter().map(|name| name.split_inclusive([':', ',', '+']).map(cut).collect()).collect();
+        if BTreeSet::from_iter(&short).len() == names.len() { short } else { names }
     }
 
     /// By experiment. Under `sequential` a cycle is no stretch of time, so only a folder is a block.

@@ -117,10 +117,9 @@ impl Column {
 
     /// In characters. A title wraps at its spaces, onto about two lines.
     pub fn width(&self) -> usize {
-        let width = |text: &str| console::measure_text_width(&text::printable(text));
         let unbroken =
             self.cells.iter().map(String::as_str).chain(self.title.split(' ')).chain([&*self.unit]);
-        unbroken.map(width).fold(width(&self.title) / 2 + 1, usize::max)
+        unbroken.map(text_width).fold(text_width(&self.title) / 2 + 1, usize::max)
     }
 
     pub fn is_blank(&self) -> bool {
@@ -175,6 +174,16 @@ impl Document {
             legend,
             sections: Vec::new(),
         }
+    }
+}
+
+/// In a terminal's columns, once it is made printable. Numbers are most of a table, and quick to count.
+pub fn text_width(text: &str) -> usize {
+    let is_narrow = |c: char| matches!(c, ' '..='~' | '±' | '×' | '–' | '−');
+    if text.chars().all(is_narrow) {
+        text.chars().count()
+    } else {
+        console::measure_text_width(&text::printable(text))
     }
 }
 

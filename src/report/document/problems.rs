@@ -102,7 +102,7 @@ fn warnings(report: &Report) -> Vec<String> {
 fn outliers(report: &Report) -> Vec<String> {
     let (reading, mut lines) = (&report.answer.reading, Vec::new());
     for (config, summary) in report.results.configs.iter().zip(&report.answer.summaries) {
-        for trial in config.outliers(&reading.metric) {
+        for trial in report.answer.outliers(config) {
             lines.extend(trial.value(&reading.metric).zip(*summary).map(|(value, summary)| {
                 let (value, median) = (reading.quantity(value), reading.quantity(summary.median));
                 format!(

@@ -3,7 +3,7 @@
 use super::{ABSENT, BRACKETS, Column, Medium, Role, RowStyle, Table, contrasts, interval_legend};
 use crate::record::NodeStatus;
 use crate::report::Report;
-use crate::report::analysis::{Group, Places, Verdict};
+use crate::report::analysis::{Answer, Group, Places, Verdict};
 use crate::report::metric::{self, ENERGY, NET_ENERGY};
 use crate::report::params::{Param, plain};
 use crate::report::question::Statistic;
@@ -19,8 +19,7 @@ pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> Table {
     let rows: Vec<(usize, &Group)> = answer.ranked().take(most_rows).collect();
     let configs: Vec<usize> = rows.iter().map(|(config, _)| *config).collect();
     let mut columns = names(results, &configs, medium);
-    let counts =
-        configs.iter().map(|&config| count(&results.configs[config], &answer.reading.metric, medium));
+    let counts = configs.iter().map(|&config| count(answer, &results.configs[config], medium));
     columns.push(Column::numbers("n", "", Role::Main, counts));
     let (beside, after): (Vec<_>, Vec<_>) =
         metrics(report, medium).into_iter().partition(|(_, role)| *role == Role::Main);
@@ -89,9 +88,8 @@ pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
     add_all(&mut [ENERGY, NET_ENERGY].into_iter(), gross_and_net);
     add_all(&mut answer.limits.iter().map(|limit| limit.name.as_str()), Role::Extra);
     let serves = results.configs.iter().any(|config| config.experiment.engine.is_some());
-    let is_own =
-        |name: &&str| !(metric::is_measured_by_llem(name) || serves && metric::is_from_harness(name));
-    let mut commands: Vec<&str> = results.metrics.iter().copied().filter(is_own).collect();
+    let mut commands: Vec<&str> =
+        results.metrics.iter().copied().filter(|name| is_commands_own(name, serves)).collect();
     commands.sort_by_key(|name| !metric::is_score(name) && !metric::is_rate(name));
     add_all(
         &mut [metric::THROUGHPUT].into_iter().chain(commands.into_iter().take(MOST_OWN_METRICS)),
@@ -111,6 +109,10 @@ pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
         Medium::Terminal | Medium::Markdown => {}
     }
     chosen
+}
+
+fn is_commands_own(name: &str, serves: bool) -> bool {
+    !(metric::is_measured_by_llem(name) || serves && metric::is_from_harness(name))
 }
 
 fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium: Medium) -> Column {
@@ -139,6 +141,8 @@ fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium
         })
     };
     let title = match statistic {
+        // The terminal is where people learn what to give to `--metric`.
+        Statistic::Mean if medium == Medium::Terminal && is_commands_own(metric, true) => metric.to_owned(),
         Statistic::Mean => reading.title.clone(),
         Statistic::Median if is_own => "median".to_owned(),
         Statistic::Stddev if is_own => "SD".to_owned(),
@@ -154,11 +158,11 @@ fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium
 }
 
 /// `3`, or `2/3` where not every run counts; marked where a run is in doubt.
-fn count(config: &Config, metric: &str, medium: Medium) -> String {
-    let (counted, asked) = (config.values(metric).len(), config.asked().count());
+fn count(answer: &Answer, config: &Config, medium: Medium) -> String {
+    let (counted, asked) = (config.values(&answer.reading.metric).len(), config.asked().count());
     let is_warned =
         config.trials.iter().any(|trial| trial.counts() && !trial.state.outcome.warnings.is_empty());
-    let is_doubted = medium != Medium::Latex && (is_warned || !config.outliers(metric).is_empty());
+    let is_doubted = medium != Medium::Latex && (is_warned || !answer.outliers(config).is_empty());
     let mark = if is_doubted { DOUBTED } else { "" };
     if counted == asked { format!("{counted}{mark}") } else { format!("{counted}/{asked}{mark}") }
 }

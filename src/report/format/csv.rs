@@ -72,11 +72,8 @@ pub fn write_runs(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         Sheet::new(out, header(results, &["id", "name", "cycle", "status"], names, last.collect()))?;
     let measurement = measurement(results);
     for config in &results.configs {
-        let outliers: HashSet<_> = config
-            .outliers(&report.answer.reading.metric)
-            .iter()
-            .map(|trial| (trial.source, trial.id))
-            .collect();
+        let outliers: HashSet<_> =
+            report.answer.outliers(config).iter().map(|trial| (trial.source, trial.id)).collect();
         for trial in &config.trials {
             let (state, outcome) = (trial.state, &trial.state.outcome);
             let mut row: Vec<Value> = vec![

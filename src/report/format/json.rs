@@ -52,7 +52,7 @@ impl Serialize for Experiments<'_> {
                 comparison: answer.contrasts[at],
                 counts: counts(config),
                 warnings: config.warning_codes(),
-                outliers: config.outliers(&answer.reading.metric).iter().map(|trial| trial.id).collect(),
+                outliers: answer.outliers(config).iter().map(|trial| trial.id).collect(),
                 runs: self.per_run.then(|| config.trials.iter().map(|trial| run(results, trial)).collect()),
             }
         }))

@@ -3,15 +3,12 @@
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
-use console::measure_text_width;
 
 use crate::record::text::printable;
-use crate::report::document::{Column, DOUBTED, Document, Role, Table};
+use crate::report::document::{Column, DOUBTED, Document, Role, Table, text_width};
 
 const WIDTH: usize = 80;
 const GUTTER: usize = 2;
-/// Rows are laid out in batches, so that memory does not grow with the table.
-const BATCH: usize = 1000;
 
 pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(render(document).as_bytes())
@@ -35,19 +32,24 @@ fn table(table: &Table) -> String {
     parts(table).iter().map(|part| grid(table, part)).collect::<Vec<_>>().join("\n")
 }
 
-/// Wraps each cell to its column's width.
-fn lay_out(
-    rows: impl Iterator<Item = Vec<String>>,
-    widths: &[(usize, CellAlignment)],
-    gutter: usize,
-) -> String {
+/// One row, with each cell wrapped to its column's width.
+fn lay_out(cells: Vec<String>, widths: &[(usize, CellAlignment)], gutter: usize) -> String {
+    // Most rows need no wrapping, and padding them is ten times quicker than the table's layout.
+    let pad = |(cell, &(width, alignment)): (&String, &(usize, CellAlignment))| {
+        let spare = width.checked_sub(text_width(cell))?;
+        let before = if alignment == CellAlignment::Right { spare } else { 0 };
+        Some([&" ".repeat(before), cell.as_str(), &" ".repeat(spare - before + gutter)].concat())
+    };
+    if let Some(line) = cells.iter().zip(widths).map(pad).collect::<Option<String>>() {
+        return line.trim_end().to_owned() + "\n";
+    }
     let mut table = comfy_table::Table::new();
-    table.load_preset(presets::NOTHING).add_rows(rows);
+    table.load_preset(presets::NOTHING).add_row(cells);
     for (column, &(width, alignment)) in table.column_iter_mut().zip(widths) {
         column.set_padding((0, gutter as u16)).set_cell_alignment(alignment);
         column.set_constraint(ColumnConstraint::Absolute(Width::Fixed((width + gutter) as u16)));
     }
-    table.lines().flat_map(|line| [line.trim_end().to_owned(), "\n".to_owned()]).collect()
+    table.lines().map(|line| line.trim_end().to_owned() + "\n").collect()
 }
 
 fn prose<'a>(lines: impl IntoIterator<Item = &'a String>, bullet: &str) -> String {
@@ -55,7 +57,7 @@ fn prose<'a>(lines: impl IntoIterator<Item = &'a String>, bullet: &str) -> Strin
     let wrap = |line: &String| {
         // A number stays with its interval.
         let line = printable(line).replace(" ± ", "\u{a0}±\u{a0}").replace("× (", "×\u{a0}(");
-        let text = lay_out([vec![line]].into_iter(), &[(WIDTH - bullet.len(), CellAlignment::Left)], 0);
+        let text = lay_out(vec![line], &[(WIDTH - bullet.len(), CellAlignment::Left)], 0);
         let indent = |(at, line): (usize, &str)| {
             format!("{:1$}{line}\n", if at == 0 { bullet } else { "" }, bullet.len())
         };
@@ -75,8 +77,8 @@ struct Placed<'a> {
 impl<'a> Placed<'a> {
     fn new(column: &'a Column) -> Self {
         let numbers = || column.cells.iter().filter(|_| column.is_numeric);
-        let margin = numbers().map(|cell| measure_text_width(margin_of(cell))).max().unwrap_or(0);
-        let aligned = |cell: &String| measure_text_width(cell) - measure_text_width(margin_of(cell)) + margin;
+        let margin = numbers().map(|cell| text_width(margin_of(cell))).max().unwrap_or(0);
+        let aligned = |cell: &String| text_width(cell) - text_width(margin_of(cell)) + margin;
         Self { column, width: numbers().map(aligned).fold(column.width(), usize::max), margin }
     }
 
@@ -85,7 +87,7 @@ impl<'a> Placed<'a> {
         match cell.split_once(" ± ").filter(|_| self.column.is_numeric) {
             Some((mean, half)) => format!("{mean} ± {half:>0$}", self.margin - 3),
             None if self.column.is_numeric => {
-                format!("{cell}{:1$}", "", self.margin - measure_text_width(margin_of(&cell)))
+                format!("{cell}{:1$}", "", self.margin - text_width(margin_of(&cell)))
             }
             None => cell.into_owned(),
         }
@@ -150,7 +152,7 @@ fn parts(table: &Table) -> Vec<Vec<Placed<'_>>> {
 /// Spends what room is left on keeping headings on one line.
 fn widen(mut part: Vec<Placed<'_>>) -> Vec<Placed<'_>> {
     for at in 0..part.len() {
-        let lack = measure_text_width(&printable(&part[at].column.title)).saturating_sub(part[at].width);
+        let lack = text_width(&part[at].column.title).saturating_sub(part[at].width);
         if total(&part) + lack <= WIDTH {
             part[at].width += lack;
         }
@@ -166,14 +168,12 @@ fn grid(table: &Table, part: &[Placed]) -> String {
     let titles = across(&|placed| printable(&placed.column.title).into_owned());
     let units = Some(across(&|placed| placed.column.unit.clone()))
         .filter(|units| units.iter().any(|unit| !unit.is_empty()));
-    let mut text =
-        lay_out([titles].into_iter().chain(units), &widths, GUTTER) + &"─".repeat(total(part)) + "\n";
-    for first in (0..table.rows.len()).step_by(BATCH) {
-        let rows = (first..table.rows.len().min(first + BATCH)).flat_map(|row| {
-            let gap = table.rows[row].begins_group.then(|| across(&|_| String::new()));
-            gap.into_iter().chain([across(&|placed| placed.cell(row))])
-        });
-        text += &lay_out(rows, &widths, GUTTER);
+    let mut text: String =
+        [titles].into_iter().chain(units).map(|row| lay_out(row, &widths, GUTTER)).collect();
+    text += &("─".repeat(total(part)) + "\n");
+    for (row, style) in table.rows.iter().enumerate() {
+        text += if style.begins_group { "\n" } else { "" };
+        text += &lay_out(across(&|placed| placed.cell(row)), &widths, GUTTER);
     }
     text
 }

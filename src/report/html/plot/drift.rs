@@ -18,7 +18,9 @@ pub fn figures(report: &Report, canvas: Canvas) -> Vec<Markup> {
     let plots = [(by_order, "run order", ""), (by_heat, "start temperature", " (°C)")];
     let plots = plots.into_iter().filter(|(points, ..)| !points.is_empty());
     plots
-        .map(|(points, title, unit)| figure(report, canvas, &places.names(), &points, [title, unit], width))
+        .map(|(points, title, unit)| {
+            figure(report, canvas, &places.short_names(), &points, [title, unit], width)
+        })
         .collect()
 }
 
