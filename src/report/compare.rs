@@ -90,7 +90,7 @@ impl<'a> Comparison<'a> {
         let model = Model::new(samples.collect(), Blocks::default(), self.confidence);
         let pair = |(at, &configs): (usize, &[usize; 2])| {
             let summarise = |side: usize| {
-                Summary::of(&self.sides[side].configs[configs[side]].values(metric), self.confidence)
+                Summary::of(self.sides[side].configs[configs[side]].values(metric), self.confidence)
             };
             let (summaries, contrast) =
                 ([0, 1].map(summarise), model.compare(2 * at + 1, 2 * at, matched.len()));

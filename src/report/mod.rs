@@ -5,6 +5,7 @@
 
 mod analysis;
 mod compare;
+mod config;
 mod document;
 mod format;
 mod html;

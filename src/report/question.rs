@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
+use super::config::Config;
 use super::metric::Better;
 use super::params::plain;
-use super::results::{Config, Results};
+use super::results::Results;
 use crate::refuse;
 
 #[derive(Clone, Debug, Default, clap::Args)]

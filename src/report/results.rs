@@ -2,85 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::config::{Config, Trial, key};
 use super::metric::{self, Reading};
 use super::params::Param;
 use crate::plan::NodeKind;
 use crate::record::{Machine, NodeStatus};
 use crate::refuse;
-use crate::stats::{self, Confidence, Summary};
-use crate::store::{NodeState, Run};
+use crate::stats::{Confidence, Summary};
+use crate::store::Run;
 use crate::study::{Experiment, OutputLength, Params, describe_params};
-
-/// One run of one experiment.
-pub struct Trial<'a> {
-    pub id: &'a str,
-    pub state: &'a NodeState,
-    /// The position of its run's folder among those pooled.
-    pub source: usize,
-    pub cycle: u32,
-    /// Completed, but left out by `--exclude`.
-    pub excluded: bool,
-    /// A further cycle that `until` has not asked for.
-    pub unasked: bool,
-}
-
-impl Trial<'_> {
-    pub fn counts(&self) -> bool {
-        self.state.status() == NodeStatus::Completed && !self.excluded
-    }
-
-    /// Its part in the statistics.
-    pub fn value(&self, metric: &str) -> Option<f64> {
-        self.state.outcome.metrics.get(metric).filter(|_| self.counts())
-    }
-}
-
-/// An experiment, with its runs.
-pub struct Config<'a> {
-    pub experiment: &'a Experiment,
-    /// No more than tells it from the others.
-    pub label: String,
-    pub trials: Vec<Trial<'a>>,
-}
-
-impl<'a> Config<'a> {
-    pub fn values(&self, metric: &str) -> Vec<f64> {
-        self.trials.iter().filter_map(|trial| trial.value(metric)).collect()
-    }
-
-    pub fn mean(&self, metric: &str) -> Option<f64> {
-        stats::mean(&self.values(metric))
-    }
-
-    pub fn asked(&self) -> impl Iterator<Item = &Trial<'a>> {
-        self.trials.iter().filter(|trial| !trial.unasked)
-    }
-
-    pub fn count(&self, status: NodeStatus) -> usize {
-        self.asked().filter(|trial| trial.state.status() == status).count()
-    }
-
-    pub fn warning_codes(&self) -> BTreeSet<&'a str> {
-        self.trials
-            .iter()
-            .flat_map(|trial| &trial.state.outcome.warnings)
-            .map(|warning| &*warning.code)
-            .collect()
-    }
-
-    pub fn is_named(&self) -> bool {
-        self.experiment.name != describe_params(&self.experiment.params)
-    }
-
-    /// What matches it with itself in another run's folder.
-    pub fn key(&self) -> String {
-        key(self.experiment)
-    }
-}
-
-fn key(experiment: &Experiment) -> String {
-    serde_json::json!([experiment.name, experiment.params]).to_string()
-}
 
 pub struct Results<'a> {
     pub runs: &'a [Run],
@@ -127,6 +57,7 @@ impl<'a> Results<'a> {
                 run.study.experiments.iter().map(|each| results.place(each, &mut known)).collect();
             results.add_trials(source, &places);
         }
+        results.configs.iter_mut().for_each(Config::close);
         results.retain(|_| true);
         results
     }
@@ -137,7 +68,7 @@ impl<'a> Results<'a> {
             Some(config) => {
                 self.redefined += usize::from(what_runs(config.experiment) != what_runs(experiment))
             }
-            None => self.configs.push(Config { experiment, label: String::new(), trials: Vec::new() }),
+            None => self.configs.push(Config::new(experiment)),
         }
         at
     }
@@ -214,7 +145,7 @@ impl<'a> Results<'a> {
     }
 
     pub fn summaries(&self, metric: &str) -> Vec<Option<Summary>> {
-        self.configs.iter().map(|config| Summary::of(&config.values(metric), self.confidence)).collect()
+        self.configs.iter().map(|config| Summary::of(config.values(metric), self.confidence)).collect()
     }
 
     /// Net energy takes the unit of gross energy, beside which it stands.
@@ -226,13 +157,10 @@ impl<'a> Results<'a> {
 
     /// Whether at least half of the experiments that have results have this metric.
     pub fn is_common(&self, metric: &str) -> bool {
-        let having = |test: &dyn Fn(&Trial) -> bool| {
-            self.configs.iter().filter(|each| each.trials.iter().any(test)).count()
-        };
-        self.metrics.contains(metric) && {
-            let with = having(&|trial| trial.value(metric).is_some());
-            with > 0 && 2 * with >= having(&|trial| trial.counts())
-        }
+        let having =
+            |test: &dyn Fn(&Config) -> bool| self.configs.iter().filter(|config| test(config)).count();
+        let with = having(&|config| !config.values(metric).is_empty());
+        with > 0 && 2 * with >= having(&|config| config.counted() > 0)
     }
 
     /// The metrics that could lead a report, most telling first.

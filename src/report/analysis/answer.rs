@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::Places;
 use crate::refuse;
+use crate::report::config::{Config, Trial};
 use crate::report::document::list;
 use crate::report::metric::{self, Better, Reading};
 use crate::report::question::{Condition, Question};
-use crate::report::results::{Config, Results, Trial};
+use crate::report::results::Results;
 use crate::stats::{self, Blocks, Contrast, Model, Summary};
 use crate::study::{Params, describe_params};
 
@@ -171,9 +172,9 @@ impl Answer {
     }
 
     pub fn outliers<'t, 'a>(&self, config: &'t Config<'a>) -> Vec<&'t Trial<'a>> {
-        let measured = |trial: &'t Trial<'a>| Some((trial, trial.value(&self.reading.metric)?));
-        let (trials, values): (Vec<_>, Vec<f64>) = config.trials.iter().filter_map(measured).unzip();
-        stats::outliers(&values, self.typical_noise).into_iter().map(|at| trials[at]).collect()
+        let metric = &self.reading.metric;
+        let nth = |at: usize| config.trials.iter().filter(|trial| trial.value(metric).is_some()).nth(at);
+        stats::outliers(config.values(metric), self.typical_noise).into_iter().filter_map(nth).collect()
     }
 
     /// Whether being its best means anything.

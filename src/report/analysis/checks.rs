@@ -1,8 +1,9 @@
 //! Whether results depend on run order, start temperature, device or host.
 
 use super::Places;
+use crate::report::config::Trial;
 use crate::report::metric;
-use crate::report::results::{Results, Trial};
+use crate::report::results::Results;
 use crate::stats::{self, Contrast, Observation};
 
 /// A metric's change with something that should not matter.

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::report::results::{Results, Trial};
+use crate::report::config::Trial;
+use crate::report::results::Results;
 use crate::stats::Observation;
 use crate::study::Order;
 

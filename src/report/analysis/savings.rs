@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::report::results::{Config, Results};
+use crate::report::config::Config;
+use crate::report::results::Results;
 use crate::stats::{self, Confidence};
 
 #[derive(Serialize)]
@@ -28,7 +29,7 @@ impl<'a> Savings<'a> {
         let ran =
             |config: &Config| config.trials.iter().filter(|trial| trial.state.started_at.is_some()).count();
         let is_precise =
-            |config: &&Config| stats::until::reaches(&config.values(&until.metric), until.precision);
+            |config: &&Config| stats::until::reaches(config.values(&until.metric), until.precision);
         let (runs, fixed_cycles) =
             (results.configs.iter().map(ran).sum(), results.configs.iter().map(ran).max()?);
         let stopped_early = results.configs.iter().filter(is_precise);

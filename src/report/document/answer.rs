@@ -81,7 +81,7 @@ fn rivals(report: &Report, group: &Group) -> Option<String> {
 fn near_limits(report: &Report, best: usize) -> Option<String> {
     let Report { results, answer, .. } = report;
     let crossed = answer.limits.iter().filter(|limit| {
-        let summary = Summary::of(&results.configs[best].values(&limit.name), results.confidence);
+        let summary = Summary::of(results.configs[best].values(&limit.name), results.confidence);
         summary
             .and_then(|summary| summary.ci95)
             .is_some_and(|ends| !ends.iter().all(|&end| limit.holds_for(end)))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Section, list};
 use crate::record::{NodeStatus, text};
 use crate::report::Report;
-use crate::report::results::{Config, Trial};
+use crate::report::config::{Config, Trial};
 
 /// Runs with the same trouble, and the first one's own words for it.
 #[derive(Default)]
@@ -117,9 +117,13 @@ fn outliers(report: &Report) -> Vec<String> {
 
 fn missing(report: &Report) -> Option<String> {
     let metric = &report.answer.reading.metric;
-    let lacking =
-        report.results.trials().filter(|(_, trial)| trial.counts() && trial.value(metric).is_none());
-    let runs: Vec<String> = lacking.map(|(config, trial)| run_name(report, config, trial)).collect();
+    let mut runs = Vec::new();
+    for config in
+        report.results.configs.iter().filter(|config| config.values(metric).len() < config.counted())
+    {
+        let lacking = config.trials.iter().filter(|trial| trial.counts() && trial.value(metric).is_none());
+        runs.extend(lacking.map(|trial| run_name(report, config, trial)));
+    }
     let count = text::counted(runs.len(), "completed run");
     (!runs.is_empty()).then(|| format!("{metric} was not measured in {count} ({}).", list(&runs, 3)))
 }

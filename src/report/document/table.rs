@@ -4,10 +4,11 @@ use super::{ABSENT, BRACKETS, Column, Medium, Role, RowStyle, Table, contrasts, 
 use crate::record::NodeStatus;
 use crate::report::Report;
 use crate::report::analysis::{Answer, Group, Places, Verdict};
+use crate::report::config::{Config, Trial};
 use crate::report::metric::{self, ENERGY, NET_ENERGY};
 use crate::report::params::{Param, plain};
 use crate::report::question::Statistic;
-use crate::report::results::{Config, Results, Trial};
+use crate::report::results::Results;
 use crate::stats::Summary;
 
 pub const DOUBTED: &str = "*";
@@ -122,8 +123,7 @@ fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium
     }
     let (metric, statistic) = Statistic::split(name);
     let is_own = metric == answer.reading.metric;
-    let summarise =
-        |&config: &usize| Summary::of(&results.configs[config].values(metric), results.confidence);
+    let summarise = |&config: &usize| Summary::of(results.configs[config].values(metric), results.confidence);
     let summaries: Vec<Option<Summary>> = configs.iter().map(summarise).collect();
     let has_interval = is_own || medium != Medium::Terminal || !question.columns.is_empty();
     let reading = match results.reading(metric) {

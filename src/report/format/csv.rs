@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::record::{NodeStatus, json_number};
 use crate::report::Report;
-use crate::report::results::{Config, Results};
+use crate::report::config::Config;
+use crate::report::results::Results;
 use crate::stats::{Scale, Summary};
 
 const STATISTICS: [&str; 6] = ["n", "mean", "stddev", "median", "ci95_low", "ci95_high"];
@@ -30,9 +31,7 @@ pub fn write_experiments(report: &Report, out: &mut dyn Write) -> io::Result<()>
         let mut row: Vec<Value> =
             [config.experiment.name.as_str().into()].into_iter().chain(params(results, config)).collect();
         row.extend(
-            metrics
-                .iter()
-                .flat_map(|metric| summary(Summary::of(&config.values(metric), results.confidence))),
+            metrics.iter().flat_map(|metric| summary(Summary::of(config.values(metric), results.confidence))),
         );
         let excluded = config.trials.iter().filter(|trial| trial.excluded).count();
         let counts = [

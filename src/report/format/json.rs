@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 use crate::record::NodeStatus;
 use crate::report::Report;
 use crate::report::analysis::{Effect, Front, Group, Savings, Verdict, Where};
-use crate::report::results::{Config, Results, Trial};
+use crate::report::config::{Config, Trial};
+use crate::report::results::Results;
 use crate::stats::{Contrast, Summary};
 
 #[derive(Serialize)]
@@ -42,7 +43,7 @@ impl Serialize for Experiments<'_> {
         let Report { results, answer, .. } = self.report;
         serializer.collect_seq(results.configs.iter().enumerate().map(|(at, config)| {
             let summary = |&metric: &&'static str| {
-                Some((metric, Summary::of(&config.values(metric), results.confidence)?))
+                Some((metric, Summary::of(config.values(metric), results.confidence)?))
             };
             Entry {
                 name: &config.experiment.name,

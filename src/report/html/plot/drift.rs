@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use crate::report::Report;
 use crate::report::analysis::{Checks, Places};
+use crate::report::config::Trial;
 use crate::report::html::axis::Axis;
 use crate::report::html::chart::{Canvas, GREY, HALF, PALETTE, Point, Shape, Style, WIDE};
 use crate::report::metric::START_TEMPERATURE;
-use crate::report::results::Trial;
 use crate::stats::Scale;
 
 pub fn figures(report: &Report, canvas: Canvas) -> Vec<Markup> {

@@ -66,7 +66,7 @@ impl<'a> Plot<'a> {
     fn new(report: &'a Report<'a>, metric: &str, configs: &[usize]) -> Self {
         let results = &report.results;
         let summarise = |&config: &usize| {
-            Some((config, Summary::of(&results.configs[config].values(metric), results.confidence)?))
+            Some((config, Summary::of(results.configs[config].values(metric), results.confidence)?))
         };
         let (configs, summaries) = configs.iter().filter_map(summarise).unzip();
         let is_own = metric == report.answer.reading.metric;
@@ -84,7 +84,7 @@ impl<'a> Plot<'a> {
         self.configs
             .iter()
             .enumerate()
-            .flat_map(move |(at, &config)| values(config).into_iter().map(move |value| (at, value)))
+            .flat_map(move |(at, &config)| values(config).iter().map(move |&value| (at, value)))
     }
 
     fn value_axis(&self) -> Axis {

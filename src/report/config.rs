@@ -1,0 +1,105 @@
+//! An experiment with its runs.
+
+use std::collections::BTreeSet;
+
+use crate::record::NodeStatus;
+use crate::stats;
+use crate::store::NodeState;
+use crate::study::{Experiment, describe_params};
+
+/// One run of one experiment.
+pub struct Trial<'a> {
+    pub id: &'a str,
+    pub state: &'a NodeState,
+    /// The position of its run's folder among those pooled.
+    pub source: usize,
+    pub cycle: u32,
+    /// Completed, but left out by `--exclude`.
+    pub excluded: bool,
+    /// A further cycle that `until` has not asked for.
+    pub unasked: bool,
+}
+
+impl Trial<'_> {
+    pub fn counts(&self) -> bool {
+        self.state.status() == NodeStatus::Completed && !self.excluded
+    }
+
+    /// Its part in the statistics.
+    pub fn value(&self, metric: &str) -> Option<f64> {
+        self.state.outcome.metrics.get(metric).filter(|_| self.counts())
+    }
+}
+
+/// An experiment, with its runs.
+pub struct Config<'a> {
+    pub experiment: &'a Experiment,
+    /// No more than tells it from the others.
+    pub label: String,
+    pub trials: Vec<Trial<'a>>,
+    /// The counted runs' values, sorted by metric. Looking them up run by run would be most of a
+    /// large report's time.
+    values: Vec<(&'static str, Vec<f64>)>,
+}
+
+impl<'a> Config<'a> {
+    pub fn new(experiment: &'a Experiment) -> Self {
+        Self { experiment, label: String::new(), trials: Vec::new(), values: Vec::new() }
+    }
+
+    /// Gathers the values, once all trials are there.
+    pub fn close(&mut self) {
+        for trial in self.trials.iter().filter(|trial| trial.counts()) {
+            let mut at = 0;
+            for (name, value) in trial.state.outcome.metrics.iter() {
+                at += self.values[at..].iter().take_while(|(known, _)| *known < name).count();
+                match self.values.get_mut(at) {
+                    Some((known, values)) if *known == name => values.push(value),
+                    _ => self.values.insert(at, (name, vec![value])),
+                }
+                at += 1;
+            }
+        }
+    }
+
+    pub fn values(&self, metric: &str) -> &[f64] {
+        self.values.binary_search_by_key(&metric, |(name, _)| name).map_or(&[], |at| &self.values[at].1)
+    }
+
+    pub fn counted(&self) -> usize {
+        self.trials.iter().filter(|trial| trial.counts()).count()
+    }
+
+    pub fn mean(&self, metric: &str) -> Option<f64> {
+        stats::mean(self.values(metric))
+    }
+
+    pub fn asked(&self) -> impl Iterator<Item = &Trial<'a>> {
+        self.trials.iter().filter(|trial| !trial.unasked)
+    }
+
+    pub fn count(&self, status: NodeStatus) -> usize {
+        self.asked().filter(|trial| trial.state.status() == status).count()
+    }
+
+    pub fn warning_codes(&self) -> BTreeSet<&'a str> {
+        self.trials
+            .iter()
+            .flat_map(|trial| &trial.state.outcome.warnings)
+            .map(|warning| &*warning.code)
+            .collect()
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.experiment.name != describe_params(&self.experiment.params)
+    }
+
+    /// What matches it with itself in another run's folder.
+    pub fn key(&self) -> String {
+        key(self.experiment)
+    }
+}
+
+pub fn key(experiment: &Experiment) -> String {
+    serde_json::json!([experiment.name, experiment.params]).to_string()
+}
