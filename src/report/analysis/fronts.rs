@@ -47,7 +47,11 @@ fn counterparts<'a>(results: &Results, answer: &'a Answer) -> Vec<&'a str> {
             .find(usable),
         limited.chain(["latency_p95_seconds"]).find(usable),
         all().filter(|metric| metric::is_score(metric)).find(usable),
-        [metric::THROUGHPUT].into_iter().chain(all().filter(|metric| metric::is_rate(metric))).find(usable),
+        [metric::THROUGHPUT]
+            .into_iter()
+            .chain(all().filter(|metric| metric::is_rate(metric)))
+            .find(usable)
+            .filter(|_| !own.ends_with("_per_second")),
     ];
     let mut chosen: Vec<&str> = Vec::new();
     for metric in kinds.into_iter().flatten() {
