@@ -262,11 +262,12 @@ let Data = Maybe { _ | Dyn } in
     "%
     = fun parts =>
       expect (std.is_array parts) "llem.cross takes a list of parts, found %{kind_of parts}" (
-        let lists = std.array.map (points_of "cross") parts in
-        let { count, strides } = strides_of lists in
-        within_limit "cross" count (
-          generate count (fun index => std.array.zip_with (pick index) strides lists |> std.record.merge_all)
-        )
+        let before = fun part later =>
+          let points = points_of "cross" part in
+          { size = later.size * length points, point = fun index => pick index later.size points & later.point index }
+        in
+        let { size, point } = std.array.fold_right before { size = 1, point = fun _index => {} } parts in
+        within_limit "cross" size (generate size point)
       ),
 
   exclude
@@ -275,27 +276,35 @@ let Data = Maybe { _ | Dyn } in
       `unwanted` is a test, `(fun p => p.batch > 8)`, some params, `{ model = "70b", gpus = 1 }`, or a list of either.
     "%
     = fun unwanted axes =>
-      let rec fits = fun rule point =>
+      let rec test_of = fun rule =>
         if std.is_function rule then
-          rule point
+          rule
         else if std.is_array rule then
-          std.array.any (fun each => fits each point) rule
-        else if std.is_record rule && std.is_record point then
-          std.record.fields rule
-          |> std.array.all (fun name =>
-            expect
-              (std.record.has_field name point)
-              "llem.exclude: no axis `%{name}`; the axes are %{std.record.fields point |> std.string.join ", "}"
-              (fits rule."%{name}" point."%{name}")
-          )
+          std.array.fold_right
+            (fun each others => let test = test_of each in fun point => test point || others point)
+            (fun _point => false)
+            rule
+        else if std.is_record rule then
+          std.array.fold_right
+            (fun name others =>
+              let test = test_of rule."%{name}" in
+              fun point =>
+                expect
+                  (%record/has_field% name point)
+                  "llem.exclude: no axis `%{name}`; the axes are %{std.record.fields point |> std.string.join ", "}"
+                  (test point."%{name}" && others point)
+            )
+            (fun _point => true)
+            (std.record.fields rule)
         else
-          rule == point
+          fun value => value == rule
       in
+      let is_unwanted = test_of unwanted in
       let points = points_of "exclude" axes in
       # std.array.filter copies its result at every item, which halving the list keeps from being quadratic.
       let rec kept = fun start count =>
         if count == 1 then
-          let point = at start points in if fits unwanted point then [] else [point]
+          let point = at start points in if is_unwanted point then [] else [point]
         else
           let half = (count - count % 2) / 2 in kept start half @ kept (start + half) (count - half)
       in

@@ -68,6 +68,9 @@ fn locate(named: &Path) -> anyhow::Result<PathBuf> {
         }
         Err(error) => refuse!("cannot read {shown}: {error}"),
     };
+    if path.join("manifest.json").is_file() {
+        refuse!("{shown} is a run, not a study: go on with it by `llem resume {shown}`")
+    }
     if path.is_dir() {
         refuse!("{shown} is a folder: name the study in it, such as {}", named.join("study.ncl").display())
     }

@@ -66,13 +66,13 @@ impl Problem {
     }
 
     /// Equal for one mistake that a sweep has copied into many experiments.
-    fn likeness(&self) -> (Option<Place>, Option<Place>, Vec<&str>, &str) {
+    fn likeness(&self) -> (Option<Place>, Vec<&str>, &str) {
         let fields = self.path.0.iter().filter_map(|segment| match segment {
             Segment::Field(name) => Some(name.as_str()),
             Segment::Index(_) => None,
         });
         let expectation = self.message.split(", found ").next().unwrap_or_default();
-        (self.place, self.origin, fields.collect(), expectation)
+        (self.place, fields.collect(), expectation)
     }
 }
 

@@ -119,7 +119,9 @@ fn read_text(path: &Path) -> io::Result<String> {
     // Guessing at another encoding would silently change names, and so IDs.
     if let Some(offset) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-        return Err(io::Error::other(format!("line {line} is not UTF-8 text; save the file as UTF-8")));
+        let cause =
+            if malformed { "is not UTF-8 text" } else { "holds a NUL, as UTF-16 without its mark does" };
+        return Err(io::Error::other(format!("line {line} {cause}; save the file as UTF-8")));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -141,5 +141,8 @@ fn type_errors_say_how_to_write_it() {
         let study = format!("{DHALL} {one} in llem.Study::{{ name = \"s\"\n, experiments = {experiments} }}");
         refused("study.dhall", &study).says("study.dhall:2: ").says(expected);
     }
+    let nameless = "llem.Study::{ experiments = [ llem.Experiment::{ command = [ \"a\" ] } ] }";
+    refused("study.dhall", &format!("{DHALL} in {nameless}")).says("error: study.dhall:1: name: missing");
+    refused("study.dhall", "{ name = Natural/show (18446744073709551615 + 2) }").says("at most 2^64 - 1");
     refused("study.dhall", "\\(x : Bool) -> x").says("expected a record, found a function");
 }

@@ -76,6 +76,8 @@ fn what_is_no_study_is_named_for_what_it_is() {
     refused_in(&sandbox, &["all/batchng.ncl"])
         .says("no such study: all/batchng.ncl; did you mean all/batching.ncl?");
     refused_in(&sandbox, &["all"]).says("all is a folder");
+    sandbox.write("run/manifest.json", "{}");
+    refused_in(&sandbox, &["run"]).says("`llem resume run`");
     symlink("gone.ncl", sandbox.path("link.ncl")).unwrap();
     refused_in(&sandbox, &["link.ncl"]).says("a link that leads to no file");
     nix::unistd::mkfifo(&sandbox.path("pipe.ncl"), nix::sys::stat::Mode::S_IRWXU).unwrap();

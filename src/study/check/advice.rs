@@ -30,6 +30,7 @@ const OTHER_NAMES: &[(&str, &str)] = &[
     ("max_new_tokens", "max_tokens"),
 ];
 
+#[derive(Clone)]
 pub struct Unknown {
     pub message: String,
     pub hint: Option<String>,

@@ -1,5 +1,7 @@
 //! Holds plain data against the schema, and rewrites it in the one spelling that the model reads.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
 use super::advice;
@@ -29,6 +31,8 @@ pub struct Conformer {
     /// Counts also what a front end has already reported.
     pub flaws: usize,
     path: FieldPath,
+    /// By the field and the record, as a sweep repeats a misspelling in every experiment.
+    advised: HashMap<(String, usize), advice::Unknown>,
 }
 
 impl Conformer {
@@ -147,7 +151,11 @@ impl Conformer {
     }
 
     fn unknown(&mut self, key: &str, fields: &'static [Field]) -> Option<&'static Field> {
-        let advice::Unknown { message, hint, meant } = advice::unknown_field(key, fields);
+        let advice::Unknown { message, hint, meant } = self
+            .advised
+            .entry((key.to_owned(), fields.as_ptr().addr()))
+            .or_insert_with(|| advice::unknown_field(key, fields))
+            .clone();
         self.report::<()>(Problem { hint, ..Problem::new(message) });
         meant
     }

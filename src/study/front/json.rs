@@ -14,7 +14,7 @@ use crate::study::tree::{Kind, Node};
 pub fn parse(source: &Source) -> Result<Node, Box<Problem>> {
     let raw = serde_json::from_str(&source.text).map_err(|error| {
         let problem = syntax_error(&error).at(source.place_of(error.line(), error.column()));
-        problem.hint("JSON allows no comments, trailing commas or single quotes")
+        problem.hint("JSON allows no comments, trailing commas, single quotes, NaN or code fences")
     })?;
     node(source, raw, 0)
 }

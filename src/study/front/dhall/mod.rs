@@ -39,7 +39,12 @@ pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<P
         }
     }
     if problems.is_empty() {
-        problems.push(Problem::new("the study does not evaluate to plain data").nowhere().tentative());
+        problems.push(
+            Problem::new("the study does not evaluate to plain data")
+                .hint("a Natural can be at most 2^64 - 1")
+                .nowhere()
+                .tentative(),
+        );
     }
     Ok(Evaluated { root, problems, placed: None })
 }

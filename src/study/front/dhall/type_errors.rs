@@ -87,7 +87,11 @@ impl Search<'_> {
         let unnamed = FieldPath::default;
         match parts {
             ExprKind::Annot((value, found), (annotation, _)) => {
-                self.compare(completed_name(annotation), &annotation.eval(env), found, value);
+                let written = match value.kind() {
+                    HirKind::Expr(ExprKind::Op(OpKind::BinOp(BinOp::RightBiasedRecordMerge, _, own))) => own,
+                    _ => value,
+                };
+                self.compare(completed_name(annotation), &annotation.eval(env), found, written);
             }
             ExprKind::Op(OpKind::App((_, function), (argument, found))) => match function.kind() {
                 NirKind::PiClosure { annot, .. } => drop(self.compare(unnamed(), annot, found, argument)),
