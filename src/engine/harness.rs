@@ -49,8 +49,9 @@ async fn run(job: &Job, attempt: &Attempt) -> Result<()> {
         .then(|| Server::start(&engine, &job.placeholders, attempt, &endpoint))
         .transpose()?;
     let work = async {
+        let ready = server::wait_until_ready(&engine, ollama_model, server.as_ref(), &endpoint, attempt);
         let model =
-            phases::start_up(&engine, ollama_model, server.as_ref(), &endpoint, attempt, began).await?;
+            if server.is_some() { phases::start_up(began, ready, attempt).await? } else { ready.await? };
         attempt.notes.borrow_mut().engine_version = server::ask_version(engine.kind, &endpoint).await;
         let client = Client { endpoint: &endpoint, workload: &job.workload, kind: engine.kind, model };
         phases::warm_up(job, &client, attempt).await?;

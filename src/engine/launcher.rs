@@ -3,7 +3,8 @@
 const CONTAINER_CLIENTS: [&str; 3] = ["docker", "podman", "nerdctl"];
 /// Their containers are ordinary descendants, with a file system of their own.
 const IN_TREE_CONTAINERS: [&str; 2] = ["apptainer", "singularity"];
-const OTHER_CLIENTS: [&str; 4] = ["srun", "ssh", "kubectl", "systemd-run"];
+const REMOTE_CLIENTS: [&str; 2] = ["ssh", "kubectl"];
+const OTHER_CLIENTS: [&str; 2] = ["srun", "systemd-run"];
 
 fn program_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
@@ -11,7 +12,7 @@ fn program_name(word: &str) -> &str {
 
 /// Whether this program asks a daemon to do the work, instead of doing it in a child.
 pub fn is_client(program: &str) -> bool {
-    CONTAINER_CLIENTS.contains(&program) || OTHER_CLIENTS.contains(&program)
+    [&CONTAINER_CLIENTS[..], &REMOTE_CLIENTS, &OTHER_CLIENTS].iter().any(|clients| clients.contains(&program))
 }
 
 /// Whether one of the programs is told to run something: a folder of the same name does not count.
@@ -22,6 +23,10 @@ fn runs(words: &[String], programs: &[&str]) -> bool {
 
 pub fn leaves_tree(words: &[String]) -> bool {
     runs(words, &CONTAINER_CLIENTS) || words.first().is_some_and(|word| is_client(program_name(word)))
+}
+
+pub fn leaves_host(words: &[String]) -> bool {
+    words.first().is_some_and(|word| REMOTE_CLIENTS.contains(&program_name(word)))
 }
 
 /// Whether the engine sees neither our files nor our variables.

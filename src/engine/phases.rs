@@ -5,38 +5,25 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::attempt::Attempt;
-use super::endpoint::Endpoint;
 use super::load::{Client, Doubts, Load, RequestFiles, Span, Tally};
-use super::server::{self, Server, ollama};
 use super::workload::{Purpose, Requests, Shape, Skipped, Survey};
 use super::{Job, preset};
 use crate::record::text;
-use crate::study::{Engine, OutputLength, Window};
+use crate::study::{OutputLength, Window};
 use crate::sys::{monotonic, own_cpu_seconds};
 
 const LEAST_STEADY_SECONDS: f64 = 1.0;
 const BUSY_SHARE_OF_A_CORE: f64 = 0.8;
 
-/// Returns the name by which requests ask for the model. A server at a `url` has no start-up.
-pub async fn start_up(
-    engine: &Engine,
-    ollama_model: Option<ollama::Model>,
-    server: Option<&Server>,
-    endpoint: &Endpoint,
-    attempt: &Attempt,
-    began: f64,
-) -> Result<String> {
-    if server.is_some() {
-        attempt.begin("startup", began)?;
-    }
-    let model = server::wait_until_ready(engine, ollama_model, server, endpoint, attempt).await?;
-    if server.is_some() {
-        let ready = monotonic();
-        attempt.end("startup", ready)?;
-        attempt.metrics.borrow_mut().set("startup_seconds", ready - began);
-        attempt.say(&format!("ready after {}", text::duration(ready - began)));
-    }
-    Ok(model)
+/// Start-up lasts from `began`, when the engine was started, until it is `ready`.
+pub async fn start_up<T>(began: f64, ready: impl Future<Output = Result<T>>, attempt: &Attempt) -> Result<T> {
+    attempt.begin("startup", began)?;
+    let found = ready.await?;
+    let ended = monotonic();
+    attempt.end("startup", ended)?;
+    attempt.metrics.borrow_mut().set("startup_seconds", ended - began);
+    attempt.say(&format!("ready after {}", text::duration(ended - began)));
+    Ok(found)
 }
 
 pub async fn warm_up(job: &Job, client: &Client<'_>, attempt: &Attempt) -> Result<()> {

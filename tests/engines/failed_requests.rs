@@ -46,6 +46,12 @@ fn nothing_is_measured_after_a_warm_up_without_any_answer() {
 }
 
 #[test]
+fn a_failure_in_warm_up_is_flagged_but_not_counted() {
+    let ran = Rig::new().quirks("refuse-first").completes();
+    assert_eq!((ran.metric("failed_requests"), ran.warnings()), (0.0, vec!["warmup_failed"]));
+}
+
+#[test]
 fn an_engine_that_dies_under_load_is_blamed_with_the_line_that_says_why() {
     let ran = Rig::new().prompts(&["!die"], 3).fails("exited with status 9");
     assert!(ran.node["error"].as_str().unwrap().contains("RuntimeError: CUDA out of memory"), "{}", ran.node);

@@ -13,6 +13,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
@@ -123,6 +124,7 @@ fn serve(mut stream: TcpStream) -> io::Result<()> {
 
 /// None where the reply is a stream.
 fn plain_reply(request: &Request) -> Option<(u16, String)> {
+    static ASKED: AtomicBool = AtomicBool::new(false);
     let error = |status, message: &str| Some((status, format!(r#"{{"error": {{"message": "{message}"}}}}"#)));
     if env::var("MOCK_KEY").is_ok_and(|key| request.authorization != format!("Bearer {key}")) {
         return error(401, &format!("wrong key: {}", request.authorization));
@@ -141,6 +143,7 @@ fn plain_reply(request: &Request) -> Option<(u16, String)> {
         _ if request.body.contains("!500") || quirk("refuse-all") => {
             error(500, &format!("=overloaded {}", request.authorization))
         }
+        _ if quirk("refuse-first") && !ASKED.swap(true, Ordering::Relaxed) => error(500, "not yet"),
         _ if request.body.contains("!plain") => Some((200, r#"{"choices": [{"text": "whole"}]}"#.into())),
         _ => None,
     }

@@ -123,7 +123,7 @@ fn a_fixed_length_holds_where_the_engine_can_and_is_flagged_where_not() {
         "true",
         r#"{ workload = { prompts = "p.txt", requests = 1, warmup = 0 } }"#,
     );
-    sandbox.write("p.txt", "Hi").run(&EXEC).exits(0);
+    sandbox.write("p.txt", "Answer with one word: what colour is grass?").run(&EXEC).exits(0);
     for node in &experiments(&sandbox) {
         let is_short = node["params"]["engine"] == "ollama";
         assert_eq!(

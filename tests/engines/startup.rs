@@ -45,6 +45,21 @@ fn another_server_on_the_port_is_never_measured() {
 }
 
 #[test]
+fn an_engine_behind_a_script_that_hides_its_client_is_measured_with_a_warning() {
+    let rig = Rig::new().script("docker", "echo $1 >given; sleep 600").script("serve", "docker $1");
+    let rig = rig.engine(json!({"kind": "openai", "command": ["serve", "{port}"]}));
+    let llem = rig.write_study(json!({})).start();
+    let _container = rig.serve(&rig.sandbox.wait_for_file("given"));
+    assert_eq!(Ran::first(rig.sandbox, llem.wait().exits(0)).warnings(), ["engine_outside_tree"]);
+}
+
+#[test]
+fn an_engine_that_hangs_out_of_memory_is_not_waited_for_to_the_limit() {
+    let script = "echo 'torch.OutOfMemoryError: CUDA out of memory'; sleep 600 # {port}";
+    Rig::new().shell_engine(script).fails("ran out of memory: torch.OutOfMemoryError");
+}
+
+#[test]
 fn a_daemon_and_a_worker_that_ignores_sigterm_are_ended_too() {
     let script = "trap '' TERM; setsid sleep 600 & echo $! >worker; trap - TERM; setsid mock --port {port} &";
     let ran = Rig::new().shell_engine(script).completes();
@@ -67,7 +82,7 @@ fn an_interrupt_under_load_leaves_no_engine_and_no_result() {
 fn tokens_are_progress_and_a_hung_request_is_a_stall() {
     let slow = json!({"requests": 1, "warmup": 0, "max_tokens": 50});
     Rig::new().timing(0, 100).workload(slow).set("stall_seconds", json!(4)).completes();
-    Rig::new().prompts(&["!hang"], 1).set("stall_seconds", json!(2)).fails("");
+    Rig::new().prompts(&["!hang"], 1).set("stall_seconds", json!(2)).fails("progress");
 }
 
 #[test]

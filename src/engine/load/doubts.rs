@@ -230,6 +230,12 @@ mod tests {
     }
 
     #[test]
+    fn a_fixed_length_that_is_missed_either_way_is_flagged() {
+        let asking = |tokens| doubts(CLOSED, 40, move |_, outcome| outcome.request.max_tokens = tokens);
+        assert_eq!([codes(&asking(7)), codes(&asking(9))], [["long_output"], ["short_output"]]);
+    }
+
+    #[test]
     fn one_late_request_is_chance_and_many_are_a_warning() {
         let late = |count| doubts(OPEN, 40, move |at, outcome| outcome.sent += f64::from(at < count));
         assert!(codes(&late(1)).is_empty());

@@ -20,7 +20,7 @@ const URL_TIMEOUT_SECONDS: f64 = 10.0;
 /// Start-up is timed to this share of itself; polling more often would only fill the engine's log.
 const POLL_SHARE: f64 = 0.01;
 /// A leader may wait for ever on a worker that has run out of memory.
-const SILENCE_AFTER_OUT_OF_MEMORY_SECONDS: f64 = 15.0;
+const SILENCE_AFTER_OUT_OF_MEMORY_SECONDS: f64 = 10.0;
 
 /// Returns the name by which requests ask for the model.
 pub async fn wait_until_ready(
