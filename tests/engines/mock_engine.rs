@@ -4,6 +4,7 @@
 //! its port from `--port` or `OLLAMA_HOST`, and the rest from variables:
 //!
 //! - `MOCK_TTFT_MS`, `MOCK_ITL_MS`: the time to the first chunk, and between chunks
+//! - `MOCK_BATCH`: it answers only once this many requests are waiting
 //! - `MOCK_QUIRKS`: words out of those that `quirk` is asked for below
 //! - `MOCK_KEY`: the API key that it demands
 //! - `MOCK_LOG`: a file that gets a line per request
@@ -14,7 +15,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Barrier, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
@@ -203,6 +204,8 @@ impl Events<'_> {
 }
 
 fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
+    static BATCH: LazyLock<Barrier> =
+        LazyLock::new(|| Barrier::new(env::var("MOCK_BATCH").map_or(1, |size| size.parse().unwrap())));
     static ONLY_SLOT: Mutex<()> = Mutex::new(());
     stream.write_all(
         b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
@@ -211,6 +214,7 @@ fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
     if events.is_chat && !quirk("no-role") {
         events.choice("role", "assistant", "null", None)?;
     }
+    BATCH.wait();
     let slot = quirk("one-slot").then(|| ONLY_SLOT.lock());
     let first_at =
         if slot.is_some() { Instant::now() } else { request.received } + milliseconds("MOCK_TTFT_MS");

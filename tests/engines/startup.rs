@@ -82,7 +82,7 @@ fn an_interrupt_under_load_leaves_no_engine_and_no_result() {
 fn tokens_are_progress_and_a_hung_request_is_a_stall() {
     let slow = json!({"requests": 1, "warmup": 0, "max_tokens": 50});
     Rig::new().timing(0, 100).workload(slow).set("stall_seconds", json!(4)).completes();
-    Rig::new().prompts(&["!hang"], 1).set("stall_seconds", json!(2)).fails("progress");
+    Rig::new().prompts(&["!hang"], 1).set("stall_seconds", json!(2)).fails("stalled");
 }
 
 #[test]

@@ -17,7 +17,8 @@ fn most_at_once(rows: &[Row]) -> usize {
 
 #[test]
 fn a_closed_loop_keeps_exactly_its_streams_busy() {
-    let ran = Rig::new().timing(400, 0).workload(json!({"requests": 18, "concurrency": 6})).completes();
+    let ran =
+        Rig::new().env("MOCK_BATCH", "6").workload(json!({"requests": 18, "concurrency": 6})).completes();
     assert_eq!((most_at_once(&ran.rows()), ran.bodies().len()), (6, 6 + 18));
     let too_few = Rig::new().workload(json!({"requests": 2, "concurrency": 6})).completes();
     assert_eq!(too_few.warnings(), ["idle_streams"]);
@@ -25,9 +26,8 @@ fn a_closed_loop_keeps_exactly_its_streams_busy() {
 
 #[test]
 fn a_thousand_streams_are_held_at_once_under_a_low_limit_on_open_files() {
-    let rig = Rig::new().timing(5000, 0);
     let workload = json!({"requests": 1024, "concurrency": 1024, "input_tokens": 8, "warmup": 0});
-    let rig = rig.workload(workload);
+    let rig = Rig::new().env("MOCK_BATCH", "1024").workload(workload);
     let exec = "ulimit -Sn 256; exec \"$0\" exec study.json --out run";
     let command = rig.write_study(json!({})).program("sh", &["-c", exec, crate::support::LLEM]);
     let output = rig.sandbox.launch(command).wait().exits(0);
