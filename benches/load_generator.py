@@ -170,28 +170,20 @@ def hold_streams(llem: str, mock: Path, folder: Path) -> None:
 
 
 def llama_server() -> list[str]:
+    """Installs and converts as the example studies do, into the cache that CI uses."""
     support = common.CACHE / "engines/support"
     shutil.copytree(common.REPOSITORY / "studies/support", support, dirs_exist_ok=True)
-    tool, model = (
-        ["sh", str(support / "tool.sh")],
-        str(support.parent / "downloads/models/smollm2-135m-f16.gguf"),
-    )
-    for words in ["install llama.cpp", "install gguf"]:
-        subprocess.run([*tool, *words.split()], check=True)
-    subprocess.run([*tool, "run", "gguf", "python3", str(support / "to_gguf.py"), MODEL, model], check=True)
-    return [
-        *tool,
-        "run",
-        "llama.cpp",
-        "llama-server",
-        "-m",
-        model,
-        "-t",
-        "1",
-        "--no-cache-prompt",
-        "--cache-ram",
-        "0",
-    ]
+    tool = ["sh", f"{support}/tool.sh"]
+    f16, q8 = (f"{support.parent}/downloads/models/smollm2-135m-{kind}.gguf" for kind in ["f16", "q8_0"])
+    for words in [
+        ["install", "llama.cpp"],
+        ["install", "gguf"],
+        ["run", "gguf", "python3", f"{support}/to_gguf.py", MODEL, f16],
+        ["run", "llama.cpp", "sh", f"{support}/quantise.sh", f16, q8, "q8_0"],
+    ]:
+        subprocess.run([*tool, *words], check=True, stdout=subprocess.DEVNULL)
+    options = "--threads 1 --no-cache-prompt --cache-ram 0"
+    return [*tool, "run", "llama.cpp", "llama-server", "-m", q8, *options.split()]
 
 
 def servers_own_account(folder: Path) -> tuple[float, float]:
