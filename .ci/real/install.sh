@@ -24,7 +24,7 @@ fi
 # A repository of the working tree, so that what is not yet committed is checked too.
 source=$scratch/source
 mkdir "$source"
-git ls-files -z --cached --others --exclude-standard | tar --null --files-from - --ignore-failed-read -c | tar -x -C "$source"
+git ls-files -z --cached --others --exclude-standard | tar --null --files-from - --ignore-failed-read -c | tar -x --touch -C "$source"
 git -C "$source" init --quiet
 git -C "$source" add --all
 git -C "$source" -c user.name=llem -c user.email=llem@localhost commit --quiet --message 'The working tree'
@@ -35,7 +35,7 @@ cargo install --quiet --locked "${cargo_profile[@]}" --root "$scratch/git" --git
 echo "== From the package archive"
 (cd "$source" && cargo package --quiet --locked --no-verify)
 version=$(cargo pkgid | sed 's/.*[#@]//')
-tar -x -C "$scratch" -f "$CARGO_TARGET_DIR/package/llem-$version.crate"
+tar -x --touch -C "$scratch" -f "$CARGO_TARGET_DIR/package/llem-$version.crate"
 cargo install --quiet --locked "${cargo_profile[@]}" --root "$scratch/archive" --path "$scratch/llem-$version"
 
 echo "== From a wheel"
