@@ -7,7 +7,7 @@ use super::{detach, output};
 use crate::meter::{self, Meters};
 use crate::record::{Exit, NodeStatus, Refuse};
 use crate::run::{Inbox, Ledger, Options, Session, Stop};
-use crate::store::Run;
+use crate::store::{Lock, Run};
 use crate::study::Study;
 use crate::{engine, report};
 
@@ -90,39 +90,44 @@ pub fn open_meters(
     Meters::open(&meter::Request { study, root, run_dir, lanes, shares_host, scope })
 }
 
-pub fn conduct(ledger: Ledger, meters: Meters, inbox: Inbox, flags: &RunFlags) -> anyhow::Result<Exit> {
+pub struct Held {
+    pub ledger: Ledger,
+    pub lock: Lock,
+    pub inbox: Inbox,
+}
+
+pub fn conduct(held: Held, meters: Meters, flags: &RunFlags, is_replan: bool) -> anyhow::Result<Exit> {
     let options = Options {
         lanes: flags.lanes.devices().to_vec(),
         skip_gaps: flags.no_gaps,
         double_ctrl_c: flags.double_ctrl_c,
+        follows_inputs: is_replan,
     };
-    let session = Session::begin(ledger, meters, options)?;
+    let session = Session::begin(held.ledger, meters, options)?;
     session.notices().iter().for_each(|notice| output::note(notice));
     if flags.detach {
         detach::let_go(&session.ledger.run)?;
     }
-    let (run, stop) = session.run(inbox);
-    Ok(conclude(&run, stop.as_ref(), flags.lanes.devices()))
+    let (run, stop) = session.run(held.inbox, Some(held.lock))?;
+    Ok(conclude(&run, stop.as_ref()))
 }
 
 /// Shows the results and what to do next.
-pub fn conclude(run: &Run, stop: Option<&Stop>, lanes: &[Vec<String>]) -> Exit {
+pub fn conclude(run: &Run, stop: Option<&Stop>) -> Exit {
     if run.progress().0 > 0 || stop.is_none() {
         // The run is saved, so a reader that has gone changes nothing.
         let _ = output::print(&format!("\n{}", report::summary(run)));
         output::note("");
     }
-    let lanes: Vec<String> = lanes.iter().map(|devices| devices.join("+")).collect();
-    let lanes = if lanes.is_empty() { String::new() } else { format!(" --lanes {}", lanes.join(",")) };
     if let Some(stop) = stop {
         output::note(&stop.reason());
     }
     output::note(&run.tally());
     if !run.is_finished() {
-        output::note(&format!("Resume with: {}{lanes}", run.command("resume")));
+        output::note(&format!("Resume with: {}", run.next_command()));
     }
     if run.has(NodeStatus::Failed) {
-        output::note(&format!("Try what failed again with: {}{lanes} --retry-failed", run.command("resume")));
+        output::note(&format!("Try what failed again with: {} --retry-failed", run.next_command()));
     }
     stop.map_or(if run.is_finished() { run.exit() } else { Exit::FAILED }, Stop::exit)
 }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::conduct::{self, RunFlags};
+use super::conduct::{self, Held, RunFlags};
 use super::study_args::StudyArgs;
 use super::{detach, output, plan, runs};
 use crate::record::Exit;
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let meters = conduct::open_meters(&run, &run.study, &run.definition.root, lanes, lanes.len() > 1)?;
 
     let inbox = Inbox::open()?;
-    let _lock = runs::create(&mut run, args.out.is_none())?;
+    let lock = runs::create(&mut run, args.out.is_none())?;
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
-    conduct::conduct(Ledger::new(run, Role::Whole), meters, inbox, &args.flags)
+    conduct::conduct(Held { ledger: Ledger::new(run, Role::Whole), lock, inbox }, meters, &args.flags, false)
 }

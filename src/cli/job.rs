@@ -6,10 +6,11 @@ use anyhow::{Context, bail};
 
 use super::runs::wait_for;
 use super::{conduct, output};
-use crate::record::Exit;
+use crate::record::{Exit, NodeStatus};
 use crate::run::{self, Inbox, Ledger, Options, Session, Stop};
 use crate::slurm;
-use crate::store::{Job, Lock, Role, Run};
+use crate::store::{Job, Lock, Request, Role, Run};
+use crate::study::OnFailure;
 
 /// A job can start before `submit` has closed its journal, or before this host can see that it has.
 const SUBMIT_SECONDS: f64 = 120.0;
@@ -36,12 +37,17 @@ pub fn job_main(words: &[String]) -> anyhow::Result<Exit> {
     })?;
     let session = Session::begin(ledger, meters, Options::default())?;
     session.notices().iter().for_each(|notice| output::note(notice));
-    let (run, stop) = session.run(inbox);
+    let (run, stop) = session.run(inbox, None)?;
 
     let Some(stop) = stop else {
-        return Ok(if role == Role::Finish { conclude(&run) } else { Exit::SUCCESS });
+        return Ok(if role == Role::Finish { conduct::conclude(&run, None) } else { Exit::SUCCESS });
     };
     output::note(&stop.reason());
+    let stops_all = role == Role::Setup
+        || (run.study.execution.on_failure == OnFailure::Stop && run.has(NodeStatus::Failed));
+    if matches!(stop, Stop::Failing(_)) && stops_all {
+        Request::Fail(stop.reason()).send(&run.dir)?;
+    }
     if stop == Stop::SlotEnding {
         let slots = run.history.current_sessions().rev().filter(|(_, session)| session.opened.role == role);
         if slots.take_while(|(_, session)| session.attempts == 0).count() >= MOST_EMPTY_SLOTS {
@@ -87,13 +93,4 @@ fn shares_host(run: &Run) -> bool {
     let present = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
     let has_whole_host = allotted.is_some() && allotted == present;
     run.history.jobs.iter().any(|job| job.role == Role::Lane(1)) && !has_whole_host
-}
-
-fn conclude(run: &Run) -> Exit {
-    let _ = output::print(&crate::report::summary(run));
-    output::note(&run.tally());
-    if !run.is_finished() {
-        output::note(&format!("Work is left. Go on with: {}", run.next_command()));
-    }
-    run.exit()
 }

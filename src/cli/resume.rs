@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::conduct::{self, RunFlags};
+use super::conduct::{self, Held, RunFlags};
 use super::study_args::EvaluationArgs;
 use super::{detach, output, runs};
 use crate::record::{Exit, NodeStatus, Refuse, text};
@@ -74,17 +74,20 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         && !args.dry_run
     {
         output::note(&format!("{} has finished; there is nothing to resume.", dir.display()));
-        return Ok(conduct::conclude(&seen, None, &[]));
+        return Ok(conduct::conclude(&seen, None));
     }
-    // Read before anything is stopped, so that a mistake in the study costs a live run nothing.
+    // Read before anything is stopped, so that a mistake costs a live run nothing.
     let (definition, replan) = args.changes.read_study(&seen, &args.evaluation.limits())?;
     if args.dry_run {
         let revision = args.changes.revise(&seen, definition, replan)?;
         return output::print(&(describe(&revision, true).join("\n") + "\n")).map(|()| Exit::SUCCESS);
     }
+    if seen.live && args.takeover {
+        args.changes.revise(&seen, definition.clone(), replan.clone())?;
+    }
     drop(seen);
 
-    let (run, _lock) = runs::take(&dir, args.takeover)?;
+    let (run, lock) = runs::take(&dir, args.takeover)?;
     let mut ledger = Ledger::new(run, Role::Whole);
     run::recover(&mut ledger, &output::note)?;
     let revision = args.changes.revise(&ledger.run, definition, replan)?;
@@ -92,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if revision.to_run.is_empty() {
         revision.apply(&mut ledger)?;
         ledger.close(None)?;
-        return Ok(conduct::conclude(&ledger.run, None, &[]));
+        return Ok(conduct::conclude(&ledger.run, None));
     }
     let lanes = args.flags.lanes.devices();
     let meters = conduct::open_meters(
@@ -105,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let inbox = Inbox::open()?;
     revision.apply(&mut ledger)?;
     output::note(&format!("Resuming {}: {}", dir.display(), ledger.run.tally()));
-    conduct::conduct(ledger, meters, inbox, &args.flags)
+    conduct::conduct(Held { ledger, lock, inbox }, meters, &args.flags, args.changes.replan)
 }
 
 impl Changes {
@@ -163,10 +166,11 @@ impl Changes {
             definition.move_root(
                 found.with_context(|| format!("--root {} is no folder", root.display())).or_refuse()?,
             );
-        } else if !definition.study_file.exists()
-            && let Some(root) = run.dir.canonicalize().ok().and_then(|dir| definition.root_around(&dir))
-        {
-            output::note(&format!("note: the study's folder has moved to {}", root.display()));
+        } else if let Some(root) = run.dir.canonicalize().ok().and_then(|dir| definition.root_around(&dir)) {
+            output::note(&format!(
+                "note: the study's folder is now {}; --root names another",
+                root.display()
+            ));
             definition.move_root(root);
         }
         if !definition.root.is_dir() && self.study_file.is_none() {
@@ -198,8 +202,11 @@ pub fn describe(revision: &Revision, with_work: bool) -> Vec<String> {
     let mut lines = Vec::new();
     let Revision { kept, added, dropped, repeated, .. } = revision;
     if revision.is_replan {
+        let failures = revision.kept_failures;
+        let failed =
+            if failures > 0 { format!(" ({failures} as failed: see --retry-failed)") } else { String::new() };
         lines.push(format!(
-            "Replan: {kept} kept, {} added, {} dropped, {} to run again",
+            "Replan: {kept} kept{failed}, {} added, {} dropped, {} to run again",
             added.len(),
             dropped.len(),
             repeated.len()

@@ -110,7 +110,7 @@ pub fn take(dir: &Path, takeover: bool) -> anyhow::Result<(Run, Lock)> {
         if !takeover {
             return in_use(dir);
         }
-        stop::stop_holder(dir, Request::Takeover)?;
+        stop::stop_holder(dir, &Request::Takeover)?;
     }
     let taken = Lock::try_take(dir, tree::own_identity());
     let Some(lock) =
@@ -128,7 +128,7 @@ pub fn take(dir: &Path, takeover: bool) -> anyhow::Result<(Run, Lock)> {
     }
     if let Some(first) = run.damage.first() {
         refuse!(
-            "the journal is damaged at {first}{}; restore that file from a copy, or delete the line to run again what it recorded",
+            "the journal is damaged at {first}{}; restore that file from a copy, or run again what it recorded by deleting the line (for a missing file, create it empty)",
             if run.damage.len() > 1 {
                 format!(" and {} more lines", run.damage.len() - 1)
             } else {
@@ -157,7 +157,7 @@ fn release_from_elsewhere(run: &mut Run, takeover: bool) -> anyhow::Result<bool>
                     run.command("stop")
                 );
             }
-            return stop::stop_jobs(&run.dir, &jobs, Request::Takeover).map(|()| true);
+            return stop::stop_jobs(&run.dir, &jobs, &Request::Takeover).map(|()| true);
         }
         Err(error) if run.live && !takeover => {
             refuse!("cannot tell whether this run's Slurm jobs have ended: {error:#}; {override_it}")

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::attempts::{self, LiveAttempt};
 use super::{output, runs};
-use crate::process::{STDERR_LOG, tree};
-use crate::record::{Exit, NodeStatus, text};
+use crate::process::{PREPARE_LOG, SCORE_LOG, STDERR_LOG, tree};
+use crate::record::{Exit, Failure, NodeStatus, text};
 use crate::slurm::{JobState, Sighting};
 use crate::store::{self, Holder, Manifest, Prefer, Run};
 
@@ -53,8 +53,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let Some(stalled) = stalled else { return Ok(Exit::SUCCESS) };
     output::note(&format!("{} is stalled. Its logs are in {}", stalled.label, stalled.dir.display()));
     output::note(&format!(
-        "Fail it and go on with `{0} --skip`, or stop the run with `{0}`.",
-        run.command("stop")
+        "Fail it and go on with `{0} --skip={1}`, or stop the run with `{0}`.",
+        run.command("stop"),
+        stalled.id
     ));
     output::note("To have llem do that itself, set execution.stall_seconds.");
     Ok(Exit::STALLED)
@@ -138,11 +139,13 @@ fn failures(run: &Run) -> Vec<String> {
             node.label(&run.study),
             state.outcome.error.as_deref().unwrap_or_default()
         ));
+        let log = match state.outcome.failure {
+            Some(Failure::Prepare) => PREPARE_LOG,
+            Some(Failure::Score) => SCORE_LOG,
+            _ => STDERR_LOG,
+        };
         lines.extend(
-            state
-                .dir
-                .as_ref()
-                .map(|dir| format!("          {}", run.dir.join(dir).join(STDERR_LOG).display())),
+            state.dir.as_ref().map(|dir| format!("          {}", run.dir.join(dir).join(log).display())),
         );
     }
     lines.extend((failed.len() > LISTED).then(|| format!("          … and {} more", failed.len() - LISTED)));

@@ -8,9 +8,9 @@ use super::output;
 use super::runs::{self, wait_for};
 use crate::process::tree;
 use crate::record::{Exit, NodeStatus};
-use crate::run::LOOK_FOR_REQUEST;
+use crate::run::{self, LOOK_FOR_REQUEST, Ledger, Stop};
 use crate::slurm::{self, JobState, Sighting};
-use crate::store::{self, Holder, Lock, Manifest, Prefer, Request, Role, Run};
+use crate::store::{self, Closing, Holder, Lock, Prefer, Request, Role, Run};
 use crate::{refuse, sys};
 
 /// A live llem looks for requests every second; this leaves a network file system some more.
@@ -25,39 +25,39 @@ pub struct Args {
     /// Let the experiment in flight finish first
     #[arg(long)]
     after_current: bool,
-    /// End only the attempt in flight, as failed; the study goes on
-    #[arg(long, conflicts_with = "after_current")]
-    skip: bool,
+    /// End only the attempt in flight, as failed; the study goes on. Among several lanes, name its ID
+    #[arg(long, value_name = "ID", require_equals = true, conflicts_with = "after_current")]
+    skip: Option<Option<String>>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let dir = store::find_run(args.dir.as_deref(), Prefer::NewestWhere(|run| run.live))?;
+    let is_live = |mut run: Run| slurm::observe(&mut run).is_ok() && run.live;
+    let dir = store::find_run(args.dir.as_deref(), Prefer::NewestWhere(is_live))?;
     let (run, jobs) = runs::open_with_jobs(&dir)?;
-    let request = if args.after_current { Request::StopAfterCurrent } else { Request::Stop };
+    let (request, stop) = if args.after_current {
+        (Request::StopAfterCurrent, Stop::AfterCurrent)
+    } else {
+        (Request::Stop, Stop::Requested)
+    };
     if !run.live {
-        output::note(&format!(
-            "{} is not running (it is {}); there is nothing to stop.",
-            dir.display(),
-            run.status().name()
-        ));
+        output::note(&format!("{} is not running (it is {}).", dir.display(), run.status().name()));
+        if args.skip.is_none() && run.history.nodes.values().any(|state| state.open.is_some()) {
+            tidy_up(&dir, run.standing())?;
+        }
         return Ok(Exit::SUCCESS);
     }
-    if args.skip {
-        return skip(&run).map(|()| Exit::SUCCESS);
+    if let Some(id) = args.skip {
+        return skip(&run, id.as_deref()).map(|()| Exit::SUCCESS);
     }
     if run.history.jobs.is_empty() {
-        stop_holder(&dir, request)?;
+        stop_holder(&dir, &request)?;
     } else if jobs.is_empty() {
         refuse!("this run is on a Slurm cluster; stop it from a host where `squeue` and `scancel` work");
     } else {
-        stop_jobs(&dir, &jobs, request)?;
+        stop_jobs(&dir, &jobs, &request)?;
+        tidy_up(&dir, stop.closing(false))?;
     }
     let run = runs::open_run(&dir)?;
-    if !jobs.is_empty()
-        && let Some(_lock) = Lock::try_take(&dir, tree::own_identity())?
-    {
-        Manifest::of(&run).write()?;
-    }
     output::note(&format!("Stopped: {}", run.tally()));
     if !run.is_finished() {
         output::note(&format!("Go on with: {}", run.next_command()));
@@ -65,7 +65,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::SUCCESS)
 }
 
-fn deliver(dir: &Path, request: Request) -> anyhow::Result<()> {
+/// Does what no llem was left to do: ends the run's orphans, and writes its manifest.
+fn tidy_up(dir: &Path, closing: Closing) -> anyhow::Result<()> {
+    let (run, _lock) = runs::take(dir, false)?;
+    let mut ledger = Ledger::new(run, Role::Whole);
+    run::recover(&mut ledger, &output::note)?;
+    ledger.close(Some(closing))
+}
+
+fn deliver(dir: &Path, request: &Request) -> anyhow::Result<()> {
     let local = Holder::read(dir).filter(|holder| holder.boot_id == sys::boot_id());
     let process = local.and_then(|holder| tree::living(holder.identity));
     let send = |signal| {
@@ -85,7 +93,7 @@ fn deliver(dir: &Path, request: Request) -> anyhow::Result<()> {
 }
 
 /// Stops the llem that holds the lock, and waits until it has let go.
-pub fn stop_holder(dir: &Path, request: Request) -> anyhow::Result<()> {
+pub fn stop_holder(dir: &Path, request: &Request) -> anyhow::Result<()> {
     let holder = || Holder::read(dir).map(|holder| holder.identity);
     let asked = holder();
     output::note(&format!("Waiting for {} to save...", Holder::describe(dir)));
@@ -114,11 +122,11 @@ pub fn stop_remote_holder(run: &Run) -> anyhow::Result<()> {
 }
 
 /// Ends a run's Slurm jobs, and waits until they have left the queue.
-pub fn stop_jobs(dir: &Path, jobs: &[Sighting], request: Request) -> anyhow::Result<()> {
+pub fn stop_jobs(dir: &Path, jobs: &[Sighting], request: &Request) -> anyhow::Result<()> {
     request.send(dir)?;
     let doomed = |seen: &&Sighting| {
         seen.state == JobState::Queued
-            || (seen.state == JobState::Running && request != Request::StopAfterCurrent)
+            || (seen.state == JobState::Running && *request != Request::StopAfterCurrent)
     };
     // Last first, or cancelling one job would release the next.
     slurm::cancel(&jobs.iter().rev().filter(doomed).map(|seen| seen.job.id.clone()).collect::<Vec<_>>())?;
@@ -130,22 +138,24 @@ pub fn stop_jobs(dir: &Path, jobs: &[Sighting], request: Request) -> anyhow::Res
     Ok(())
 }
 
-fn skip(run: &Run) -> anyhow::Result<()> {
-    let in_flight = |run: &Run| -> Vec<(String, u32)> {
-        let running =
-            run.nodes().filter(|(node, state)| !node.is_gap() && state.status() == NodeStatus::Running);
-        running.map(|(node, state)| (node.label(&run.study), state.attempts)).collect()
+fn skip(run: &Run, id: Option<&str>) -> anyhow::Result<()> {
+    let running = run.nodes().filter(|(node, state)| !node.is_gap() && state.status() == NodeStatus::Running);
+    let running: Vec<_> = running.collect();
+    let chosen: Vec<_> = running.iter().filter(|(node, _)| id.is_none_or(|id| node.id == id)).collect();
+    let [(node, state)] = chosen[..] else {
+        if running.is_empty() {
+            output::note("No attempt is in flight; there is nothing to skip.");
+            return Ok(());
+        }
+        let choices: Vec<String> =
+            running.iter().map(|(node, _)| format!("  {} --skip={}", run.command("stop"), node.id)).collect();
+        refuse!("say which of the attempts in flight to skip:\n{}", choices.join("\n"));
     };
-    let attempts = in_flight(run);
-    if attempts.is_empty() {
-        output::note("No attempt is in flight; there is nothing to skip.");
-        return Ok(());
-    }
-    deliver(&run.dir, Request::Skip)?;
-    wait_for(f64::INFINITY, || {
-        Run::open(&run.dir)
-            .map_or(true, |run| in_flight(&run).iter().all(|attempt| !attempts.contains(attempt)))
-    });
-    attempts.iter().for_each(|(label, _)| output::note(&format!("Ended {label}; the study goes on.")));
+    deliver(&run.dir, &Request::Skip(node.id.clone()))?;
+    let look =
+        || Run::open(&run.dir).ok()?.history.nodes.get(&node.id).map(|now| (now.attempts, now.status()));
+    wait_for(f64::INFINITY, || look() != Some((state.attempts, NodeStatus::Running)));
+    let status = look().map_or("ended", |(_, status)| status.name());
+    output::note(&format!("{} is {status}; the study goes on.", node.label(&run.study)));
     Ok(())
 }

@@ -5,7 +5,7 @@ use super::study_args::StudyArgs;
 use super::{conduct, output, plan, runs};
 use crate::record::{Exit, text};
 use crate::refuse;
-use crate::run::{self, Ledger, Stop};
+use crate::run::{self, Inbox, Ledger, Stop};
 use crate::slurm::{self, Submission};
 use crate::store::{self, Lock, Prefer, Record, Role, Run};
 
@@ -52,18 +52,20 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let arguments =
         if args.sbatch.is_empty() { ledger.run.history.sbatch_arguments.clone() } else { args.sbatch };
     let lanes = run::place_due_runs(&mut ledger, args.lanes.into())?;
+    ledger.record(Record::Submitting { lanes: args.lanes.into(), arguments: arguments.clone() })?;
     let submission = Submission { run: &ledger.run, lanes, token: &ledger.token, arguments: &arguments };
     if args.dry_run {
         return output::print(&submission.show()?).map(|()| Exit::SUCCESS);
     }
+    // No signal may end llem between the first job and the record of the last.
+    let _inbox = Inbox::open()?;
     let jobs = match submission.send() {
         Ok(jobs) => jobs,
         Err(error) => {
             ledger.close(Some(Stop::Failing(format!("Nothing was submitted: {error:#}")).closing(false)))?;
             anyhow::bail!(
-                "{error:#}\nNothing was submitted. Try again with: {} --lanes {} -- SBATCH_ARGS",
-                ledger.run.command("submit"),
-                args.lanes
+                "{error:#}\nNothing was submitted. Try again with: {} (new arguments for sbatch go after --)",
+                ledger.run.next_command()
             );
         }
     };
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         role => Some(format!("{role}: job {}\n", job.id)),
     };
     let ids: String = jobs.iter().filter_map(line).collect();
-    ledger.record(Record::Submitted { jobs, arguments })?;
+    ledger.record(Record::Submitted { jobs })?;
     ledger.close(None)?;
     output::print(&ids)?;
     output::note(&format!("Watch: {}", ledger.run.command("status")));

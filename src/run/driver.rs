@@ -15,6 +15,7 @@ use super::stop::Stop;
 use super::verdict::plainly;
 use super::worker::{Message, Reins, Shared, Task, lock};
 use crate::meter::{self, Recording};
+use crate::plan::NodeIndex;
 use crate::process::Urgency;
 use crate::record::NodeStatus;
 use crate::store::{End, Mailbox, Outcome, Record, Request, Start, layout};
@@ -54,6 +55,7 @@ impl Driver<'_, '_> {
         self.read_mail();
         self.events.push_back(Event::Tick);
         let mut next_round = sys::monotonic() + ATTEMPT_TICK_SECONDS;
+        let mut suspensions = self.shared.suspensions.count();
         loop {
             self.run_events();
             if self.scheduler.is_done() {
@@ -73,6 +75,9 @@ impl Driver<'_, '_> {
             let now = sys::monotonic();
             if now > wake_at + FROZEN_SECONDS {
                 self.shared.suspensions.add_one();
+            }
+            if std::mem::replace(&mut suspensions, self.shared.suspensions.count()) != suspensions {
+                self.narrator.screen.was_suspended();
             }
             if let Ok(message) = message {
                 self.receive(message);
@@ -143,7 +148,7 @@ impl Driver<'_, '_> {
     }
 
     fn has_attempt(&self) -> bool {
-        self.scheduler.doing().any(|doing| matches!(doing, Doing::Attempt { .. }))
+        self.attempts().next().is_some()
     }
 
     fn ctrl_c(&mut self) {
@@ -158,7 +163,7 @@ impl Driver<'_, '_> {
     }
 
     fn stop(&mut self, stop: Stop) {
-        if self.has_attempt() && !self.is_interrupted() {
+        if self.has_attempt() && !self.is_interrupted() && self.scheduler.stop() != Some(&stop) {
             self.narrator.stopping(&stop);
         }
         self.events.push_back(Event::Stop(stop));
@@ -169,23 +174,28 @@ impl Driver<'_, '_> {
             Some(Request::Stop) => self.stop(Stop::Requested),
             Some(Request::StopAfterCurrent) => self.stop(Stop::AfterCurrent),
             Some(Request::Takeover) => self.stop(Stop::Takeover),
-            Some(Request::Skip) if !self.is_interrupted() => self.busy_lanes().for_each(|lane| {
-                lane.reins.skipped.store(true, SeqCst);
-                lane.reins.remote.end(Urgency::Graceful);
-            }),
-            Some(Request::Skip) | None => {}
+            Some(Request::Fail(reason)) => self.stop(Stop::Failing(reason)),
+            Some(Request::Skip(id)) if !self.is_interrupted() => {
+                for (_, lane) in self.attempts().filter(|(node, _)| self.shared.plan[*node].id == id) {
+                    lane.reins.skipped.store(true, SeqCst);
+                    lane.reins.remote.end(Urgency::Graceful);
+                }
+            }
+            Some(Request::Skip(_)) | None => {}
         }
     }
 
-    fn busy_lanes(&self) -> impl Iterator<Item = &LaneHandle<'_>> {
-        let lanes = self.scheduler.doing().zip(&self.lanes);
-        lanes.filter(|(doing, _)| matches!(doing, Doing::Attempt { .. })).map(|(_, lane)| lane)
+    fn attempts(&self) -> impl Iterator<Item = (NodeIndex, &LaneHandle<'_>)> {
+        self.scheduler.doing().zip(&self.lanes).filter_map(|(doing, lane)| match doing {
+            Doing::Attempt { node, .. } => Some((node, lane)),
+            _ => None,
+        })
     }
 
     fn report_gpu_work(&self) {
-        self.busy_lanes()
-            .filter(|lane| lane.meter.live().gpu_busy)
-            .for_each(|lane| lane.reins.remote.report_progress());
+        for (_, lane) in self.attempts().filter(|(_, lane)| lane.meter.live().gpu_busy) {
+            lane.reins.remote.report_progress();
+        }
     }
 
     fn perform(&mut self, action: Action, now: f64) -> anyhow::Result<()> {

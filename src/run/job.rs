@@ -8,7 +8,7 @@ use crate::engine::{self, Placeholders};
 use crate::meter;
 use crate::plan::Node;
 use crate::process::{self, Job, Limits};
-use crate::study::{Env, Execution, Experiment, Study};
+use crate::study::{Env, Experiment, Study};
 
 pub struct Order<'a> {
     pub study: &'a Study,
@@ -27,7 +27,16 @@ pub struct Whereabouts {
     pub remote: bool,
 }
 
-pub fn limits(execution: &Execution, timeout: Option<f64>, stall: Option<f64>, grace: Option<f64>) -> Limits {
+/// The node's own limits, where it has them, and else the study's.
+pub fn limits(study: &Study, node: Option<&Node>) -> Limits {
+    let of_experiment = node
+        .and_then(|node| node.experiment(study))
+        .map(|own| (own.timeout_seconds, own.stall_seconds, own.grace_seconds));
+    let of_step = node
+        .and_then(|node| node.step(study))
+        .map(|own| (own.timeout_seconds, own.stall_seconds, own.grace_seconds));
+    let ((timeout, stall, grace), execution) =
+        (of_experiment.or(of_step).unwrap_or_default(), &study.execution);
     Limits {
         timeout_seconds: timeout.or(execution.timeout_seconds),
         stall_seconds: stall.or(execution.stall_seconds),
@@ -42,9 +51,7 @@ impl Order<'_> {
             return self.experiment_job(experiment, lane);
         }
         let step = self.node.step(self.study).context("a gap has no command")?;
-        let limits =
-            limits(&self.study.execution, step.timeout_seconds, step.stall_seconds, step.grace_seconds);
-        let job = self.plain_job(step.env.clone(), step.cwd.as_deref(), limits, "{}".into());
+        let job = self.plain_job(step.env.clone(), step.cwd.as_deref(), "{}".into());
         Ok((Job { command: step.command.clone(), ..job }, Whereabouts::default()))
     }
 
@@ -53,19 +60,12 @@ impl Order<'_> {
         experiment: &Experiment,
         lane: &meter::Lane,
     ) -> anyhow::Result<(Job, Whereabouts)> {
-        let Experiment { timeout_seconds, stall_seconds, grace_seconds, .. } = *experiment;
-        let limits = limits(&self.study.execution, timeout_seconds, stall_seconds, grace_seconds);
         let env = lane.environment().into_iter().chain(experiment.env.clone()).collect();
         let mut job = Job {
             prepare: experiment.prepare.clone(),
             command: experiment.command.clone(),
             score: experiment.score.clone(),
-            ..self.plain_job(
-                env,
-                experiment.cwd.as_deref(),
-                limits,
-                serde_json::to_string(&experiment.params)?,
-            )
+            ..self.plain_job(env, experiment.cwd.as_deref(), serde_json::to_string(&experiment.params)?)
         };
         if let Some(commands) = lane.gpu_commands(experiment)? {
             (job.apply, job.restore) = (commands.apply, commands.restore);
@@ -84,7 +84,7 @@ impl Order<'_> {
         Ok((job, whereabouts))
     }
 
-    fn plain_job(&self, mut env: Env, cwd: Option<&Path>, limits: Limits, params: String) -> Job {
+    fn plain_job(&self, mut env: Env, cwd: Option<&Path>, params: String) -> Job {
         let cwd = cwd.map_or_else(|| self.root.to_owned(), |cwd| self.root.join(cwd));
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let variables = [
@@ -99,6 +99,12 @@ impl Order<'_> {
             ("PWD", text(&cwd)),
         ];
         env.extend(variables.map(|(name, value)| (name.to_owned(), value)));
-        Job { cwd, env, dir: self.dir.to_owned(), limits, ..Job::default() }
+        Job {
+            cwd,
+            env,
+            dir: self.dir.to_owned(),
+            limits: limits(self.study, Some(self.node)),
+            ..Job::default()
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::ui::{self, Activity, Frame, Screen, Tone};
 const REDRAW_SECONDS: f64 = 0.04;
 
 pub struct Narrator<'a> {
-    pub screen: &'a mut Screen,
+    pub screen: &'a Screen,
     study: &'a Study,
     plan: &'a Plan,
     /// As the user named it.
@@ -44,7 +44,7 @@ fn gap_name(wait: &Wait) -> &'static str {
 
 impl<'a> Narrator<'a> {
     pub fn new(
-        screen: &'a mut Screen,
+        screen: &'a Screen,
         study: &'a Study,
         plan: &'a Plan,
         run_dir: PathBuf,
@@ -99,7 +99,7 @@ impl<'a> Narrator<'a> {
             seconds_left,
             at_most,
         };
-        self.screen.draw(&frame);
+        self.screen.draw(frame);
         None
     }
 
@@ -143,7 +143,7 @@ impl<'a> Narrator<'a> {
         let remaining_seconds = wait.until - wait.began;
         let activity =
             Activity::Gap { name: gap_name(wait), remaining_seconds, warmth: None, until_cool: false };
-        self.screen.begin_gap(&self.lane_names[lane], &activity);
+        self.screen.begin_gap(self.lane_names[lane].clone(), activity);
     }
 
     pub fn gap_ended(&mut self, lane: usize, wait: &Wait, how: WaitEnd, now: f64) {

@@ -49,7 +49,7 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
     let is_ours = |other: Role| role == Role::Whole || role == other;
     let history = &ledger.run.history;
     let run_dir = std::path::absolute(&ledger.run.dir)?;
-    let limits = job::limits(&ledger.run.study.execution, None, None, None);
+    let (study, plan) = (&ledger.run.study, &ledger.run.plan);
     let mut ends = Vec::new();
     for (node, state) in &history.nodes {
         let (Some(attempt), Some(dir), Some(session)) =
@@ -75,6 +75,10 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
             if !same_boot {
                 Presence::forget_process(&dir);
             }
+            let limits = job::limits(
+                study,
+                plan.nodes().map(|(_, planned)| planned).find(|planned| planned.id == *node),
+            );
             let recovered = recover_attempt(attempt, &dir, &run_dir, limits);
             describe(node, &recovered).iter().for_each(|line| say(line));
             end.uptime = recovered.closed_at.filter(|_| same_boot).or(Some(sys::uptime()));
@@ -87,7 +91,7 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
     for session in dead
         .filter(|session| is_ours(session.opened.role) && tree::member(session.opened.pid as i32).is_none())
     {
-        process::end_orphans(&session.opened.token, None, limits.grace_seconds);
+        process::end_orphans(&session.opened.token, None, study.execution.grace_seconds);
     }
     ends.into_iter().try_for_each(|end| ledger.record(Record::Ended(end)))?;
     check_survivors(&ledger.run.history.survivors, &boot)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::inputs::Hashes;
 use super::ledger::Ledger;
+use super::scheduler::{NodeResult, Results};
 use crate::plan::{Node, Plan, Stage};
 use crate::record::NodeStatus;
 use crate::refuse;
@@ -27,6 +28,7 @@ pub struct Revision {
     pub is_replan: bool,
     /// Runs and steps that have ended and stay so.
     pub kept: usize,
+    pub kept_failures: usize,
     /// Labels, like the next three.
     pub added: Vec<String>,
     pub dropped: Vec<String>,
@@ -64,11 +66,14 @@ impl Revision {
             stale_steps.extend(is_new_step.then_some(index));
             let inputs = node.experiment(&study).into_iter().flat_map(|experiment| experiment.input_files());
             let failed = wishes.retry_failed && view.status(node) == NodeStatus::Failed;
-            if is_new_step || failed || inputs.into_iter().any(|path| changed_inputs.contains(path)) {
+            if is_new_step
+                || failed
+                || inputs.into_iter().any(|path| changed_inputs.contains(path) || view.predates(node, path))
+            {
                 again.insert(node.id.as_str());
             }
         }
-        view.add_consequences(&mut again, is_replan && *study != *run.study);
+        view.add_consequences(&mut again);
 
         let label = |node: &Node| node.label(&study);
         let current: HashSet<&str> = view.work().map(|node| node.id.as_str()).collect();
@@ -77,16 +82,37 @@ impl Revision {
             .nodes()
             .map(|(_, node)| node)
             .filter(|node| !node.is_gap() && !current.contains(node.id.as_str()));
+        // A step whose command has changed has a new ID, and is still the same step to its author.
+        let step_labels = |run_of: &Plan, study: &Study| -> HashSet<String> {
+            run_of
+                .nodes()
+                .filter(|(_, node)| node.step(study).is_some())
+                .map(|(_, node)| node.label(study))
+                .collect()
+        };
+        let lasting_steps = &step_labels(&run.plan, &run.study) & &step_labels(&plan, &study);
+        let (changed_steps, added): (Vec<String>, _) = view
+            .work()
+            .filter(|node| !earlier.contains(node.id.as_str()))
+            .map(label)
+            .partition(|label| lasting_steps.contains(label));
         let is_again = |node: &&Node| again.contains(node.id.as_str()) && view.status(node).has_ended();
         Ok(Self {
             kept: view.work().filter(|node| view.status(node).has_ended() && !is_again(node)).count(),
-            added: view.work().filter(|node| !earlier.contains(node.id.as_str())).map(label).collect(),
-            dropped: dropped.map(|node| node.label(&run.study)).collect(),
-            repeated: view
+            kept_failures: view
                 .work()
-                .filter(is_again)
-                .filter(|node| view.status(node) != NodeStatus::Skipped)
-                .map(label)
+                .filter(|node| view.status(node) == NodeStatus::Failed && !is_again(node))
+                .count(),
+            added,
+            dropped: dropped
+                .map(|node| node.label(&run.study))
+                .filter(|label| !lasting_steps.contains(label))
+                .collect(),
+            repeated: changed_steps
+                .into_iter()
+                .chain(
+                    view.work().filter(is_again).filter(|node| earlier.contains(node.id.as_str())).map(label),
+                )
                 .collect(),
             to_run: view
                 .work()
@@ -168,25 +194,32 @@ impl<'a> View<'a> {
         Ok(spoiled)
     }
 
-    /// Whatever was skipped is decided anew, and `finish` follows any new result.
-    fn add_consequences(&self, again: &mut HashSet<&'a str>, study_changed: bool) {
-        let repeats =
-            self.work().any(|node| again.contains(node.id.as_str()) && !node.is_step_of(Stage::Finish));
-        let redecide = repeats || study_changed || !again.is_empty();
-        again.extend(
-            self.work()
-                .filter(|node| redecide && self.status(node) == NodeStatus::Skipped)
-                .map(|node| node.id.as_str()),
-        );
-        let will_run = |node: &Node| match self.status(node) {
-            NodeStatus::Skipped => repeats && node.experiment(self.study).is_some(),
-            status => node.is_experiment() && (!status.has_ended() || again.contains(node.id.as_str())),
-        };
-        if self.work().any(will_run) {
-            again.extend(
-                self.work().filter(|node| node.is_step_of(Stage::Finish)).map(|node| node.id.as_str()),
-            );
+    /// What no longer has a reason to be skipped is decided anew, and `finish` follows any new result.
+    fn add_consequences(&self, again: &mut HashSet<&'a str>) {
+        let mut results = Results::new(self.study, self.plan, |index| {
+            let node = &self.plan[index];
+            let state = self.state(node).filter(|_| !again.contains(node.id.as_str()));
+            state.map(|state| NodeResult::new(&state.outcome, state.failures, self.study)).unwrap_or_default()
+        });
+        let mut has_new_results = false;
+        for (index, node) in self.plan.nodes().filter(|(_, node)| !node.is_gap()) {
+            let is_skipped = results.get(index).status == NodeStatus::Skipped;
+            let is_undecided =
+                is_skipped && !(results.is_decided(index) && results.skip_reason(index).is_some());
+            if is_undecided || (has_new_results && node.is_step_of(Stage::Finish)) {
+                again.insert(&node.id);
+                results.set(index, NodeResult::default());
+            }
+            has_new_results |= node.is_experiment() && !results.has_ended(index);
         }
+    }
+
+    /// Whether the node's result comes from an input as it was before some replan.
+    fn predates(&self, node: &Node, input: &PathBuf) -> bool {
+        let replaced_in = self.run.history.inputs_replaced_in.get(input);
+        self.state(node)
+            .zip(replaced_in)
+            .is_some_and(|(state, replaced_in)| state.attempts > 0 && state.session < *replaced_in)
     }
 }
 

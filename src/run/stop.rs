@@ -38,7 +38,9 @@ impl Stop {
             Self::OutOfTime(seconds) => format!("max_seconds ({}) reached", text::duration(*seconds)),
             Self::Failing(why) => why.clone(),
             Self::NoStorage(why) => {
-                format!("Cannot save: {why}. Free some space or make the folder writable")
+                format!(
+                    "Cannot save: {why}. Free some space, or make sure that the run's folder is in place and writable"
+                )
             }
         }
     }

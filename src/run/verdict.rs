@@ -87,7 +87,7 @@ fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Exited(code) => format!("exit code {code}"),
         Ending::Signalled(signal) => format!("killed by signal {signal} ({})", signal_name(*signal)),
-        Ending::TimedOut(seconds) => format!("timed out after {} (timeout)", text::duration(*seconds)),
+        Ending::TimedOut(seconds) => format!("timeout: still running after {}", text::duration(*seconds)),
         Ending::Stalled(seconds) => {
             format!("stalled: no output, CPU or GPU work for {}", text::duration(*seconds))
         }

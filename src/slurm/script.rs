@@ -15,7 +15,8 @@ use crate::store::{Job, Role, Run, layout};
 const SAVING_SECONDS: f64 = 20.0;
 
 pub fn check_arguments(arguments: &[String]) -> anyhow::Result<()> {
-    const OURS: [(&str, &str); 6] = [
+    const OURS: [(&str, &str); 7] = [
+        ("--signal", "llem asks for its own notice of the time limit; grace_seconds lengthens it"),
         ("--array", "--lanes makes the array"),
         ("--wrap", "llem writes the scripts"),
         ("--clusters", "submit from that cluster's own login node"),

@@ -7,13 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{self, CONTROL};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Stop,
     StopAfterCurrent,
     Takeover,
-    Skip,
+    /// Ends this node's attempt.
+    Skip(String),
+    /// One job of a cluster tells the others why the whole run is to stop.
+    Fail(String),
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -24,8 +27,8 @@ struct Letter {
 }
 
 impl Request {
-    pub fn send(self, dir: &Path) -> anyhow::Result<()> {
-        let letter = Letter { request: self, sent_at: jiff::Timestamp::now() };
+    pub fn send(&self, dir: &Path) -> anyhow::Result<()> {
+        let letter = Letter { request: self.clone(), sent_at: jiff::Timestamp::now() };
         layout::write_whole(&dir.join(CONTROL), |out| Ok(serde_json::to_writer(out, &letter)?))
     }
 
@@ -48,7 +51,7 @@ impl Mailbox {
 
     pub fn collect(&mut self) -> Option<Request> {
         let letter: Letter = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
-        let request = (self.last.as_ref() != Some(&letter)).then_some(letter.request);
+        let request = (self.last.as_ref() != Some(&letter)).then(|| letter.request.clone());
         self.last = Some(letter);
         request
     }

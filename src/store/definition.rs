@@ -80,11 +80,12 @@ impl Definition {
         self.root = root;
     }
 
-    /// The study's folder, if it has moved together with the run's.
+    /// The study's folder, if it has been moved or copied together with the run's.
     pub fn root_around(&self, dir: &Path) -> Option<PathBuf> {
         let inside = self.dir_in_root.as_ref()?;
         let root = dir.ancestors().nth(inside.components().count())?;
         let study_file = root.join(self.study_file.strip_prefix(&self.root).ok()?);
-        study_file.is_file().then(|| root.to_owned())
+        let run_moved_alone = self.study_file.exists() && !self.root.join(inside).exists();
+        (root != self.root && study_file.is_file() && !run_moved_alone).then(|| root.to_owned())
     }
 }

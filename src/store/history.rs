@@ -17,16 +17,29 @@ pub struct History {
     pub placement: Placement,
     /// The SHA-256 of each input, by its path in the study.
     pub inputs: BTreeMap<PathBuf, String>,
+    /// The session in which each input's new content was last adopted.
+    pub inputs_replaced_in: BTreeMap<PathBuf, usize>,
     /// The scope of `energy_joules`: the first that any session had.
     pub scope: Vec<String>,
     /// The jobs of the last submission, until another session takes the run.
     pub jobs: Vec<Job>,
     pub sbatch_arguments: Vec<String>,
+    pub venue: Venue,
     /// Processes that could not be ended, each with the boot that it belongs to.
     pub survivors: Vec<(String, Survivor)>,
     /// By boot, the uptime at which the last attempt's processes were gone.
     pub quiet_since: HashMap<String, f64>,
     host: Option<Arc<str>>,
+}
+
+/// Where the run was last set going.
+#[derive(Debug, Default, PartialEq)]
+pub enum Venue {
+    #[default]
+    Host,
+    /// The value of `--lanes`.
+    Lanes(String),
+    Cluster(usize),
 }
 
 #[derive(Debug)]
@@ -36,6 +49,8 @@ pub struct SessionState {
     pub machine: Option<Machine>,
     pub baselines: Vec<MeasuredBaseline>,
     pub attempts: u32,
+    /// From its opening to the end of its last node.
+    pub seconds: f64,
     pub closing: Option<Closing>,
 }
 
@@ -88,10 +103,14 @@ impl History {
                     machine: None,
                     baselines: Vec::new(),
                     attempts: 0,
+                    seconds: 0.0,
                     closing: None,
                 });
             }
-            Record::Measuring { machine, scope } => {
+            Record::Measuring { machine, scope, lanes } => {
+                if self.jobs.is_empty() {
+                    self.venue = lanes.map_or(Venue::Host, Venue::Lanes);
+                }
                 if self.scope.is_empty() {
                     self.scope = scope;
                 }
@@ -103,9 +122,15 @@ impl History {
             }
             Record::Closed(closing) => self.in_session(|session| session.closing = Some(closing)),
             Record::Placed { shares } => self.placement.place(shares),
-            Record::Submitted { jobs, arguments } => (self.jobs, self.sbatch_arguments) = (jobs, arguments),
+            Record::Submitting { lanes, arguments } => {
+                (self.venue, self.sbatch_arguments) = (Venue::Cluster(lanes), arguments)
+            }
+            Record::Submitted { jobs } => self.jobs = jobs,
             Record::Input { path, sha256: Some(sha256) } => drop(self.inputs.insert(path, sha256)),
-            Record::Input { path, sha256: None } => drop(self.inputs.remove(&path)),
+            Record::Input { path, sha256: None } => {
+                self.inputs.remove(&path);
+                self.inputs_replaced_in.insert(path, self.sessions.len().saturating_sub(1));
+            }
             Record::Started(start) => self.start(start),
             Record::Ended(end) => self.end(end),
             Record::Reset { nodes } => nodes.iter().for_each(|id| self.reset(id)),
@@ -137,6 +162,11 @@ impl History {
     }
 
     fn end(&mut self, end: End) {
+        if let Some(at) = end.at {
+            self.in_session(|session| {
+                session.seconds = at.duration_since(session.opened.at).as_secs_f64().max(0.0)
+            });
+        }
         let boot = self.sessions.last().map_or("", |session| &session.opened.boot_id);
         if let Some(uptime) = end.uptime {
             let latest = self.quiet_since.entry(boot.to_owned()).or_insert(uptime);

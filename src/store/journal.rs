@@ -73,7 +73,12 @@ pub(super) fn replay(run_dir: &Path, mut apply: impl FnMut(Record)) -> anyhow::R
     };
     let mut damage = Vec::new();
     let mut line = Vec::new();
-    for (_, path) in files {
+    let mut expected = 1;
+    for (file_number, path) in files {
+        if file_number > expected {
+            damage.push(format!("{}/{expected:06}-main.{EXTENSION} (a missing file)", dir.display()));
+        }
+        expected = file_number.saturating_add(1);
         let cannot_read = || format!("cannot read {}", path.display());
         let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).with_context(cannot_read)?);
         for number in 1u64.. {

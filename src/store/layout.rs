@@ -48,7 +48,12 @@ pub fn check_free(dir: &Path) -> anyhow::Result<()> {
 /// Makes the folder of a node's next attempt, and returns it relative to the run's.
 pub fn create_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> anyhow::Result<String> {
     let create = || {
-        fs::create_dir_all(run_dir.join(NODES).join(id))?;
+        // Not `create_dir_all`, which would bring back a run's folder that has been moved away.
+        for dir in [run_dir.join(NODES), run_dir.join(NODES).join(id)] {
+            fs::create_dir(dir).or_else(|error| {
+                if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
+            })?;
+        }
         // A crash can leave a folder that the journal never heard of; its logs are kept too.
         for number in attempt.. {
             let relative = format!("{NODES}/{id}/{number}");
@@ -96,7 +101,7 @@ pub fn sync_parent(path: &Path) -> io::Result<()> {
 pub enum Prefer {
     Newest,
     /// The newest that passes the test, or else the newest.
-    NewestWhere(fn(&Run) -> bool),
+    NewestWhere(fn(Run) -> bool),
 }
 
 /// The run that a command was given, or the one that it means under `results/`.
@@ -108,9 +113,7 @@ pub fn find_run(given: Option<&Path>, prefer: Prefer) -> anyhow::Result<PathBuf>
     let preferred = match prefer {
         Prefer::Newest => None,
         // A run that cannot be opened is chosen too, so that its fault is reported.
-        Prefer::NewestWhere(wanted) => {
-            runs.iter().find(|dir| Run::open(dir).map_or(true, |run| wanted(&run)))
-        }
+        Prefer::NewestWhere(wanted) => runs.iter().find(|dir| Run::open(dir).map_or(true, wanted)),
     };
     let found = preferred.or(runs.first()).cloned();
     found
@@ -124,7 +127,9 @@ fn check_given(dir: &Path) -> anyhow::Result<PathBuf> {
     }
     let shown = dir.display();
     if let Err(error) = fs::metadata(dir) {
-        refuse!("cannot open the run {shown}: {error}");
+        let is_number = dir.to_str().is_some_and(|word| word.parse::<f64>().is_ok());
+        let hint = if is_number { "; a flag's optional value is written --flag=VALUE" } else { "" };
+        refuse!("cannot open the run {shown}: {error}{hint}");
     }
     if dir.is_file() {
         refuse!("{shown} is a file; name a run's folder, or none for the newest under results/");

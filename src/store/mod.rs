@@ -12,7 +12,7 @@ mod run;
 
 pub use control::{Mailbox, Request};
 pub use definition::Definition;
-pub use history::{History, NodeState, SessionState};
+pub use history::{History, NodeState, SessionState, Venue};
 pub use journal::Journal;
 pub use layout::{Prefer, find_run};
 pub use lock::{Holder, Lock};

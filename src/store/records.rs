@@ -23,15 +23,19 @@ pub enum Record {
     Measuring {
         machine: Box<Machine>,
         scope: Vec<String>,
+        lanes: Option<String>,
     },
     /// The IDs of the runs that each lane is to do.
     Placed {
         shares: Vec<Vec<String>>,
     },
     /// `arguments` are those that the user gave for sbatch.
+    Submitting {
+        lanes: usize,
+        arguments: Vec<String>,
+    },
     Submitted {
         jobs: Vec<Job>,
-        arguments: Vec<String>,
     },
     Baseline {
         lane: usize,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use super::{Closing, Definition, History, Lock, NodeState, Role, journal, manifest};
+use super::{Closing, Definition, History, Lock, NodeState, Role, Venue, journal, manifest};
 use crate::plan::{Node, NodeIndex, Plan};
 use crate::record::{Exit, NodeStatus, Refuse, RunStatus};
 use crate::study::Study;
@@ -175,11 +175,12 @@ impl Run {
 
     /// The command that goes on with the run where it last ran.
     pub fn next_command(&self) -> String {
-        let lanes = self.history.jobs.iter().filter(|job| matches!(job.role, Role::Lane(_))).count().max(1);
-        if self.history.jobs.is_empty() {
-            self.command("resume")
-        } else {
-            format!("{} --lanes {lanes}", self.command("submit"))
+        match &self.history.venue {
+            Venue::Host => self.command("resume"),
+            Venue::Lanes(lanes) => {
+                format!("{} --lanes {}", self.command("resume"), crate::record::text::shell_word(lanes))
+            }
+            Venue::Cluster(lanes) => format!("{} --lanes {lanes}", self.command("submit")),
         }
     }
 

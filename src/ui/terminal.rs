@@ -54,6 +54,12 @@ impl Terminal {
         }
     }
 
+    pub fn forget(&mut self) {
+        if let Some((bar, _)) = self.shown.take() {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
+    }
+
     /// The terminal echoes Enter, which moves the cursor off the last live line.
     pub fn undo_echoed_lines(&mut self, lines: usize) {
         if lines > 0 && self.shown.is_some() {

@@ -13,7 +13,10 @@ const TOOLS: [(&str, &str); 4] = [
         "test -e refuse-$(wc -l < sbatch.calls) && { echo 'invalid partition' >&2; exit 1; }; wc -l < sbatch.calls",
     ),
     ("squeue", "cat queue 2>/dev/null || { echo 'Invalid job id specified' >&2; exit 1; }"),
-    ("scancel", "rm -f queue"),
+    (
+        "scancel",
+        "if kill $(cat lane-0.pid); then until grep -q closed run/journal/*lane-0*; do sleep 0.05; done; fi; rm -f queue",
+    ),
     ("scontrol", "true"),
 ];
 
@@ -117,6 +120,7 @@ fn queued_running_and_vanished_jobs_are_told_apart_and_block_a_second_submit() {
     submit(&sandbox, "run", "3").exits(2).says("still queued or running");
     sandbox.resume(&[]).exits(2).says("1_0 running");
 
+    sandbox.write("lane-0.pid", running.pid().to_string());
     sandbox.run(&["stop", "run"]).exits(0).says("llem submit run --lanes 3");
     running.wait().exits(143);
     assert!(!sandbox.path("scontrol.calls").exists());
@@ -157,9 +161,47 @@ fn each_round_of_until_is_one_submission() {
     job(&sandbox, "setup", 0).wait().exits(0);
     for round in 3..=7 {
         job(&sandbox, "lane", 0).wait().exits(0);
-        job(&sandbox, "finish", 0).wait().exits(0);
+        job(&sandbox, "finish", 0).wait().exits(i32::from(round < 7));
         assert_eq!((sandbox.ran().matches('n').count(), sandbox.ran().ends_with('f')), (round, round == 7));
         submit(&sandbox, "run", "1").exits(0);
     }
     assert!(sandbox.manifest()["status"] == "completed" && sandbox.ran().matches('q').count() <= 5);
+}
+
+#[test]
+fn on_failure_stop_reaches_every_job() {
+    let sandbox = cluster(with(
+        letters("ab", json!({"on_failure": "stop"})),
+        json!({"setup": [experiment("s", "false")]}),
+    ));
+    submit(&sandbox, "study.json", "2").exits(0);
+    for (script, lane) in [("setup", 0), ("lane", 0), ("lane", 1), ("finish", 0)] {
+        job(&sandbox, script, lane).wait().exits(1).says("setup s failed");
+    }
+    assert_eq!((sandbox.ran().as_str(), &sandbox.manifest()["status"]), ("", &json!("failed")));
+}
+
+#[test]
+fn max_seconds_counts_a_lanes_earlier_slots() {
+    let slow = experiment("a", "test -e ran && sleep 3; echo a >> ran; sleep 3");
+    let sandbox = cluster(single(slow, json!({"cycles": 3, "max_seconds": 8})));
+    submit(&sandbox, "study.json", "1").exits(0);
+    let lane = job(&sandbox, "lane", 0);
+    lane.wait_for("[1/3]");
+    lane.signal(Signal::SIGUSR1);
+    lane.wait().exits(138);
+    job(&sandbox, "lane", 0).wait().exits(124);
+    assert_eq!(statuses(&sandbox.status(), "experiment"), ["completed", "interrupted", "pending"]);
+}
+
+#[test]
+fn arguments_for_sbatch_outlive_its_refusal() {
+    let sandbox = cluster(letters("a", json!({})));
+    sandbox
+        .write("refuse-1", "")
+        .run(&["submit", "study.json", "--out", "run", "--lanes", "2", "--", "--gres", "gpu:1"])
+        .exits(1);
+    sandbox.run(&["status", "run"]).prints("llem submit run --lanes 2");
+    submit(&sandbox, "run", "2").exits(0);
+    assert_eq!(sandbox.read("sbatch.calls").matches("--gres gpu:1").count(), 3);
 }

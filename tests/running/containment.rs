@@ -135,7 +135,7 @@ fn hooks_are_contained_and_cleanup_has_a_time_limit() {
         with(held("a"), hooks),
         json!({"grace_seconds": 0, "cleanup_timeout_seconds": 1}),
     ));
-    sandbox.write("kinds.sh", include_str!("kinds.sh")).exec().exits(0).says("cleanup: timed out");
+    sandbox.write("kinds.sh", include_str!("kinds.sh")).exec().exits(0).says("cleanup: timeout");
     assert_eq!(sandbox.strays(), [0; 0]);
 }
 

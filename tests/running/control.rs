@@ -27,7 +27,7 @@ fn stop_returns_once_the_run_is_saved() {
     sandbox.run(&["stop", "run"]).exits(0).says("1/3 experiments completed");
     assert_eq!(statuses(&sandbox.manifest(), "experiment"), ["completed", "interrupted", "pending"]);
     llem.wait().exits(143);
-    sandbox.run(&["stop", "run"]).exits(0).says("nothing to stop");
+    sandbox.run(&["stop", "run"]).exits(0).says("is not running");
     sandbox.release("b");
     sandbox.resume(&[]).exits(0);
 }
@@ -119,4 +119,44 @@ fn a_run_held_from_another_host_takes_takeover() {
     sandbox.wait_for_ran("aa");
     sandbox.release("a");
     heir.wait().exits(0);
+}
+
+#[test]
+fn a_mistaken_takeover_leaves_the_live_run_alone() {
+    let (sandbox, llem) = live_at_b();
+    sandbox.resume(&["--takeover", "--redo", "typo"]).exits(2);
+    sandbox.release("b");
+    llem.wait().exits(0);
+}
+
+#[test]
+fn output_that_nobody_reads_holds_up_no_experiment() {
+    let loud = experiment("e", "for _ in $(seq 10); do printf '%400s\\n' x >&2; done; false");
+    let sandbox = Sandbox::with_study(single(loud, json!({"cycles": 40, "max_consecutive_failures": 99})));
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut llem = sandbox
+        .command(&["exec", "study.json", "--out", "run"])
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .spawn()
+        .unwrap();
+    wait_until("the run has ended", || {
+        sandbox.read("run/manifest.json").contains("\n  \"status\": \"failed\"")
+    });
+    assert!(llem.try_wait().unwrap().is_none());
+    drop(reader);
+    assert_eq!(llem.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn stop_ends_the_orphans_of_a_dead_run() {
+    let sandbox =
+        Sandbox::with_study(single(experiment("e", "echo $PPID > keeper; exec sleep 120"), json!({})));
+    let llem = sandbox.start();
+    let keeper = sandbox.wait_for_file("keeper").parse().unwrap();
+    llem.signal(Signal::SIGSTOP);
+    signal(keeper, Signal::SIGKILL);
+    drop(llem);
+    sandbox.run(&["stop", "run"]).exits(0).says("Ended 1 process");
+    assert_eq!(sandbox.strays(), [0; 0]);
 }

@@ -118,3 +118,24 @@ fn a_full_or_read_only_disk_stops_the_run_resumably() {
         .says("read-only");
     assert_eq!(sandbox.ran(), "abbc");
 }
+
+#[test]
+fn a_missing_journal_file_is_named() {
+    let sandbox = Sandbox::with_study(letters("abc", json!({})));
+    interrupted_at(&sandbox, "ab");
+    sandbox.resume(&[]).exits(0);
+    fs::remove_file(sandbox.path(JOURNAL)).unwrap();
+    sandbox.resume(&[]).exits(2).says("000001-main.log (a missing file)");
+}
+
+#[test]
+fn moving_a_live_runs_folder_stops_it_and_loses_nothing() {
+    let sandbox = Sandbox::with_study(letters("ab", json!({})));
+    let llem = sandbox.hold("a").start();
+    sandbox.wait_for_ran("a");
+    fs::rename(sandbox.path("run"), sandbox.path("moved")).unwrap();
+    sandbox.release("a");
+    llem.wait().exits(1).says("in place");
+    sandbox.run(&["resume", "moved"]).exits(0);
+    assert!(sandbox.ran() == "ab" && !sandbox.path("run").exists());
+}

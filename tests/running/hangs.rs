@@ -30,7 +30,7 @@ fn the_timeout_holds_while_llem_is_suspended() {
     llem.signal(Signal::SIGSTOP);
     wait_until("the keeper has ended it", || !is_alive(pid));
     llem.signal(Signal::SIGCONT);
-    llem.wait().exits(1).says("timed out after 2s");
+    llem.wait().exits(1).says("timeout: still running after 2s");
 }
 
 #[test]

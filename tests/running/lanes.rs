@@ -74,3 +74,16 @@ fn bad_lanes_are_refused() {
     }
     assert!(!sandbox.path("run").exists());
 }
+
+#[test]
+fn skip_ends_one_lanes_attempt_and_hints_keep_the_lanes() {
+    let sandbox = Sandbox::with_study(letters("ab", json!({})));
+    let llem = on_lanes(sandbox.hold("a").hold("b"), "0,1");
+    wait_until("both run", || sandbox.ran().len() == 2);
+    let choices = sandbox.run(&["stop", "run", "--skip"]).exits(2).stderr;
+    let flag = choices.split_whitespace().find(|word| word.starts_with("--skip=b-")).unwrap();
+    sandbox.run(&["stop", "run", flag]).exits(0);
+    assert_eq!(statuses(&sandbox.status(), "experiment"), ["running", "failed"]);
+    sandbox.run(&["stop", "run"]).exits(0).says("llem resume run --lanes 0,1");
+    llem.wait().exits(143);
+}

@@ -92,3 +92,56 @@ fn an_input_that_changes_midway_stops_the_run() {
     assert_eq!(statuses(&manifest, "experiment"), ["completed", "pending"]);
     assert_eq!(warning_codes(nodes(&manifest, "experiment")[0]), ["input_changed"]);
 }
+
+#[test]
+fn finish_follows_runs_that_a_replan_stops_skipping() {
+    let study = |policy| {
+        with(
+            single(
+                experiment("a", "echo a >> ran; test $LLEM_CYCLE = 2"),
+                json!({"cycles": 2, "on_failure": policy}),
+            ),
+            json!({"finish": [held("f")]}),
+        )
+    };
+    let sandbox = Sandbox::with_study(study("skip_experiment"));
+    sandbox.exec().exits(1);
+    sandbox
+        .write("study.json", study("continue").to_string())
+        .resume(&["--replan"])
+        .exits(1)
+        .says("2 to run again");
+    assert_eq!(sandbox.ran(), "afaf");
+}
+
+#[test]
+fn what_used_an_input_follows_the_step_that_rewrites_it() {
+    let study = |script| {
+        let user = with(held("a"), json!({"inputs": ["data"], "needs": ["s"]}));
+        json!({"name": "s", "setup": [experiment("s", script)], "experiments": [user, held("b")]})
+    };
+    let sandbox = Sandbox::with_study(study("echo 1 > data"));
+    sandbox.exec().exits(0);
+    for (script, ran) in [("seq 1 > data", "ab"), ("seq 2 > data", "aba")] {
+        sandbox
+            .write("study.json", study(script).to_string())
+            .resume(&["--replan"])
+            .exits(0)
+            .says("0 added, 0 dropped, 1 to run again");
+        assert_eq!(sandbox.ran(), ran);
+    }
+}
+
+#[test]
+fn a_dropped_result_from_an_older_input_is_not_revived() {
+    let study = |names: &[&str]| {
+        let users: Vec<Value> =
+            names.iter().map(|name| with(held(name), json!({"inputs": ["data"]}))).collect();
+        json!({"name": "s", "experiments": users}).to_string()
+    };
+    let sandbox = Sandbox::new();
+    sandbox.write("data", "1").write("study.json", study(&["a", "b"])).exec().exits(0);
+    sandbox.write("data", "2").write("study.json", study(&["a"])).resume(&["--replan"]).exits(0);
+    sandbox.write("study.json", study(&["a", "b"])).resume(&["--replan"]).exits(0);
+    assert_eq!(sandbox.ran(), "abab");
+}

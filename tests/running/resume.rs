@@ -90,3 +90,16 @@ fn goes_on_after_the_study_has_changed_and_the_folders_have_moved() {
     output.exits(0);
     assert!(sandbox.read("new/ran").ends_with("b\n") && !sandbox.read("new/ran").contains('x'));
 }
+
+#[test]
+fn a_copied_project_resumes_in_the_copy() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one/study.json", letters("a", json!({})).to_string());
+    sandbox.run(&["exec", "one/study.json", "--out", "one/run"]).exits(0);
+    sandbox.launch(sandbox.program("cp", &["-r", "one", "two"])).wait().exits(0);
+    sandbox
+        .write("two/study.json", letters("ab", json!({})).to_string())
+        .run(&["resume", "two/run", "--replan"])
+        .exits(0);
+    assert_eq!([sandbox.read("one/ran"), sandbox.read("two/ran")], ["a\n", "a\nb\n"]);
+}

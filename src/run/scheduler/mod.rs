@@ -25,6 +25,8 @@ pub struct Terms {
     pub skip_gaps: bool,
     /// Seconds since the run's last process ended; 0 if that is unknown.
     pub idle_seconds: f64,
+    /// How much of `max_seconds` is gone already.
+    pub spent_seconds: f64,
 }
 
 pub struct Scheduler<'a> {
@@ -47,7 +49,7 @@ impl<'a> Scheduler<'a> {
         let mut scheduler = Self {
             blockers: vec![0; plan.node_count()],
             lanes: vec![Lane { needs_baseline: true, rest, ..Lane::default() }; terms.lanes.max(1)],
-            deadline: study.execution.max_seconds.map(|seconds| now + seconds),
+            deadline: study.execution.max_seconds.map(|seconds| now + seconds - terms.spent_seconds),
             stop: None,
             actions: Vec::new(),
             study,
@@ -72,7 +74,10 @@ impl<'a> Scheduler<'a> {
             Event::Ended { lane, result } => self.attempt_ended(lane, result),
             Event::BaselineEnded { lane } => self.lanes[lane].doing = Doing::Nothing,
             Event::Cooled { lane } => self.end_wait(lane, WaitEnd::Done),
-            Event::Enter => (0..self.lanes.len()).for_each(|lane| self.end_wait(lane, WaitEnd::Enter)),
+            Event::Enter => {
+                let first_in_a_gap = self.doing().position(|doing| matches!(doing, Doing::Waiting(_)));
+                first_in_a_gap.into_iter().for_each(|lane| self.end_wait(lane, WaitEnd::Enter));
+            }
             Event::Stop(stop) => self.begin_to_stop(stop),
             Event::Force => self.cut_all(Urgency::Immediate),
         }

@@ -61,11 +61,18 @@ impl<'a> Results<'a> {
 
     /// Whether a run is to be done, and nothing that is still to come can change that.
     pub fn is_due(&self, run: NodeIndex) -> bool {
-        let node = &self.plan[run];
-        let NodeKind::Experiment { index, cycle } = node.kind else { return false };
-        let decided = || self.earlier_runs(index, cycle).all(|earlier| earlier.status.has_ended());
-        !self.has_ended(run)
-            && (!node.is_further_cycle(self.study) || (decided() && self.skip_reason(run).is_none()))
+        let is_wanted = || self.is_decided(run) && self.skip_reason(run).is_none();
+        !self.has_ended(run) && (!self.plan[run].is_further_cycle(self.study) || is_wanted())
+    }
+
+    /// Whether all that `until` would look at has ended.
+    pub fn is_decided(&self, node: NodeIndex) -> bool {
+        match self.plan[node].kind {
+            NodeKind::Experiment { index, cycle } if cycle > self.study.execution.cycles => {
+                self.earlier_runs(index, cycle).all(|earlier| earlier.status.has_ended())
+            }
+            _ => true,
+        }
     }
 
     pub fn skip_reason(&self, node: NodeIndex) -> Option<String> {

@@ -58,6 +58,7 @@ impl Scenario {
             role: self.role.unwrap_or(Role::Whole),
             lanes,
             skip_gaps: false,
+            spent_seconds: 0.0,
             idle_seconds: self.idle_seconds,
         };
         let mut scheduler = Scheduler::new(study, &plan, results, terms, 0.0);
