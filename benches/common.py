@@ -60,7 +60,12 @@ def measure(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | N
     with log.open("wb") as output:
         began = time.perf_counter()
         child = subprocess.Popen(
-            command, cwd=cwd, env={**os.environ, **(env or {})}, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command,
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
         )
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - began

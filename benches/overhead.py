@@ -69,7 +69,9 @@ def wall_time(llem: str, scratch: Path) -> None:
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    return (
+        sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )
 
 
 def private_bytes(pid: int) -> int:
@@ -106,7 +108,10 @@ def while_waiting(llem: str, scratch: Path) -> None:
 def lane_speed_up(llem: str, scratch: Path) -> None:
     described = study(24, ["sleep", "0.5"])
     one, four = (execute(llem, scratch, described, "--lanes", lanes(count))[0] for count in (1, 4))
-    common.print_table(["24 runs of 0.5 s", "Seconds", "Speed-up"], [["1 lane", f"{one:.2f}", "1"], ["4 lanes", f"{four:.2f}", f"{one / four:.2f}"]])
+    common.print_table(
+        ["24 runs of 0.5 s", "Seconds", "Speed-up"],
+        [["1 lane", f"{one:.2f}", "1"], ["4 lanes", f"{four:.2f}", f"{one / four:.2f}"]],
+    )
 
 
 def main() -> None:

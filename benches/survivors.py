@@ -65,7 +65,9 @@ def survives(llem: str, tool: str, ending: str, kind: str) -> bool:
         (folder / "job.sh").write_text(f"(cd inner; sh '{kinds}' {kind}); touch ready; {ENDINGS[ending]}")
         quiet = subprocess.DEVNULL
         command = command_of(tool, llem, folder, ending == "timeout")
-        run = subprocess.Popen(command, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+        run = subprocess.Popen(
+            command, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        )
         while run.poll() is None and not (folder / "ready").exists():
             time.sleep(0.02)
         if ending in SIGNALS:
@@ -92,7 +94,10 @@ def main() -> None:
             for ending in ENDINGS
             for tool in TOOLS
         }
-    rows = [[ending, *(sum(trial.result() for trial in trials[ending, tool]) for tool in TOOLS)] for ending in ENDINGS]
+    rows = [
+        [ending, *(sum(trial.result() for trial in trials[ending, tool]) for tool in TOOLS)]
+        for ending in ENDINGS
+    ]
     common.print_table([f"Kinds left alive, of {len(KINDS)}", *TOOLS], rows)
 
 
