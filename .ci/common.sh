@@ -1,6 +1,9 @@
 #!/bin/bash
 # Sourced by the CI scripts, from the repository's root.
 
+# Where real components and linters are installed.
+export CI_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/llem-ci
+
 as_root() {
   if [[ $EUID == 0 ]]; then "$@"; else sudo --preserve-env env "PATH=$PATH" "$@"; fi
 }

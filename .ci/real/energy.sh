@@ -1,18 +1,14 @@
-#!/usr/bin/env bash
+#!/bin/bash
 # Runs gpu-check.ncl with nvidia-ml-py on the simulated driver, and reads a time series with pandas.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source .ci/common.sh
 
-venv="${XDG_CACHE_HOME:-$HOME/.cache}/llem-ci/energy"
-if ! python3 -c 'import ensurepip' 2>/dev/null; then
-    root=()
-    ((EUID == 0)) || root=(sudo)
-    "${root[@]}" apt-get update -qq
-    "${root[@]}" apt-get install -y -qq --no-install-recommends python3 python3-venv
-fi
+venv="$CI_CACHE/energy"
+install_packages python3-venv
 if ! "$venv/bin/python" -c 'import pandas, pynvml' 2>/dev/null; then
-    python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --no-compile nvidia-ml-py pandas
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --no-compile nvidia-ml-py pandas
 fi
 
-PATH="$venv/bin:$PATH" cargo test --test energy -- --ignored
+PATH="$venv/bin:$PATH" cargo test --locked --test energy -- --ignored

@@ -1,8 +1,9 @@
-#!/usr/bin/env bash
+#!/bin/bash
 # Installs llem in the three ways that users do, and runs studies with each copy from outside the checkout.
 # Debug builds reuse the dependencies in target/; --release builds what users get.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source .ci/common.sh
 
 cargo_profile=(--debug) maturin_profile=()
 case "${1:-}" in
@@ -12,10 +13,11 @@ case "${1:-}" in
 esac
 
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
-maturin=${XDG_CACHE_HOME:-$HOME/.cache}/llem-ci/maturin
+maturin=$CI_CACHE/maturin
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+install_packages python3-venv
 if [ ! -x "$maturin/bin/maturin" ]; then
   python3 -m venv "$maturin"
   "$maturin/bin/pip" install --quiet 'maturin>=1.7,<2'

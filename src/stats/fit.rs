@@ -218,7 +218,7 @@ mod tests {
     const BOTH: Blocks = Blocks { cycles: true, places: true };
 
     fn sample(level: f64, runs: &[(usize, usize)]) -> Vec<Observation> {
-        let value = |cycle, place| level + 10.0 * cycle as f64 + [0.0, 100.0, 400.0][place as usize];
+        let value = |cycle, place: usize| level + 10.0 * cycle as f64 + [0.0, 100.0, 400.0][place];
         runs.iter().map(|&(cycle, place)| Observation { value: value(cycle, place), cycle, place }).collect()
     }
 
