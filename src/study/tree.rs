@@ -63,7 +63,7 @@ impl Node {
     /// The first field that was written at the place.
     pub fn path_to(&self, place: Place) -> Option<FieldPath> {
         let (segment, mut path) = match &self.kind {
-            _ if self.place == Some(place) => return Some(FieldPath::default()),
+            _ if [self.place, self.origin].contains(&Some(place)) => return Some(FieldPath::default()),
             Kind::List(items) => items
                 .iter()
                 .enumerate()

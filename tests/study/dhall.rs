@@ -146,3 +146,17 @@ fn type_errors_say_how_to_write_it() {
     refused("study.dhall", "{ name = Natural/show (18446744073709551615 + 2) }").says("at most 2^64 - 1");
     refused("study.dhall", "\\(x : Bool) -> x").says("expected a record, found a function");
 }
+
+#[test]
+fn a_field_that_one_item_lacks_is_named_by_its_whole_path() {
+    let study =
+        r#"{ name = "s", experiments = [{ name = "a", command = ["true"] }, { command = ["false"] }] }"#;
+    refused("study.dhall", study).says("study.dhall:1: experiments[1].name: missing");
+}
+
+#[test]
+fn a_type_right_after_its_colon_is_told_to_take_a_space() {
+    for study in [r"let f = \(n:Natural) -> n in f", "{ setup = [] :List Text }"] {
+        refused("study.dhall", study).says("a space after the colon");
+    }
+}

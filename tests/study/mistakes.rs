@@ -49,6 +49,8 @@ fn nickels_own_errors_get_a_line_of_the_users_file_and_a_fix() {
         ("llem.sweep (llem.exclude { c = 1 } { a = [1] }) (fun p => {})", "no axis `c`; the axes are a"),
         ("[{ command = [\"a\" \"b\"] }]", "is a comma missing"),
         ("[{ command = [1 + \"a\"] }]", "has type String, but Number was expected"),
+        ("[{ command = [\"-\" ++ 9] }]", "interpolate it"),
+        ("[{ command = [\"a\", null] }]", "to leave words out"),
         ("[{ command = [gzip] }]", "unbound identifier `gzip`"),
         ("[{ command = [“a”] }]", "word processor's quotes"),
         ("[{ name = \"a\" } & { name = \"b\" }]", "use `llem.override"),
@@ -206,4 +208,9 @@ fn many_mistakes_still_fit_the_screen_and_are_counted() {
     let study = json!({"name": "s", "experiments": experiments}).to_string();
     let output = refused("study.json", &study).says("50 mistakes").says("and 33 more");
     assert_eq!(output.stderr.matches("unknown field").count(), 17);
+}
+
+#[test]
+fn a_bare_list_of_experiments_is_told_what_it_lacks() {
+    refused("study.json", r#"[{"command": ["true"]}]"#).says("this list as its `experiments`");
 }

@@ -89,6 +89,13 @@ pub fn for_mismatch(shape: Shape, found: &Node) -> Option<String> {
         (Shape::Word, Kind::List(_)) => {
             "join the lists instead of nesting them: @ in Nickel, # in Dhall".into()
         }
+        (Shape::Word, Kind::Null) => {
+            "to leave words out, join lists: in Nickel, args @ (if p.x == null then [] else [\"-x\", p.x])"
+                .into()
+        }
+        (Shape::Record(fields), Kind::List(_)) if fields.iter().any(|field| field.name == "experiments") => {
+            "a study is a record: give it a `name`, and this list as its `experiments`".into()
+        }
         (Shape::Bool, Kind::Text(_)) => "write it without quotes".into(),
         (Shape::Whole { .. } | Shape::Number { .. } | Shape::Positive { .. }, Kind::Text(_)) => {
             "write a bare number, with no quotes and no unit".into()

@@ -255,7 +255,18 @@ fn syntax_error(source: &Source, error: &ParseError) -> Problem {
         Some(token) => format!("unexpected `{}`", crate::study::source::shorten(token, 40)),
         None => "the file ends too early".into(),
     };
-    let hint =
-        "look just before it for a missing comma, `in`, quote or bracket; an empty list is `[] : List Text`";
-    Problem::new(format!("syntax error: {message}")).at(place).hint(hint)
+    Problem::new(format!("syntax error: {message}")).at(place).hint(syntax_advice(rest))
+}
+
+fn syntax_advice(rest: &str) -> &'static str {
+    let is_tight_annotation = |token: &str| {
+        token
+            .split_once(':')
+            .is_some_and(|(name, after)| !name.ends_with("env") && after.starts_with(char::is_uppercase))
+    };
+    if rest.split_whitespace().take(2).any(is_tight_annotation) {
+        "Dhall needs a space after the colon before a type, as in `n : Natural`"
+    } else {
+        "look just before it for a missing comma, `in`, quote or bracket; an empty list is `[] : List Text`"
+    }
 }

@@ -32,9 +32,12 @@ pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<P
     let root = places::evaluate_untyped(&program).unwrap_or(Kind::Failed.into());
     let mut problems = type_errors::explain(&whole, sources);
     for problem in problems.iter_mut().take(MOST_TRACED) {
-        if let Some(path) = problem.place.and_then(|place| root.path_to(place))
-            && path.0.last() == problem.path.0.last()
-        {
+        let Some(mut path) = problem.place.and_then(|place| root.path_to(place)) else { continue };
+        if problem.message.starts_with("missing") && problem.path.0.len() == 1 {
+            // Its place is that of the record that lacks it.
+            path.0.extend(problem.path.0.last().cloned());
+        }
+        if path.0.last() == problem.path.0.last() {
             problem.path = path;
         }
     }

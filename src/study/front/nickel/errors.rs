@@ -139,6 +139,9 @@ fn advice(message: &str) -> Option<&'static str> {
         "unbound identifier `True`" | "unbound identifier `False`" | "unbound identifier `None`" => {
             "Nickel spells them true, false and null"
         }
+        _ if message.ends_with("has type Number, but String was expected") => {
+            "to put a number into text, interpolate it: \"--level=%{p.level}\""
+        }
         _ if message.starts_with("unbound identifier") => {
             "text needs \"quotes\", and a tag a quote mark, as in 'shuffle"
         }
