@@ -16,7 +16,7 @@ pub struct Args {
     a: PathBuf,
     /// The folder of the run to judge
     b: PathBuf,
-    /// Exit 1 if an experiment is clearly worse in B by more than this, such as 5%, or only fails there
+    /// Exit 1 if an experiment is clearly worse in B by more than this, such as 5%, or has begun to fail
     #[arg(long, value_name = "PERCENT", value_parser = share)]
     fail_above: Option<f64>,
     #[arg(long, default_value = "table", ignore_case = true)]

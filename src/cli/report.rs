@@ -39,8 +39,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let file = args.output.as_deref().filter(|path| *path != Path::new("-"));
-    let by_extension = || Format::from_str(file?.extension()?.to_str()?, true).ok();
-    let format = args.format.or_else(by_extension).unwrap_or(Format::Table);
+    let format = args.format.map_or_else(|| format_of(file), Ok)?;
     if format == Format::Html && args.output.is_none() && std::io::stdout().is_terminal() {
         refuse!("a page is no use in a terminal; add --output report.html");
     }
@@ -62,6 +61,19 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     report.write(format, args.runs, &mut out).and_then(|()| out.flush()).with_context(cannot_write)?;
     output::note(&format!("Wrote {}", path.display()));
     Ok(Exit::SUCCESS)
+}
+
+/// Plain text under the name of a picture or a workbook would open in nothing.
+fn format_of(file: Option<&Path>) -> anyhow::Result<Format> {
+    let extension = file.and_then(Path::extension).unwrap_or_default().to_string_lossy().to_lowercase();
+    let instead = match extension.as_str() {
+        "pdf" | "docx" => "write an .html page and print it, or .tex or .md",
+        "png" | "svg" | "jpg" | "jpeg" | "eps" => "write an .html page, and save its plots from there",
+        "xlsx" | "xls" | "ods" | "tsv" | "parquet" => "write .csv",
+        "yaml" | "yml" | "jsonl" => "write .json",
+        other => return Ok(Format::from_str(other, true).unwrap_or(Format::Table)),
+    };
+    refuse!("--output: llem writes no .{extension} files; {instead}")
 }
 
 pub(super) fn open(dir: Option<&Path>) -> anyhow::Result<Run> {

@@ -22,7 +22,7 @@ use crate::store::Run;
 enum Outcome {
     /// Its whole interval lies beyond `--fail-above`.
     Regression,
-    /// It had results before, and now only fails.
+    /// It had results before, and now fails too often to be judged.
     Broken,
     Worse,
     Better,
@@ -95,9 +95,11 @@ impl<'a> Comparison<'a> {
             let (summaries, contrast) =
                 ([0, 1].map(summarise), model.compare(2 * at + 1, 2 * at, matched.len()));
             let later = &self.sides[1].configs[configs[1]];
-            let only_fails = later.count(NodeStatus::Completed) == 0 && later.count(NodeStatus::Failed) > 0;
+            let has_broken = |earlier: Summary| {
+                later.count(NodeStatus::Failed) > 0 && later.count(NodeStatus::Completed) < earlier.n.min(2)
+            };
             let outcome = match (summaries[0], contrast) {
-                (Some(_), _) if only_fails => Outcome::Broken,
+                (Some(earlier), _) if has_broken(earlier) => Outcome::Broken,
                 (Some(earlier), Some(contrast)) => self.judge(&contrast, earlier.mean),
                 _ => Outcome::Undecided,
             };
@@ -184,7 +186,7 @@ impl<'a> Comparison<'a> {
         let percent = (self.tolerance.unwrap_or_default() * 1e6).round() / 1e4;
         let kinds = [
             (Outcome::Regression, format!("Regression in {title}, clearly beyond {percent}%")),
-            (Outcome::Broken, "Completed in A, but only failed in B".to_owned()),
+            (Outcome::Broken, "Completed in A, but fails in B".to_owned()),
             (Outcome::Worse, format!("Worse {title} in B")),
             (Outcome::Better, format!("Better {title} in B")),
             (Outcome::Unclear, format!("No clear change in {title}")),
@@ -195,7 +197,11 @@ impl<'a> Comparison<'a> {
             Some(format!("{words}: {}.", list(&labels, 5)))
         };
         let passes = self.tolerance.is_some() && self.has_verdict() && !self.has_regressed();
-        let passes = passes.then(|| format!("Nothing is clearly worse by more than {percent}%."));
+        let unjudged = match self.labels(Outcome::Undecided).len() {
+            0 => String::new(),
+            count => format!(", but {} could not be judged", text::counted(count, "experiment")),
+        };
+        let passes = passes.then(|| format!("Nothing is clearly worse by more than {percent}%{unjudged}."));
         passes.into_iter().chain(kinds.into_iter().filter_map(line)).collect()
     }
 
@@ -268,7 +274,7 @@ fn choose_metric<'a>(sides: &[Results; 2], measure: &'a Measure) -> anyhow::Resu
             metric::WALL
         );
     }
-    for side in sides.iter().filter(|side| side.trials().any(|(_, trial)| trial.counts())) {
+    for side in sides {
         check_metric(&side.first.dir.to_string_lossy(), metric, side)?;
     }
     Ok(metric)

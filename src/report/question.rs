@@ -119,10 +119,10 @@ impl Question {
         self.measure.metric.iter().try_for_each(|name| check_metric("--metric", name, results))?;
         self.against.iter().try_for_each(|name| check_metric("--against", name, results))?;
         for column in self.columns.iter().filter(|name| *name != "name" && results.param(name).is_none()) {
-            check_metric("--columns", Statistic::split(column).0, results)?;
+            check_metric_or_param("--columns", Statistic::split(column).0, results)?;
         }
         for limit in &limits {
-            check_metric("--where", &limit.name, results)?;
+            check_metric_or_param("--where", &limit.name, results)?;
             if limit.number().is_none() {
                 refuse!(
                     "--where {limit}: give one plain number, in the unit that ends the metric's name (0.1, not 100ms)"
@@ -176,12 +176,24 @@ impl Statistic {
     }
 }
 
-/// A run without results yet may still bring any metric.
+/// Until a run has completed, any metric may still come.
+fn may_have(metric: &str, results: &Results) -> bool {
+    results.metrics.contains(metric) || !results.trials().any(|(_, trial)| trial.counts())
+}
+
 pub fn check_metric(flag: &str, name: &str, results: &Results) -> anyhow::Result<()> {
-    if results.metrics.is_empty() || results.metrics.contains(name) {
+    if may_have(name, results) {
         return Ok(());
     }
     unknown(flag, "metric", name, results.metrics.iter().copied())
+}
+
+fn check_metric_or_param(flag: &str, name: &str, results: &Results) -> anyhow::Result<()> {
+    if may_have(name, results) {
+        return Ok(());
+    }
+    let params = results.params.iter().map(|param| param.name);
+    unknown(flag, "metric or param", name, params.chain(results.metrics.iter().copied()))
 }
 
 fn unknown<'a>(

@@ -216,3 +216,38 @@ fn a_question_that_the_run_cannot_answer_is_refused_with_the_fix() {
         assert_eq!(sandbox.run(&[&["report", "run"], args].concat()).exits(2).says(message).stdout, "");
     }
 }
+
+#[test]
+fn the_answer_says_when_its_best_also_failed() {
+    let sandbox = Forge::new(named(&["flaky", "steady"]), 3).run(|run| match (run.name, run.cycle) {
+        ("flaky", 1) => took(1.0),
+        ("flaky", _) => failed("crashed"),
+        _ => took(2.0),
+    });
+    assert_says(&report(&sandbox, &[]), "flaky, at 1 s. It failed in 2 of its 3 runs.");
+}
+
+#[test]
+fn asking_for_a_metric_of_a_run_that_only_failed_shows_the_failures() {
+    let sandbox = Forge::new(named(&["a"]), 2).run(|_| failed("out of memory"));
+    let question = ["--metric", "accuracy", "--where", "tpot_p95_seconds<=0.1", "--columns", "f1"];
+    assert_says(&report(&sandbox, &question), "out of memory");
+    report(&sandbox, &[&question[..], &["--format", "html"]].concat());
+}
+
+#[test]
+fn a_misspelt_param_is_recognised_wherever_a_param_may_stand() {
+    let sandbox = Forge::new(sweep(json!({"model": ["a", "b"]})), 1).run(|_| took(1.0));
+    for question in [["--where", "modle=a"], ["--columns", "modle"]] {
+        sandbox.run(&[&["report", "run"], &question[..]].concat()).exits(2).says("did you mean `model`?");
+    }
+}
+
+#[test]
+fn energy_is_traded_against_whichever_latency_was_measured() {
+    let sandbox = Forge::new(sweep(json!({"n": [1, 2]})), 2).on("Simulated GPU").run(|run| {
+        let n = run.number("n");
+        completed(json!({"energy_joules": 1.0 / n, "tpot_p95_seconds": n, "accuracy": 0.5}))
+    });
+    assert_eq!(json(&sandbox, &[])["pareto"][0]["against"], "tpot_p95_seconds");
+}

@@ -56,7 +56,23 @@ fn a_fall_in_throughput_is_a_regression_and_a_rise_is_not() {
 fn an_experiment_that_now_only_fails_is_a_regression() {
     let sandbox =
         before_and_after(3, |run| if run.name == "changed" { failed("crashed") } else { took(1.0) });
-    gate(&sandbox, &[]).exits(1).prints("only failed in B: changed");
+    gate(&sandbox, &[]).exits(1).prints("fails in B: changed");
+}
+
+#[test]
+fn one_lucky_run_among_failures_does_not_pass_but_one_failure_among_results_does() {
+    for (failures, exit) in [(2, 1), (1, 0)] {
+        let sandbox = before_and_after(3, |run| {
+            if run.name == "changed" && run.cycle <= failures { failed("crashed") } else { took(1.0) }
+        });
+        gate(&sandbox, &[]).exits(exit);
+    }
+}
+
+#[test]
+fn a_pass_says_what_it_could_not_judge() {
+    let sandbox = before_and_after(3, |run| if run.name == "changed" { Value::Null } else { took(1.0) });
+    assert_says(&gate(&sandbox, &[]).exits(0).stdout, "5%, but 1 experiment could not be judged.");
 }
 
 #[test]

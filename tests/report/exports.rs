@@ -113,3 +113,13 @@ fn a_reader_that_leaves_early_is_no_error() {
         assert!(ended.status.success(), "{format}: {ended:?}");
     }
 }
+
+#[test]
+fn a_table_is_never_written_under_the_name_of_another_format() {
+    let sandbox = three();
+    for (file, advice) in [("r.pdf", ".html"), ("r.PNG", ".html"), ("r.xlsx", ".csv")] {
+        sandbox.run(&["report", "run", "--output", file]).exits(2).says(advice);
+        assert!(!sandbox.path(file).exists());
+    }
+    sandbox.run(&["report", "run", "--output", "r.txt"]).exits(0);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::forge::{Forge, completed, named, sweep};
+use crate::forge::{Forge, completed, named, sweep, took};
 use crate::scenes::{assert_says, awkward, five_hundred, report, serving, three};
 
 #[track_caller]
@@ -94,4 +94,19 @@ fn extreme_values_break_no_format() {
             assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
         }
     }
+}
+
+#[test]
+fn a_models_name_gets_a_column_and_wraps_between_its_parts() {
+    let models = ["meta-llama/Meta-Llama-3.1-70B-Instruct-quantized", "Qwen/Qwen2.5-0.5B-Instruct"];
+    let sandbox = Forge::new(sweep(json!({"batch": [1, 16], "model": models})), 3).run(|run| {
+        let batch = run.number("batch");
+        took(run.noisy(batch, 0.01))
+    });
+    let table = report(&sandbox, &[]);
+    assert_fits(&table);
+    let lines: Vec<&str> = table.lines().skip_while(|line| !line.starts_with("batch  model")).collect();
+    let names = lines.iter().take_while(|line| !line.is_empty()).flat_map(|line| line.split_whitespace());
+    let starts: Vec<&str> = names.filter(|word| word.starts_with("meta-llama/")).collect();
+    assert!(starts.len() == 2 && starts.iter().all(|start| start.ends_with('-')), "{table}");
 }

@@ -6,6 +6,10 @@ use crate::report::question::Question;
 use crate::report::results::Results;
 use crate::stats::{self, Summary};
 
+/// A command that reports its own figures may have only some of them.
+const LATENCIES: [&str; 4] =
+    ["latency_p95_seconds", "tpot_p95_seconds", "ttft_p95_seconds", "latency_seconds"];
+
 pub struct Front {
     pub reading: Reading,
     pub better: Better,
@@ -45,7 +49,7 @@ fn counterparts<'a>(results: &Results, answer: &'a Answer) -> Vec<&'a str> {
             .leading_metrics()
             .filter(|metric| metric::is_scoped(metric) && !metric::is_scoped(own))
             .find(usable),
-        limited.chain(["latency_p95_seconds"]).find(usable),
+        limited.chain(LATENCIES).find(usable),
         all().filter(|metric| metric::is_score(metric)).find(usable),
         [metric::THROUGHPUT]
             .into_iter()

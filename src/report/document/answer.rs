@@ -1,7 +1,7 @@
 //! The answer, in sentences.
 
 use super::{contrast, list};
-use crate::record::text;
+use crate::record::{NodeStatus, text};
 use crate::report::Report;
 use crate::report::analysis::{Group, Verdict};
 use crate::report::question::join;
@@ -39,8 +39,21 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     } else {
         format!("{label}: {title} {value}{limits}.")
     };
-    let further = [against_baseline(report, group, best), rivals(report, group), near_limits(report, best)];
+    let further = [
+        failures(report, best),
+        against_baseline(report, group, best),
+        rivals(report, group),
+        near_limits(report, best),
+    ];
     [lead].into_iter().chain(further.into_iter().flatten()).collect()
+}
+
+/// Failed runs stay out of the mean, so an experiment that mostly fails can still lead.
+fn failures(report: &Report, best: usize) -> Option<String> {
+    let config = &report.results.configs[best];
+    let failed = config.count(NodeStatus::Failed);
+    let ended = failed + config.count(NodeStatus::Completed);
+    (failed > 0).then(|| format!("It failed in {failed} of its {ended} runs."))
 }
 
 fn against_baseline(report: &Report, group: &Group, best: usize) -> Option<String> {

@@ -57,7 +57,12 @@ pub fn names(results: &Results, configs: &[usize], medium: Medium) -> Vec<Column
         name.into_iter().chain(results.varying().map(|param| values(param, configs, Role::Key))).collect();
     let (label_width, spread_width) =
         (label.width(), spread.iter().map(|column| column.width() + 2).sum::<usize>());
-    let is_narrower = label_width > ROOMY_LABEL && label_width.min(WIDEST_PARAMS) > spread_width;
+    // One long text, such as a model's name, can wrap in a column of its own.
+    let texts: Vec<usize> = spread.iter().filter(|column| !column.is_numeric).map(Column::width).collect();
+    let saved_by_wrapping = if let [only] = texts[..] { only.saturating_sub(ROOMY_LABEL) } else { 0 };
+    let is_narrower = label_width > ROOMY_LABEL
+        && label_width > spread_width
+        && spread_width - saved_by_wrapping < WIDEST_PARAMS;
     if !spread.is_empty() && (medium != Medium::Terminal || is_narrower) { spread } else { vec![label] }
 }
 

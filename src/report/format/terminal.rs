@@ -43,6 +43,7 @@ fn lay_out(cells: Vec<String>, widths: &[(usize, CellAlignment)], gutter: usize)
     if let Some(line) = cells.iter().zip(widths).map(pad).collect::<Option<String>>() {
         return line.trim_end().to_owned() + "\n";
     }
+    let cells = cells.iter().zip(widths).map(|(cell, &(width, _))| break_long_words(cell, width));
     let mut table = comfy_table::Table::new();
     table.load_preset(presets::NOTHING).add_row(cells);
     for (column, &(width, alignment)) in table.column_iter_mut().zip(widths) {
@@ -50,6 +51,23 @@ fn lay_out(cells: Vec<String>, widths: &[(usize, CellAlignment)], gutter: usize)
         column.set_constraint(ColumnConstraint::Absolute(Width::Fixed((width + gutter) as u16)));
     }
     table.lines().map(|line| line.trim_end().to_owned() + "\n").collect()
+}
+
+/// Breaks a word that fits on no line, such as a model's name, between its parts.
+fn break_long_words(cell: &str, width: usize) -> String {
+    let broken = |word: &str| {
+        let (mut lines, mut used) = (String::new(), 0);
+        for part in word.split_inclusive(['/', '-', '_', '=']) {
+            if used > 0 && used + text_width(part) > width {
+                lines.push('\n');
+                used = 0;
+            }
+            lines += part;
+            used += text_width(part);
+        }
+        lines
+    };
+    cell.split(' ').map(broken).collect::<Vec<_>>().join(" ")
 }
 
 fn prose<'a>(lines: impl IntoIterator<Item = &'a String>, bullet: &str) -> String {
