@@ -11,7 +11,15 @@ from pathlib import Path
 
 import common
 
-KINDS = "child ignores-signals double-fork new-session clean-environment stopped keeps-forking".split()
+KINDS = [
+    "child",
+    "ignores-signals",
+    "double-fork",
+    "new-session",
+    "clean-environment",
+    "stopped",
+    "keeps-forking",
+]
 ENDINGS = {
     "success": "true",
     "failure": "false",

@@ -8,7 +8,7 @@ use super::{detach, output, runs};
 use crate::record::{Exit, NodeStatus, Refuse, text};
 use crate::refuse;
 use crate::run::{self, Inbox, Ledger, Revision, Wishes};
-use crate::store::{self, Definition, Prefer, Role, Run};
+use crate::store::{self, Definition, Manifest, Prefer, Role, Run};
 use crate::study::{self, Overrides, Study};
 
 const LISTED: usize = 10;
@@ -65,14 +65,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let dir = store::find_run(args.dir.as_deref(), args.changes.preference())?;
     let seen = runs::open_run(&dir)?;
-    let is_closed = seen.history.sessions.last().is_some_and(|session| session.closing.is_some());
-    if seen.is_finished()
-        && is_closed
-        && seen.damage.is_empty()
-        && !seen.live
-        && args.changes.is_empty()
-        && !args.dry_run
-    {
+    let is_at_rest = seen.is_finished() && seen.damage.is_empty() && !seen.live;
+    if is_at_rest && args.changes.is_empty() && !args.dry_run && Manifest::of(&seen).is_written() {
         output::note(&format!("{} has finished; there is nothing to resume.", dir.display()));
         return Ok(conduct::conclude(&seen, None));
     }

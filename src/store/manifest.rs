@@ -28,10 +28,19 @@ impl<'a> Manifest<'a> {
     }
 
     pub fn write(&self) -> anyhow::Result<()> {
-        layout::write_whole(&self.run.dir.join(MANIFEST), |out| {
-            serde_json::to_writer_pretty(&mut *out, self)?;
-            writeln!(out)
-        })
+        layout::write_whole(&self.run.dir.join(MANIFEST), |out| self.write_to(out))
+    }
+
+    fn write_to(&self, out: &mut impl Write) -> std::io::Result<()> {
+        serde_json::to_writer_pretty(&mut *out, self)?;
+        writeln!(out)
+    }
+
+    /// Whether the file already says all this.
+    pub fn is_written(&self) -> bool {
+        let mut wanted = Vec::new();
+        self.write_to(&mut wanted).is_ok()
+            && std::fs::read(self.run.dir.join(MANIFEST)).is_ok_and(|found| found == wanted)
     }
 
     fn sessions(&self) -> Vec<Value> {

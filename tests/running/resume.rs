@@ -38,6 +38,9 @@ fn a_finished_run_runs_nothing_and_exits_as_it_did() {
         sandbox.exec().exits(code);
         let before = sandbox.read("run/manifest.json");
         sandbox.resume(&[]).exits(code);
+        assert_eq!((sandbox.ran().as_str(), sandbox.read("run/manifest.json")), ("a", before.clone()));
+        // As after a kill between the journal's last line and the manifest.
+        sandbox.write("run/manifest.json", "{}").resume(&[]).exits(code);
         assert_eq!((sandbox.ran().as_str(), sandbox.read("run/manifest.json")), ("a", before));
     }
 }
