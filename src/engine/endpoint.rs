@@ -9,6 +9,7 @@ use reqwest::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, Header
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde_json::Value;
 
+use super::key::Key;
 use crate::record::text;
 use crate::study::Engine;
 
@@ -42,9 +43,9 @@ impl Endpoint {
         let api = api_root(&url)?;
         let key = engine.api_key_env.as_deref().map(Key::read).transpose()?;
         let mut headers = HeaderMap::new();
-        if let Some(Key(key)) = &key {
-            let mut bearer = HeaderValue::try_from(format!("Bearer {key}"))
-                .map_err(|_| anyhow!("the API key holds a line break or another control character"))?;
+        if let Some(key) = &key {
+            let mut bearer = HeaderValue::try_from(key.bearer())
+                .map_err(|_| anyhow!("the API key holds a character that is not printable ASCII"))?;
             bearer.set_sensitive(true);
             headers.insert(AUTHORIZATION, bearer);
         }
@@ -135,25 +136,12 @@ impl Endpoint {
         self.key.as_ref().map_or_else(|| said.to_owned(), |key| key.redact(said))
     }
 
+    pub fn redact_answer(&self, answer: &str) -> String {
+        self.key.as_ref().map_or_else(|| answer.to_owned(), |key| key.redact_answer(answer))
+    }
+
     pub fn key(&self) -> Option<Key> {
         self.key.clone()
-    }
-}
-
-#[derive(Clone)]
-pub struct Key(String);
-
-impl Key {
-    fn read(variable: &str) -> Result<Self> {
-        let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
-        ensure!(!key.is_empty(), "the variable that api_key_env names is not set: export {variable} first");
-        Ok(Self(key))
-    }
-
-    /// Servers log their key, and echo one that they reject.
-    pub fn redact(&self, said: &str) -> String {
-        let escaped = Value::from(self.0.as_str()).to_string();
-        said.replace(&self.0, "[API key]").replace(escaped.trim_matches('"'), "[API key]")
     }
 }
 

@@ -7,6 +7,7 @@ mod attempt;
 mod clock;
 mod endpoint;
 mod harness;
+mod key;
 mod launcher;
 mod load;
 mod phases;

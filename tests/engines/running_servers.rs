@@ -74,3 +74,11 @@ fn a_wrong_or_missing_key_fails_at_once() {
     let (_server, rig) = at_url(Rig::new());
     rig.fails("export MY_KEY");
 }
+
+#[test]
+fn a_short_key_that_an_answer_holds_by_chance_does_not_change_what_is_scored() {
+    let engine = json!({"kind": "openai", "command": ["mock", "--port", "{port}"], "api_key_env": "MY_KEY"});
+    let ran =
+        Rig::new().env("MY_KEY", "n").engine(engine).workload(json!({"save_responses": true})).completes();
+    assert_eq!(ran.file("responses.jsonl").matches(r#""response":" né né né né""#).count(), 4);
+}

@@ -82,8 +82,8 @@ impl<'a> RequestFiles<'a> {
                 "index": outcome.request.index,
                 "line": outcome.request.line,
                 "prompt": outcome.request.prompt,
-                "response": self.endpoint.redact(&texts.response),
-                "reasoning": self.endpoint.redact(&texts.reasoning),
+                "response": self.endpoint.redact_answer(&texts.response),
+                "reasoning": self.endpoint.redact_answer(&texts.reasoning),
                 "finish_reason": outcome.answer.finish_reason,
                 "error": outcome.error,
             });

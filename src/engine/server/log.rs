@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 
-use crate::engine::endpoint::Key;
+use crate::engine::key::Key;
 
 pub const LOG_FILE: &str = "engine.log";
 const SEARCHED_BYTES: u64 = 256 << 10;
