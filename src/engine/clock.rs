@@ -18,17 +18,27 @@ const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 thread_local! {
     static STREAMS: Cell<u32> = const { Cell::new(0) };
+    static PARKED_AT: Cell<f64> = const { Cell::new(0.0) };
+    static IDLE_SECONDS: Cell<f64> = const { Cell::new(0.0) };
 }
 
 /// Waking costs more than reading a chunk does, and shows on the CPU's meter. So under many
 /// streams the thread naps before it waits, and then reads several chunks at a time.
 pub fn runtime() -> io::Result<Runtime> {
     let nap = || {
+        PARKED_AT.set(monotonic());
         if STREAMS.get() >= STREAMS_READ_AT_ONCE {
             std::thread::sleep(LONGEST_NAP.min(NAP_PER_STREAM * STREAMS.get()));
         }
     };
-    Builder::new_current_thread().enable_all().on_thread_park(nap).build()
+    let wake = || IDLE_SECONDS.set(IDLE_SECONDS.get() + monotonic() - PARKED_AT.get());
+    Builder::new_current_thread().enable_all().on_thread_park(nap).on_thread_unpark(wake).build()
+}
+
+/// A clock that stands still while the thread has nothing to do. Unlike CPU time, it runs on while
+/// other work has taken the core.
+pub fn busy_seconds() -> f64 {
+    monotonic() - IDLE_SECONDS.get()
 }
 
 pub fn set_streams_under_way(streams: u64) {

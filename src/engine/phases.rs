@@ -7,13 +7,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::attempt::Attempt;
 use super::load::{Client, Doubts, Load, RequestFiles, Span, Tally};
 use super::workload::{Purpose, Requests, Shape, Skipped, Survey};
-use super::{Job, preset};
+use super::{Job, clock, preset};
 use crate::record::text;
 use crate::study::{OutputLength, Window};
 use crate::sys::{monotonic, own_cpu_seconds};
 
 const LEAST_STEADY_SECONDS: f64 = 1.0;
-const BUSY_SHARE_OF_A_CORE: f64 = 0.8;
+const MOST_BUSY_SHARE: f64 = 0.8;
 
 /// Start-up lasts from `began`, when the engine was started, until it is `ready`.
 pub async fn start_up<T>(began: f64, ready: impl Future<Output = Result<T>>, attempt: &Attempt) -> Result<T> {
@@ -57,7 +57,7 @@ pub async fn measure(job: &Job, survey: &Survey, client: &Client<'_>, attempt: &
     let mut whole = Tally::new(workload.slo);
     let mut steady = (workload.window == Window::Steady).then(|| Tally::new(workload.slo));
 
-    let cpu_before = own_cpu_seconds();
+    let (cpu_before, busy_before) = (own_cpu_seconds(), clock::busy_seconds());
     let load = Load::begin(client, &attempt.activity, shape);
     let mut ended = load.began;
     let sent = load.run(requests, |outcome, steady_span| {
@@ -72,7 +72,7 @@ pub async fn measure(job: &Job, survey: &Survey, client: &Client<'_>, attempt: &
     });
     let sent = sent.await;
     let whole_span = Span { from: load.began, to: ended };
-    report_own_cpu(own_cpu_seconds() - cpu_before, whole_span, attempt);
+    report_own_work(own_cpu_seconds() - cpu_before, clock::busy_seconds() - busy_before, whole_span, attempt);
     report_doubts(&doubts, workload.output_length, survey.skipped, attempt);
     sent?;
     if let Some(failure) = doubts.failure() {
@@ -106,12 +106,12 @@ fn judge_steady(tally: Tally, span: Option<Span>, shape: Shape, attempt: &Attemp
     Some((tally, span))
 }
 
-fn report_own_cpu(cpu_seconds: f64, load: Span, attempt: &Attempt) {
+fn report_own_work(cpu_seconds: f64, busy_seconds: f64, load: Span, attempt: &Attempt) {
     attempt.metrics.borrow_mut().set("load_generator_cpu_seconds", cpu_seconds);
     // A brief load is mostly the opening of its connections.
-    if load.seconds() > 1.0 && cpu_seconds > BUSY_SHARE_OF_A_CORE * load.seconds() {
-        let what = "llem's load generator used nearly a whole core, so timings include its own delay";
-        attempt.warn("load_generator_busy", format!("{what}; lower the load"));
+    if load.seconds() > 1.0 && busy_seconds > MOST_BUSY_SHARE * load.seconds() {
+        let what = "llem's load generator was busy nearly all the time, so timings include its own delay";
+        attempt.warn("load_generator_busy", format!("{what}; lower the load, or free a core"));
     }
 }
 

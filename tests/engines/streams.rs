@@ -106,3 +106,12 @@ fn cache_hits_and_repeats_are_flagged_unless_the_study_wants_the_cache() {
     let wanted = json!({"kind": "openai", "command": ["mock", "--port", "{port}"], "prefix_cache": true});
     assert_eq!(rig().engine(wanted).completes().warnings(), [""; 0]);
 }
+
+#[test]
+fn a_generator_that_cannot_keep_up_with_the_answers_says_so() {
+    // The mock writes its chunks without a pause, and faster than they can be parsed.
+    let flood = json!({"requests": null, "duration_seconds": 1.5, "concurrency": 8, "max_tokens": 2000,
+                       "input_tokens": 8, "warmup": 0});
+    let ran = Rig::new().workload(flood).completes();
+    assert!(ran.warnings().contains(&"load_generator_busy"), "{}", ran.node);
+}
