@@ -138,7 +138,7 @@ impl Change {
 
     /// The driver alone knows our privilege, so it is asked for what follows each attempt anyway.
     fn check_privilege(self, gpu: &mut Handle, uuid: &str) -> anyhow::Result<()> {
-        let undo = self.undoing(gpu)?;
+        let undo = self.undoing(gpu).map_err(explain)?;
         match undo.make(gpu) {
             Err(NvmlError::NoPermission) => bail!(
                 "llem has no privilege to change it. Run llem as root, or leave `gpu` out and have sudo \
@@ -147,8 +147,16 @@ impl Change {
                 self.by_sudo(uuid),
                 undo.by_sudo(uuid)
             ),
-            other => Ok(other?),
+            other => other.map_err(explain),
         }
+    }
+}
+
+fn explain(error: NvmlError) -> anyhow::Error {
+    if nvidia::is_unsupported(&error) {
+        anyhow!("this GPU or its driver has no such setting; update the driver, or leave it out of `gpu`")
+    } else {
+        error.into()
     }
 }
 

@@ -120,7 +120,7 @@ pub fn survey() -> anyhow::Result<Survey> {
         feeds.iter().enumerate().filter(|&(board, feed)| !feed.device.is_gpu() || is_visible(board));
     let parts: Vec<_> = charged.filter_map(|(_, feed)| feed.device.part.clone()).collect();
     findings.extend(lacks);
-    findings.extend((list.vendor == Vendor::Nvidia && !gpus.is_empty()).then(settings));
+    findings.extend((list.vendor == Vendor::Nvidia && !gpus.is_empty()).then(|| settings(&gpus)));
     Ok(Survey { machine: host::machine(gpus, driver), scope: Scope::by_default(&parts).names(), findings })
 }
 
@@ -150,7 +150,11 @@ fn describe_gpu(finding: &mut Finding, gpu: &Gpu, feed: &Feed, is_visible: bool)
 }
 
 /// Judged by capability alone, as a survey changes nothing; a run asks the driver itself.
-fn settings() -> Finding {
+fn settings(gpus: &[Gpu]) -> Finding {
+    if gpus.iter().all(|gpu| gpu.power_limit_watts.is_none()) {
+        let fix = "update the driver; some laptop and virtual GPUs have none";
+        return Finding::new("gpu settings", false, "no GPU here has a power limit to set", Some(fix));
+    }
     let status = procfs::process::Process::myself().and_then(|process| process.status());
     if status.is_ok_and(|status| status.capeff & CAP_SYS_ADMIN != 0) {
         return Finding::new(

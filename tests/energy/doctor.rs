@@ -67,3 +67,16 @@ fn a_counter_that_cannot_be_opened_names_the_fix() {
     sandbox.write("sys/class/powercap/intel-rapl:0/name", "package-0\n");
     sandbox.run(&["doctor"]).exits(0).prints("cannot read").prints("sudo chmod a+r");
 }
+
+#[test]
+fn an_old_driver_measures_by_power_and_is_promised_no_settings() {
+    let sandbox = with_old_driver(script("sleep 0.3", json!({})));
+    let survey = sandbox.run(&["doctor", "--json"]).exits(0).json();
+    assert_eq!(finding(&survey, "gpu settings")["detail"], "no GPU here has a power limit to set");
+    sandbox.exec().exits(0);
+    assert_watts(&sandbox.result("it"), "gpu_joules", 100.0, 0.001);
+    for gpu in [json!({"power_limit_watts": 200}), json!({"clock_mhz": 1200})] {
+        let sandbox = with_old_driver(study(&[with(shell("it", "true"), json!({"gpu": gpu}))], json!({})));
+        sandbox.exec().exits(2).says("has no such setting; update the driver");
+    }
+}

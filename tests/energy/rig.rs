@@ -169,3 +169,12 @@ pub fn column(sandbox: &Sandbox, node: &Value, file: &str, name: &str) -> Vec<Op
     let cell = |row: csv::StringRecord| (!row[at].is_empty()).then(|| row[at].parse().unwrap());
     reader.records().map(Result::unwrap).map(cell).collect()
 }
+
+/// Gives the sandbox one GPU of 100 W, under a driver that lacks all but the oldest calls.
+pub fn with_old_driver(sandbox: Sandbox) -> Sandbox {
+    let (source, folder) = (format!("{REPOSITORY}/tests/energy/driver/old.c"), sandbox.path("."));
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-o", "libnvidia-ml.so.1", &source]).current_dir(&folder);
+    assert!(cc.status().unwrap().success(), "cannot build the old simulated driver");
+    sandbox.env("LD_LIBRARY_PATH", folder)
+}

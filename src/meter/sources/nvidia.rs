@@ -172,13 +172,13 @@ impl Sensor for Card {
     }
 }
 
+/// By the card, or by a driver too old to have the call.
+pub fn is_unsupported(error: &NvmlError) -> bool {
+    matches!(error, NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound)
+}
+
 fn fault(error: NvmlError) -> Fault {
-    match error {
-        NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound => {
-            Fault::Unsupported
-        }
-        _ => Fault::Failed,
-    }
+    if is_unsupported(&error) { Fault::Unsupported } else { Fault::Failed }
 }
 
 /// NVML gives the host's process IDs. They mean something here only if one of them is llem's own
