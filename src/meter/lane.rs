@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::method::Sample;
+use super::method::{Sample, doubts};
 use super::recording::{Plan, Recording};
 use super::sampling::Feed;
 use super::scope::Scope;
 use super::sensor::Device;
 use super::settings::{self, Change, GpuCommands};
 use super::share::Share;
+use super::visibility::GpuList;
 use crate::record::{Baseline, IdleDevice};
 use crate::study::Experiment;
 
@@ -156,9 +157,11 @@ impl Lane {
                 {
                     plan.feeds.push(Arc::clone(feed));
                     if self.share.gpus.is_partly_used(board, &picks) {
-                        plan.warnings.push(super::method::doubts::shared_board(&feed.device));
+                        plan.warnings.push(doubts::shared_board(&feed.device));
                     }
                 }
+                let others = self.share.sees_only_others(experiment);
+                plan.warnings.extend(others.map(|seen| doubts::other_gpus(&GpuList::describe(&seen))));
                 plan.sees_no_gpu = picks.is_empty() && !self.gpus.is_empty();
                 plan.feeds.extend(self.host.iter().cloned());
                 plan.cap_was_asked = experiment.gpu.power_limit_watts.is_some();

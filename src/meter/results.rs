@@ -7,6 +7,9 @@ use super::recording::Plan;
 use super::sensor::Part;
 use crate::record::{Metrics, Warning};
 
+/// Phases that are marked to keep them out of the window, and for whose length nobody is to blame.
+const SET_ASIDE: [&str; 2] = ["startup", "warmup"];
+
 pub(super) struct Results<'a> {
     pub plan: &'a Plan,
     pub devices: &'a [Measured<'a>],
@@ -62,11 +65,12 @@ impl Results<'_> {
         metrics.set("edp_joule_seconds", joules * seconds);
         metrics.set("idle_watts", idle_watts);
         metrics.set("net_joules", idle_watts.map(|watts| joules - watts * seconds));
+        // A request that failed must not make the others look cheaper.
+        let requests = metrics.get("answered_requests").or(metrics.get("requests"));
         for (count, name) in
-            [("output_tokens", "joules_per_output_token"), ("requests", "joules_per_request")]
+            [(metrics.get("output_tokens"), "joules_per_output_token"), (requests, "joules_per_request")]
         {
-            let count = metrics.get(count).filter(|&count| count > 0.0);
-            metrics.set(name, count.map(|count| joules / count));
+            metrics.set(name, count.filter(|&count| count > 0.0).map(|count| joules / count));
         }
     }
 
@@ -94,7 +98,7 @@ impl Results<'_> {
         let short = |measured: &Measured| {
             doubts::short_window(measured.device, measured.energy(self.window), self.window)
         };
-        warnings.extend(charged.find_map(short));
+        warnings.extend(charged.find_map(short).or_else(|| self.short_phase(phases)));
         warnings.extend(self.minded().flat_map(|measured| self.condition_warnings(measured)));
         if let Some((mean, idle)) = metrics.get("mean_watts").zip(metrics.get("idle_watts")) {
             warnings
@@ -109,6 +113,16 @@ impl Results<'_> {
         warnings
     }
 
+    fn short_phase(&self, phases: &Phases) -> Option<Warning> {
+        let mut charged = self.metered().filter(|measured| self.plan.rules.scope.holds(measured.device));
+        charged.find_map(|measured| {
+            let of_interest = phases.by_name.iter().filter(|(name, _)| !SET_ASIDE.contains(&name.as_str()));
+            let short = of_interest
+                .filter(|(_, phase)| doubts::is_short(measured.energy(&phase.spans), &phase.spans));
+            doubts::short_phases(measured.device, &short.map(|(name, _)| name.as_str()).collect::<Vec<_>>())
+        })
+    }
+
     fn energy_warnings(&self, measured: &Measured, phases: &Phases) -> impl Iterator<Item = Warning> + use<> {
         let (device, energy) = (measured.device, measured.energy(self.window));
         let in_a_phase = || {
@@ -119,7 +133,7 @@ impl Results<'_> {
             let (name, warning) = doubted.next()?;
             Some(Warning { message: format!("in phase {name}, {}", warning.message), ..warning })
         };
-        let is_long = doubts::short_window(device, energy, self.window).is_none();
+        let is_long = !doubts::is_short(energy, self.window);
         let disagreement =
             doubts::disagreement(device, energy, &measured.conditions, self.window).filter(|_| is_long);
         doubts::sensor(device, energy).or_else(in_a_phase).into_iter().chain(disagreement)

@@ -127,6 +127,18 @@ impl Share {
         self.chosen.clone().unwrap_or_else(|| self.gpus.visible(&variables_of(experiment)))
     }
 
+    /// The GPUs that it sees, where it is charged for none of them.
+    pub fn sees_only_others(&self, experiment: &Experiment) -> Option<Vec<Pick>> {
+        // A server at a URL has chosen its own GPUs, and `{gpus}` hands over the charged ones.
+        let ignores_variables = experiment.engine.as_ref().is_some_and(|engine| {
+            engine.url.is_some()
+                || engine.launcher.iter().chain(&engine.command).any(|word| word.contains("{gpus}"))
+        });
+        let (seen, charged) = (self.gpus.visible(&variables_of(experiment)), self.boards_of(experiment));
+        let is_apart = !seen.is_empty() && seen.iter().all(|pick| !charged.contains(&pick.board));
+        (is_apart && !charged.is_empty() && !ignores_variables).then_some(seen)
+    }
+
     pub fn uuids(&self, experiment: &Experiment) -> Vec<String> {
         self.picks(experiment).into_iter().map(|pick| pick.id).chain(self.unchecked.iter().cloned()).collect()
     }

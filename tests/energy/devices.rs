@@ -102,3 +102,12 @@ fn a_resume_keeps_the_scope_and_flags_other_hardware() {
     assert_warns(&second, "hardware_changed", "there is no GPU");
     assert!(!warning_codes(&sandbox.result("first")).contains(&"hardware_changed"));
 }
+
+#[test]
+fn charging_only_gpus_that_an_experiment_cannot_see_is_flagged() {
+    let experiments = [seeing("apart", "0"), seeing("among", "0,1")];
+    let sandbox = study(&experiments, json!({"measurement": {"gpus": [1]}})).gpus(2);
+    sandbox.exec().exits(0);
+    assert_warns(&sandbox.result("apart"), "other_gpus_charged", &uuid(0));
+    assert!(!warning_codes(&sandbox.result("among")).contains(&"other_gpus_charged"));
+}

@@ -97,3 +97,11 @@ fn a_window_shorter_than_a_step_is_neither_zero_nor_trusted() {
     assert_watts(&it, "energy_joules", 60.0, 0.5);
     assert_warns(&it, "short_window", "of gpu.0");
 }
+
+#[test]
+fn a_phase_too_short_for_the_sensor_is_flagged_even_in_a_long_window() {
+    let loads = "simgpu load 0 100 0.03 warmup; simgpu load 0 400 0.03 prefill; simgpu load 0 100 3 decode";
+    let sandbox = script(loads, json!({})).gpus(1);
+    sandbox.exec().exits(0);
+    assert_warns(&sandbox.result("it"), "short_phase", "phase prefill holds fewer than 8 readings of gpu.0");
+}

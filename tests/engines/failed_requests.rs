@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::Rig;
+use crate::rig::{Ran, Rig};
 
 #[test]
 fn each_kind_of_failure_is_counted_named_and_left_out_of_the_numbers() {
@@ -55,4 +55,16 @@ fn a_failure_in_warm_up_is_flagged_but_not_counted() {
 fn an_engine_that_dies_under_load_is_blamed_with_the_line_that_says_why() {
     let ran = Rig::new().prompts(&["!die"], 3).fails("exited with status 9");
     assert!(ran.node["error"].as_str().unwrap().contains("RuntimeError: CUDA out of memory"), "{}", ran.node);
+}
+
+#[test]
+fn a_failed_request_makes_an_engine_look_neither_faster_nor_cheaper() {
+    let rig = Rig::new().timing(20, 0).prompts(&["!500"], 20);
+    let simulated = json!({"name": "plug", "command": ["sh", "-c", "while echo 100; do sleep 0.05; done"]});
+    let measurement = json!({"measurement": {"meters": [simulated], "baseline_seconds": 0}});
+    let output = rig.write_study(measurement).exec().exits(0);
+    let ran = Ran::first(rig.sandbox, output);
+    let by_rate = ran.metric("requests_per_second") * ran.metric("window_seconds");
+    let by_energy = ran.metric("energy_joules") / ran.metric("joules_per_request");
+    assert_eq!([ran.metric("answered_requests"), by_rate, by_energy].map(f64::round), [19.0; 3]);
 }

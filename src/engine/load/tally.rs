@@ -13,6 +13,8 @@ pub struct Tally {
     slo: Option<Slo>,
     /// Those that ended inside, failed ones included.
     pub requests: u64,
+    /// Those of them that did not fail.
+    answered: u64,
     succeeded: u64,
     /// Each becomes None for good with the first request that lacks it.
     input_tokens: Option<f64>,
@@ -30,6 +32,7 @@ impl Tally {
         Self {
             slo,
             requests: 0,
+            answered: 0,
             succeeded: 0,
             input_tokens: Some(0.0),
             output_tokens: Some(0.0),
@@ -51,6 +54,7 @@ impl Tally {
             return;
         }
         self.succeeded += 1;
+        self.answered += u64::from(ends_inside);
         let inside = answer.tokens_by(window.to).zip(answer.tokens_by(window.from));
         add_to(&mut self.output_tokens, inside.map(|(by_end, by_start)| by_end - by_start));
         if window.holds(answer.first_at().unwrap_or(outcome.ended)) {
@@ -76,10 +80,11 @@ impl Tally {
     pub fn into_metrics(self, seconds: f64) -> Metrics {
         let mut metrics = Metrics::default();
         metrics.set("requests", self.requests as f64);
+        metrics.set("answered_requests", self.answered as f64);
         if self.succeeded == 0 {
             return metrics;
         }
-        metrics.set("requests_per_second", self.requests as f64 / seconds);
+        metrics.set("requests_per_second", self.answered as f64 / seconds);
         metrics.set("input_tokens", self.input_tokens.filter(|&tokens| tokens > 0.0));
         metrics.set("cached_input_tokens", self.cached_tokens);
         metrics.set("output_tokens", self.output_tokens);

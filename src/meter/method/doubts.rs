@@ -68,18 +68,44 @@ pub fn sensor(device: &Device, energy: Energy) -> Option<Warning> {
     }
 }
 
+fn readings_per_span(energy: Energy, spans: &[Span]) -> Option<u64> {
+    Some(energy.best()?.readings / spans.len().max(1) as u64)
+}
+
+pub fn is_short(energy: Energy, spans: &[Span]) -> bool {
+    readings_per_span(energy, spans).is_some_and(|readings| readings < FEWEST_READINGS)
+}
+
 pub fn short_window(device: &Device, energy: Energy, window: &[Span]) -> Option<Warning> {
-    let readings = energy.best()?.readings / window.len().max(1) as u64;
-    (readings < FEWEST_READINGS).then(|| {
-        let message = format!(
-            "a window of {} holds {} of {}, too few to place its edges. Repeat the work inside one \
-             window until it holds 30 or more (3s on an NVIDIA GPU)",
-            text::duration(total_seconds(window) / window.len().max(1) as f64),
-            text::counted(readings as usize, "reading"),
-            device.name,
-        );
-        Warning::new("short_window", message)
-    })
+    let readings = readings_per_span(energy, window).filter(|_| is_short(energy, window))?;
+    let how = if device.paces_itself() {
+        ", or have the meter print more often"
+    } else {
+        " (3s at the default `interval_seconds`)"
+    };
+    let message = format!(
+        "a window of {} holds {} of {}, too few to place its edges. Repeat the work inside one \
+         window until it holds 30 or more{how}",
+        text::duration(total_seconds(window) / window.len().max(1) as f64),
+        text::counted(readings as usize, "reading"),
+        device.name,
+    );
+    Some(Warning::new("short_window", message))
+}
+
+/// A reading that spans an edge is shared out by time, which evens out the power of its two sides.
+pub fn short_phases(device: &Device, names: &[&str]) -> Option<Warning> {
+    let first = names.first()?;
+    let others = match names.len() - 1 {
+        0 => String::new(),
+        more => format!(" (and {more} more)"),
+    };
+    let message = format!(
+        "phase {first}{others} holds fewer than {FEWEST_READINGS} readings of {} at a time, so its joules are \
+         blurred with those before and after it; the window's stand. Repeat its work between one pair of marks",
+        device.name
+    );
+    Some(Warning::new("short_phase", message))
 }
 
 pub fn disagreement(
@@ -158,6 +184,14 @@ pub fn shared_board(device: &Device) -> Warning {
         device.name
     );
     Warning::new("shared_board", message)
+}
+
+pub fn other_gpus(seen: &str) -> Warning {
+    let message = format!(
+        "the experiment sees only {seen}, but `measurement.gpus` charges other GPUs, so the energy of its \
+         work is left out. Make that list and CUDA_VISIBLE_DEVICES agree"
+    );
+    Warning::new("other_gpus_charged", message)
 }
 
 pub fn below_idle(mean_watts: f64, idle_watts: f64) -> Option<Warning> {
