@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{NICKEL, refused};
+use crate::{NICKEL, plan_of, refused};
 
 #[test]
 fn independent_mistakes_are_reported_together_with_or_without_the_contract() {
@@ -213,4 +213,15 @@ fn many_mistakes_still_fit_the_screen_and_are_counted() {
 #[test]
 fn a_bare_list_of_experiments_is_told_what_it_lacks() {
     refused("study.json", r#"[{"command": ["true"]}]"#).says("this list as its `experiments`");
+}
+
+#[test]
+fn a_key_in_a_urls_query_is_refused_and_other_settings_are_not() {
+    let at =
+        |query: &str| json!([{"engine": {"kind": "openai", "url": format!("http://localhost/v1?{query}")}}]);
+    for query in ["api_key=x", "v=1&API-Key=x", "access_token=x"] {
+        let study = json!({"name": "s", "experiments": at(query)});
+        refused("study.json", &study.to_string()).says("holds a credential");
+    }
+    plan_of(at("api-version=1"));
 }

@@ -9,6 +9,7 @@ use super::conform::Found;
 use crate::record::text::shell_words;
 use crate::study::problem::Problem;
 use crate::study::source::shorten;
+use crate::study::suggest::fold;
 use crate::study::tree::FieldPath;
 use crate::study::{Engine, EngineKind, Experiment, Workload, describe_params};
 
@@ -60,8 +61,7 @@ fn engine_mistakes(engine: &Engine) -> Vec<Mistake> {
     }
     if let Some(url) = &engine.url {
         let parsed = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let secret =
-            parsed.as_ref().is_some_and(|url| url.password().is_some() || !url.username().is_empty());
+        let secret = parsed.as_ref().is_some_and(holds_credential);
         let malformed =
             format!("expected a URL such as \"http://localhost:8000\", found {:?}", shorten(url, 60));
         rule(parsed.is_none(), "url", &malformed);
@@ -73,6 +73,11 @@ fn engine_mistakes(engine: &Engine) -> Vec<Mistake> {
     let not_a_name = "expected the name of the variable that holds the key, such as \"OPENAI_API_KEY\"";
     rule(!engine.api_key_env.iter().all(is_variable), "api_key_env", not_a_name);
     found
+}
+
+fn holds_credential(url: &reqwest::Url) -> bool {
+    let is_key = |name: &str| ["key", "apikey", "token", "accesstoken"].contains(&fold(name).as_str());
+    url.password().is_some() || !url.username().is_empty() || url.query_pairs().any(|(name, _)| is_key(&name))
 }
 
 fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
