@@ -9,7 +9,7 @@ use crate::record::{Exit, NodeStatus, Refuse};
 use crate::run::{Inbox, Ledger, Options, Session, Stop};
 use crate::store::{Lock, Run};
 use crate::study::Study;
-use crate::{engine, report};
+use crate::{engine, refuse, report};
 
 #[derive(clap::Args)]
 pub struct RunFlags {
@@ -75,6 +75,19 @@ pub fn check_workloads(study: &Study, root: &Path) -> anyhow::Result<()> {
     let workloads = study.experiments.iter().filter_map(|experiment| experiment.workload.as_deref());
     let mut distinct = workloads.filter(|workload| checked.insert((&workload.prompts, &workload.trace)));
     distinct.try_for_each(|workload| engine::check_files(workload, root)).or_refuse()
+}
+
+/// Refuses now what would otherwise fail every experiment in turn, after setup and the baseline.
+pub fn check_api_keys(study: &Study) -> anyhow::Result<()> {
+    for experiment in &study.experiments {
+        let Some(name) = experiment.engine.as_ref().and_then(|engine| engine.api_key_env.as_ref()) else {
+            continue;
+        };
+        if !experiment.env.contains_key(name) && std::env::var_os(name).is_none_or(|key| key.is_empty()) {
+            refuse!("the variable that api_key_env names is not set: export {name} first");
+        }
+    }
+    Ok(())
 }
 
 /// `study` and `root` are those that the session will run with, which a resume may be changing.

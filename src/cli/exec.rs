@@ -29,6 +29,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let loaded = args.study.load()?;
     conduct::check_workloads(&loaded.study, &loaded.root)?;
+    conduct::check_api_keys(&loaded.study)?;
     let dir = runs::choose_dir(args.out.as_deref(), &loaded.study)?;
     plan::warnings(&loaded.study, &loaded.root).iter().for_each(|warning| output::warn(&warning.message));
     let mut run = runs::draft(&dir, loaded, args.flags.no_gaps);

@@ -91,6 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         ledger.close(None)?;
         return Ok(conduct::conclude(&ledger.run, None));
     }
+    conduct::check_api_keys(&revision.study)?;
     let lanes = args.flags.lanes.devices();
     let meters = conduct::open_meters(
         &ledger.run,

@@ -4,10 +4,68 @@ use std::collections::BTreeSet;
 
 use super::order::williams_period;
 use crate::record::Warning;
-use crate::study::{Order, Study};
+use crate::study::{Experiment, Order, Study};
 
 pub fn advice(study: &Study) -> Vec<Warning> {
-    no_gaps(study).into_iter().chain(unbalanced(study)).chain(secrets(study)).collect()
+    let single =
+        [no_gaps, unbalanced, misspelt_until, literal_param, key_in_command].map(|check| check(study));
+    single.into_iter().flatten().chain(secrets(study)).collect()
+}
+
+/// Any name may be a command's own metric, so only a near miss of one of llem's is suspect.
+fn misspelt_until(study: &Study) -> Option<Warning> {
+    const USUAL: [&str; 9] = [
+        "wall_seconds",
+        "cpu_seconds",
+        "energy_joules",
+        "net_joules",
+        "gpu_joules",
+        "cpu_joules",
+        "joules_per_output_token",
+        "joules_per_request",
+        "output_tokens_per_second",
+    ];
+    let metric = &study.execution.until.as_ref()?.metric;
+    let (slips, nearest) =
+        USUAL.iter().map(|name| (strsim::damerau_levenshtein(metric, name), name)).min()?;
+    let message =
+        format!("llem measures no `{metric}` for execution.until to watch; did you mean `{nearest}`?");
+    (slips == 1).then(|| Warning::new("unknown_until_metric", message))
+}
+
+fn words(experiment: &Experiment) -> impl Iterator<Item = &String> {
+    let engine = experiment.engine.iter();
+    let of_engine =
+        engine.flat_map(|engine| engine.launcher.iter().chain(&engine.command).chain(&engine.args));
+    experiment.command.iter().chain(of_engine)
+}
+
+/// Nickel leaves `${p.level}` as it is, and the whole sweep then runs one command.
+fn literal_param(study: &Study) -> Option<Warning> {
+    let in_experiment = |experiment: &Experiment| {
+        let braced = words(experiment)
+            .flat_map(|word| word.split("${").skip(1))
+            .filter_map(|rest| rest.split_once('}'));
+        let is_param = |inner: &&str| {
+            inner.split_once('.').is_some_and(|(_, name)| experiment.params.contains_key(name))
+        };
+        braced.map(|(inner, _)| inner).find(is_param).map(str::to_owned)
+    };
+    let inner = study.experiments.iter().find_map(in_experiment)?;
+    Some(Warning::new(
+        "literal_param",
+        format!("a command holds the literal text ${{{inner}}}; Nickel interpolates with %{{{inner}}}"),
+    ))
+}
+
+fn key_in_command(study: &Study) -> Option<Warning> {
+    let is_key_flag =
+        |word: &String| matches!(word.split('=').next(), Some("--api-key" | "--api_key" | "--hf-token"));
+    let flag = study.experiments.iter().flat_map(words).find(|word| is_key_flag(word))?.split('=').next()?;
+    let message = format!(
+        "the value of {flag} is recorded in the run's folder; unless it is a throwaway, export it in your shell instead"
+    );
+    Some(Warning::new("secret_in_command", message))
 }
 
 fn no_gaps(study: &Study) -> Option<Warning> {

@@ -72,7 +72,7 @@ fn a_wrong_or_missing_key_fails_at_once() {
     let (_server, rig) = at_url(Rig::new().env("MOCK_KEY", "another").env("MY_KEY", KEY));
     assert_key_is_nowhere(&rig.fails("HTTP 401"));
     let (_server, rig) = at_url(Rig::new());
-    rig.fails("export MY_KEY");
+    rig.write_study(json!({})).exec().exits(2).says("export MY_KEY");
 }
 
 #[test]

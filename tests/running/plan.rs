@@ -78,3 +78,25 @@ fn users_text_stays_text() {
     assert_eq!(std::fs::read_dir(sandbox.path("results")).unwrap().count(), 1);
     sandbox.run(&["plan", "study.json", "--dot"]).prints(r#"[2J\"x\"\\N"#);
 }
+
+#[test]
+fn warns_of_slips_that_would_waste_a_whole_study() {
+    let slipped = json!({"params": {"n": 1}, "command": ["echo", "-${p.n}", "--api-key=hunter2"]});
+    let execution =
+        |metric| json!({"cycles": 3, "config_gap_seconds": 1, "until": {"metric": metric, "max_cycles": 5}});
+    let output =
+        Sandbox::with_study(single(slipped, execution("wall_second"))).run(&["plan", "study.json"]).exits(0);
+    assert!(
+        !output
+            .says("%{p.n}")
+            .says("did you mean `wall_seconds`")
+            .says("--api-key is recorded")
+            .stderr
+            .contains("hunter2")
+    );
+    let sound = with(experiment("e", "echo ${n} ${HOME}"), json!({"params": {"n": 1}}));
+    assert_eq!(
+        Sandbox::with_study(single(sound, execution("cpu_joules"))).run(&["plan", "study.json"]).stderr,
+        ""
+    );
+}
