@@ -83,8 +83,9 @@ pub fn is_measured_by_llem(metric: &str) -> bool {
 
 /// Whether every engine experiment has it.
 pub fn is_from_harness(metric: &str) -> bool {
-    let names = "ttft_* itl_* tpot_* latency_* requests* failed_requests truncated_requests input_tokens \
-                 cached_input_tokens output_tokens startup_seconds load_generator_cpu_seconds";
+    let names = "ttft_* itl_* tpot_* latency_* requests* answered_requests failed_requests \
+                 truncated_requests input_tokens cached_input_tokens output_tokens startup_seconds \
+                 load_generator_cpu_seconds";
     is_among(metric, names)
 }
 
@@ -259,6 +260,12 @@ impl Reading {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn counts_of_requests_are_not_taken_for_a_commands_own_metrics() {
+        assert!(["requests", "answered_requests", "failed_requests"].into_iter().all(is_from_harness));
+        assert!(!is_from_harness("accuracy"));
+    }
 
     #[test]
     fn rates_and_scores_are_better_high_and_costs_low() {
