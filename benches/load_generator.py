@@ -143,9 +143,10 @@ def serving(command: list[str], env: dict[str, str]) -> Iterator[str]:
 def compare_on_mock(tools: Tools, mock: Path) -> str:
     """Prints timing errors and CPU per token. Returns the name of the cheaper peer."""
     rows, cost = [], {}
-    with serving([str(mock)], {"MOCK_TTFT_MS": str(MOCK_TTFT_MS), "MOCK_ITL_MS": "40"}) as url:
+    timing = {"MOCK_TTFT_MS": str(MOCK_TTFT_MS), "MOCK_ITL_MS": "40"}
+    with serving([str(mock)], timing) as url, serving([str(mock)], timing | {"MOCK_SPIN_MS": "3"}) as exact:
         for name, tool in tools.items():
-            one, many = tool(Load(url, 1, 30, 2)), tool(Load(url, 256, 1024, 256))
+            one, many = tool(Load(exact, 1, 30, 2)), tool(Load(url, 256, 1024, 256))
             # The difference leaves out each tool's start-up, which would favour llem far more.
             cost[name] = 1e6 * (many.cpu_seconds - one.cpu_seconds) / (many.output_tokens - one.output_tokens)
             errors = [f"{result.ttft_ms - MOCK_TTFT_MS:+.2f} ms" for result in (one, many)]
@@ -215,7 +216,10 @@ def compare_on_llama_cpp(tools: Tools, peer: str, folder: Path) -> None:
 
 
 def main() -> None:
-    llem = common.parser(__doc__).parse_args().llem
+    parser = common.parser(__doc__)
+    parser.add_argument("--mock-only", action="store_true", help="leave llama.cpp out")
+    arguments = parser.parse_args()
+    llem = arguments.llem
     aiperf, guidellm = (common.venv(peer, peer) / peer for peer in ["aiperf", "guidellm"])
     # Workers that a tool leaves behind are then ours to wait for, and their CPU time counts.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -232,7 +236,8 @@ def main() -> None:
         }
         cheaper_peer = compare_on_mock(tools, folder / "mock_engine")
         hold_streams(llem, folder / "mock_engine", folder)
-        compare_on_llama_cpp(tools, cheaper_peer, folder)
+        if not arguments.mock_only:
+            compare_on_llama_cpp(tools, cheaper_peer, folder)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ const TIMER_SLACK_SECONDS: f64 = 0.002;
 
 /// With fewer requests under way, every chunk is timed the moment it arrives.
 const STREAMS_READ_AT_ONCE: u32 = 64;
-const NAP_PER_STREAM: Duration = Duration::from_micros(4);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const NAP_PER_STREAM: Duration = Duration::from_micros(8);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 thread_local! {
     static STREAMS: Cell<u32> = const { Cell::new(0) };

@@ -4,6 +4,7 @@
 //! its port from `--port` or `OLLAMA_HOST`, and the rest from variables:
 //!
 //! - `MOCK_TTFT_MS`, `MOCK_ITL_MS`: the time to the first chunk, and between chunks
+//! - `MOCK_SPIN_MS`: how much of each wait is spun, since a sleep ends up to a millisecond late
 //! - `MOCK_BATCH`: it answers only once this many requests are waiting
 //! - `MOCK_QUIRKS`: words out of those that `quirk` is asked for below
 //! - `MOCK_KEY`: the API key that it demands
@@ -221,8 +222,11 @@ fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
     let is_short = request.body.contains("!short");
     let tokens = if is_short { 2 } else { tokens_wanted(&request.body) };
     let (per_chunk, gap) = (if quirk("pairs") { 2 } else { 1 }, milliseconds("MOCK_ITL_MS"));
+    let spin = milliseconds("MOCK_SPIN_MS");
     for chunk in 0..tokens / per_chunk {
-        thread::sleep((first_at + gap * chunk as u32).saturating_duration_since(Instant::now()));
+        let due = first_at + gap * chunk as u32;
+        thread::sleep(due.saturating_duration_since(Instant::now() + spin));
+        while Instant::now() < due {}
         let field = if quirk("reasoning") && chunk == 0 { "reasoning_content" } else { "content" };
         let so_far = quirk("usage-always").then_some((chunk + 1) * per_chunk);
         events.choice(field, &" né".repeat(per_chunk), "null", so_far)?;
