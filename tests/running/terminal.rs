@@ -58,7 +58,10 @@ fn double_ctrl_c_ignores_a_lone_press() {
     terminal.press(CTRL_C);
     terminal.wait_for("[Press Ctrl+C again to exit.]");
     sandbox.release("a");
-    terminal.wait_for("Running (3s): b");
+    // A redraw comes once a second, so the line may pass over any one figure.
+    wait_until("the press is old", || {
+        (3..60).any(|seconds| terminal.shown().contains(&format!("Running ({seconds}s): b")))
+    });
     terminal.press(CTRL_C);
     wait_until("the old press has not counted", || terminal.shown().matches("again to exit").count() == 2);
     terminal.press(CTRL_C);
