@@ -16,3 +16,8 @@ pub use metrics::{Metrics, json_number};
 pub use notes::{Mark, Notes};
 pub use status::{Failure, NodeStatus, RunStatus};
 pub use warning::Warning;
+
+/// For serde's `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

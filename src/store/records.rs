@@ -6,13 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{
-    Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning,
+    Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning, is_default,
 };
 use crate::study::Env;
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

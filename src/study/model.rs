@@ -9,14 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::engine::{Engine, Workload};
+use crate::record::is_default;
 
 /// Flat, with nested records joined by dots. Values are strings, numbers, booleans or null.
 pub type Params = BTreeMap<String, Value>;
 pub type Env = BTreeMap<String, String>;
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -50,10 +50,7 @@ impl Serialize for Document<'_> {
         let nodes = plan.nodes().map(|(index, node)| Node {
             id: &node.id,
             description: node.describe(study),
-            command: node
-                .experiment(study)
-                .map(super::command_of)
-                .or_else(|| node.step(study).map(|step| step.command.clone())),
+            command: super::node_command(study, node),
             lane: (!lanes.is_empty() && node.step(study).is_none()).then_some(node.lane),
             conditional: plan[plan.owner(index)].is_further_cycle(study),
         });

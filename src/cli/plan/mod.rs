@@ -12,6 +12,7 @@ use super::conduct::{self, LanesFlag};
 use super::study_args::StudyArgs;
 use super::{output, runs};
 use crate::engine;
+use crate::plan::Node;
 use crate::record::{Exit, Warning};
 use crate::run::{self, Ledger};
 use crate::study::{Env, Experiment, Study};
@@ -78,6 +79,11 @@ fn command_of(experiment: &Experiment) -> Vec<String> {
         || experiment.command.clone(),
         |engine| engine::server_command(engine).unwrap_or_default(),
     )
+}
+
+/// None for a gap.
+fn node_command(study: &Study, node: &Node) -> Option<Vec<String>> {
+    node.experiment(study).map(command_of).or_else(|| node.step(study).map(|step| step.command.clone()))
 }
 
 fn missing_programs(study: &Study, root: &Path) -> Vec<Warning> {

@@ -88,10 +88,7 @@ impl Listing<'_> {
             printable(&node.label(study))
         )?;
         if self.commands {
-            let command = node
-                .experiment(study)
-                .map(super::command_of)
-                .or_else(|| node.step(study).map(|step| step.command.clone()));
+            let command = super::node_command(study, node);
             let url = node.experiment(study).and_then(|experiment| experiment.engine.as_ref()?.url.clone());
             let command = url.map_or_else(
                 || format!("$ {}", text::shell_words(&command.unwrap_or_default())),
