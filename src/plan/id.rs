@@ -26,7 +26,7 @@ pub fn slug(text: &str) -> String {
 /// The part of an ID that all of an experiment's cycles share.
 pub fn experiment_stem(experiment: &Experiment) -> String {
     let mut value = json!(experiment);
-    keep(&mut value, &["name", "params", "command", "engine", "workload", "env", "cwd", "gpu"]);
+    keep(&mut value, &["name", "params", "command", "engine", "workload", "container", "env", "cwd", "gpu"]);
     for (part, limit) in [("engine", "ready_timeout_seconds"), ("workload", "request_timeout_seconds")] {
         if let Some(Value::Object(fields)) = value.get_mut(part) {
             fields.remove(limit);

@@ -100,6 +100,28 @@ pub struct Workload {
     pub slo: Option<Slo>,
     #[serde(skip_serializing_if = "is_default")]
     pub request_timeout_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub turns: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub think_seconds: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub system: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared_prefix_tokens: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub prefix_groups: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub input_spread: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_spread: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub burstiness: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub seed_per_cycle: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub prompt_field: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub trace_unit: Option<TraceUnit>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,4 +155,36 @@ pub struct Slo {
     pub ttft_seconds: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub tpot_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub latency_seconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TraceUnit {
+    Seconds,
+    Milliseconds,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Container {
+    #[serde(default)]
+    pub tool: ContainerTool,
+    pub image: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mounts: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ContainerTool {
+    #[default]
+    Docker,
+    Podman,
+    Apptainer,
 }

@@ -3,6 +3,7 @@
 //! A front end turns a file into a [`tree::Node`], and `check` turns that into a [`Study`]. Both run
 //! in a short-lived child, so that a runaway program meets a limit and leaves no heap behind.
 
+mod answer;
 mod check;
 mod engine;
 mod evaluator;
@@ -18,6 +19,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use answer::*;
 pub use engine::*;
 pub use evaluator::evaluator_main;
 pub use front::{DHALL_LIBRARY, NICKEL_LIBRARY};

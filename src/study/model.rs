@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::engine::{Engine, Workload};
+use super::answer::{Cost, MetricDefinition, Question};
+use super::engine::{Container, Engine, Workload};
 use crate::record::is_default;
 
 /// Flat, with nested records joined by dots. Values are strings, numbers, booleans or null.
@@ -28,6 +29,12 @@ pub struct Study {
     pub execution: Execution,
     #[serde(default)]
     pub measurement: Measurement,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub question: Question,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metrics: Vec<MetricDefinition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Cost,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +55,12 @@ pub struct Execution {
     pub on_failure: OnFailure,
     pub cool_down: Option<CoolDown>,
     pub until: Option<Until>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_engine: KeepEngine,
+    #[serde(skip_serializing_if = "is_default")]
+    pub search: Option<Search>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub notify: Vec<String>,
 }
 
 impl Default for Execution {
@@ -68,6 +81,9 @@ impl Default for Execution {
             on_failure: OnFailure::default(),
             cool_down: None,
             until: None,
+            keep_engine: KeepEngine::default(),
+            search: None,
+            notify: Vec::new(),
         }
     }
 }
@@ -140,6 +156,28 @@ impl Until {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeepEngine {
+    #[default]
+    Run,
+    Cycle,
+    Study,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    pub tolerance: f64,
+    pub max_runs: u32,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self { tolerance: 0.02, max_runs: 60 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Measurement {
@@ -151,6 +189,8 @@ pub struct Measurement {
     pub interval_seconds: f64,
     pub require_energy: bool,
     pub meters: Vec<OutsideMeter>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_method: GpuMethod,
 }
 
 impl Default for Measurement {
@@ -162,15 +202,30 @@ impl Default for Measurement {
             interval_seconds: 0.1,
             require_energy: false,
             meters: Vec::new(),
+            gpu_method: GpuMethod::default(),
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GpuMethod {
+    #[default]
+    Auto,
+    Counter,
+    Power,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OutsideMeter {
     pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub command: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpus: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -187,6 +242,8 @@ pub struct Experiment {
     pub engine: Option<Box<Engine>>,
     #[serde(skip_serializing_if = "is_default")]
     pub workload: Option<Box<Workload>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: Option<Box<Container>>,
     #[serde(skip_serializing_if = "is_default")]
     pub env: Env,
     #[serde(skip_serializing_if = "is_default")]

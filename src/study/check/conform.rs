@@ -290,7 +290,7 @@ fn is_within(shape: Shape, number: &serde_json::Number) -> bool {
 fn means_default(field: &Field, node: &Node) -> bool {
     match &node.kind {
         Kind::Null => true,
-        Kind::Text(text) => text.is_empty() && field.name == "name" && !field.required,
+        Kind::Text(text) => text.is_empty() && matches!(field.name, "name" | "cache") && !field.required,
         Kind::List(words) => words.is_empty() && matches!(field.shape, Shape::Command),
         _ => false,
     }

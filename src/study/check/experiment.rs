@@ -11,7 +11,7 @@ use crate::study::problem::Problem;
 use crate::study::source::shorten;
 use crate::study::suggest::fold;
 use crate::study::tree::FieldPath;
-use crate::study::{Engine, EngineKind, Experiment, Workload, describe_params};
+use crate::study::{Container, Engine, EngineKind, Experiment, Workload, describe_params};
 
 const LONGEST_MADE_NAME: usize = 48;
 const DEFAULT_READY_PATH: &str = "/v1/models";
@@ -32,6 +32,8 @@ pub fn mistakes(experiment: &Experiment, path: &FieldPath) -> Vec<Problem> {
     }
     found.extend(experiment.engine.iter().flat_map(|engine| engine_mistakes(engine)));
     found.extend(experiment.workload.iter().flat_map(|workload| workload_mistakes(workload)));
+    let engine = experiment.engine.as_deref();
+    found.extend(experiment.container.iter().flat_map(|container| container_mistakes(container, engine)));
     found.into_iter().map(|(field, message)| Problem::about(path.clone().field(&field), message)).collect()
 }
 
@@ -59,14 +61,9 @@ fn engine_mistakes(engine: &Engine) -> Vec<Mistake> {
         rule(has_command, "command", "only for kind openai; a preset takes `args` and `launcher`");
         rule(engine.ready_path.is_some(), "ready_path", "only for kind openai; a preset knows its own");
     }
-    if let Some(url) = &engine.url {
-        let parsed = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let secret = parsed.as_ref().is_some_and(holds_credential);
-        let malformed =
-            format!("expected a URL such as \"http://localhost:8000\", found {:?}", shorten(url, 60));
-        rule(parsed.is_none(), "url", &malformed);
-        rule(secret, "url", "holds a credential, which the run would record; use `api_key_env`");
-    }
+    let bad_url =
+        engine.url.as_ref().and_then(|url| url_mistake(url, "http://localhost:8000", "use `api_key_env`"));
+    rule(bad_url.is_some(), "url", &bad_url.unwrap_or_default());
     let relative = engine.ready_path.as_ref().is_some_and(|path| !path.starts_with('/'));
     rule(relative, "ready_path", "expected a path that starts with /, such as \"/health\"");
     let is_variable = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -99,10 +96,43 @@ fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
         let (first, second) = (given.next()?, given.next()?);
         Some((format!("workload.{second}"), format!("give `{first}` or `{second}`, not both")))
     });
+    let mut found: Vec<_> = clashes.collect();
+    let mut rule = |broken: bool, field: &str, message: &str| {
+        found.extend(broken.then(|| (format!("workload.{field}"), message.to_owned())));
+    };
     let no_limit = workload.slo.is_some_and(|slo| slo == Default::default());
-    let no_limit =
-        no_limit.then(|| ("workload.slo".into(), "expected `ttft_seconds`, `tpot_seconds` or both".into()));
-    clashes.chain(no_limit).collect()
+    rule(no_limit, "slo", "expected at least one of `ttft_seconds`, `tpot_seconds` and `latency_seconds`");
+    let is_bursty = workload.burstiness.is_some_and(|shape| shape != 1.0);
+    rule(
+        is_bursty && workload.rate.is_none(),
+        "burstiness",
+        "shapes the arrivals at a `rate`, and there is none",
+    );
+    let has_file = workload.prompts.is_some() || workload.trace.is_some();
+    let no_file = "names a field in the file of `prompts`, and there is none";
+    rule(workload.prompt_field.is_some() && !has_file, "prompt_field", no_file);
+    let no_trace = "is the unit of the times in a `trace`, and there is none";
+    rule(workload.trace_unit.is_some() && workload.trace.is_none(), "trace_unit", no_trace);
+    found
+}
+
+fn container_mistakes(container: &Container, engine: Option<&Engine>) -> Vec<Mistake> {
+    let remote = engine.is_some_and(|engine| engine.url.is_some());
+    let remote = remote
+        .then(|| ("container".into(), "has no effect, as llem does not start the server at a `url`".into()));
+    let option = container.image.starts_with('-').then(|| {
+        ("container.image".into(), "expected an image, found an option; options go in `args`".into())
+    });
+    remote.into_iter().chain(option).collect()
+}
+
+/// What is wrong with the address of a server, if anything.
+pub fn url_mistake(url: &str, example: &str, instead: &str) -> Option<String> {
+    match reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
+        None => Some(format!("expected a URL such as {example:?}, found {:?}", shorten(url, 60))),
+        Some(url) => holds_credential(&url)
+            .then(|| format!("holds a credential, which the run would record; {instead}")),
+    }
 }
 
 /// Names the experiment and drops what equals a default, so that one meaning has one ID.
@@ -113,7 +143,10 @@ pub fn normalise(experiment: &mut Experiment) {
     experiment.cwd.take_if(|cwd| cwd == Path::new("."));
     if let Some(engine) = &mut experiment.engine {
         engine.ready_path.take_if(|path| path == DEFAULT_READY_PATH);
-        experiment.workload.get_or_insert_default().concurrency.take_if(|streams| *streams == 1);
+        let workload = experiment.workload.get_or_insert_default();
+        workload.concurrency.take_if(|streams| *streams == 1);
+        workload.prefix_groups.take_if(|groups| *groups == 1);
+        workload.burstiness.take_if(|shape| *shape == 1.0);
     }
 }
 

@@ -109,6 +109,45 @@ pub const STUDY: &[Field] = &[
     optional("finish", Shape::List(&Shape::Record(STEP))),
     optional("execution", Shape::Record(EXECUTION)),
     optional("measurement", Shape::Record(MEASUREMENT)),
+    optional("question", Shape::Record(QUESTION)),
+    optional("metrics", Shape::List(&Shape::Record(METRIC))),
+    optional("cost", Shape::Record(COST)),
+];
+
+const BETTER: Shape = Shape::Choice(&["low", "high"]);
+const PRICE: Shape = Shape::Number { least: 0.0, most: 1_000_000.0 };
+const SPREAD: Shape = Shape::Number { least: 0.0, most: 5.0 };
+
+const QUESTION: &[Field] = &[
+    optional("metric", Shape::Text),
+    optional("better", BETTER),
+    optional("where", TEXTS),
+    optional("by", TEXTS),
+];
+
+const METRIC: &[Field] = &[
+    required("name", Shape::Text),
+    optional("formula", Shape::Text),
+    optional("unit", Shape::Text),
+    optional("better", BETTER),
+];
+
+const COST: &[Field] = &[
+    optional("usd_per_kwh", PRICE),
+    optional("usd_per_gpu_hour", PRICE),
+    optional("grams_per_kwh", PRICE),
+    optional("pue", Shape::Number { least: 1.0, most: 10.0 }),
+];
+
+const SEARCH: &[Field] =
+    &[optional("tolerance", Shape::Positive { most: 1.0 }), optional("max_runs", CYCLES)];
+
+const CONTAINER: &[Field] = &[
+    optional("tool", Shape::Choice(&["docker", "podman", "apptainer"])),
+    required("image", Shape::Text),
+    optional("cache", Shape::Text),
+    optional("mounts", TEXTS),
+    optional("args", WORDS),
 ];
 
 const EXECUTION: &[Field] = &[
@@ -127,6 +166,9 @@ const EXECUTION: &[Field] = &[
     optional("on_failure", Shape::Choice(&["continue", "skip_experiment", "stop"])),
     optional("cool_down", Shape::Record(COOL_DOWN)),
     optional("until", Shape::Record(UNTIL)),
+    optional("keep_engine", Shape::Choice(&["run", "cycle", "study"])),
+    optional("search", Shape::Record(SEARCH)),
+    optional("notify", Shape::Command),
 ];
 
 const COOL_DOWN: &[Field] = &[
@@ -147,9 +189,15 @@ const MEASUREMENT: &[Field] = &[
     optional("interval_seconds", Shape::Number { least: 0.001, most: 3600.0 }),
     optional("require_energy", Shape::Bool),
     optional("meters", Shape::List(&Shape::Record(METER))),
+    optional("gpu_method", Shape::Choice(&["auto", "counter", "power"])),
 ];
 
-const METER: &[Field] = &[required("name", Shape::Text), required("command", Shape::Command)];
+const METER: &[Field] = &[
+    required("name", Shape::Text),
+    optional("command", Shape::Command),
+    optional("url", Shape::Text),
+    optional("gpus", TEXTS),
+];
 
 const STEP: &[Field] = &[
     required("name", Shape::Text),
@@ -169,6 +217,7 @@ pub const EXPERIMENT: &[Field] = &[
     optional("command", Shape::Command),
     optional("engine", Shape::Record(ENGINE)),
     optional("workload", Shape::Record(WORKLOAD)),
+    optional("container", Shape::Record(CONTAINER)),
     optional("env", Shape::Env),
     optional("cwd", Shape::Text),
     optional("needs", TEXTS),
@@ -222,6 +271,21 @@ const WORKLOAD: &[Field] = &[
     optional("save_responses", Shape::Bool),
     optional("slo", Shape::Record(SLO)),
     optional("request_timeout_seconds", SOME_SECONDS),
+    optional("turns", whole(1, 10_000)),
+    optional("think_seconds", SECONDS),
+    optional("system", Shape::Text),
+    optional("shared_prefix_tokens", whole(0, 10_000_000)),
+    optional("prefix_groups", whole(1, 1_000_000)),
+    optional("input_spread", SPREAD),
+    optional("output_spread", SPREAD),
+    optional("burstiness", Shape::Number { least: 0.01, most: 1000.0 }),
+    optional("seed_per_cycle", Shape::Bool),
+    optional("prompt_field", Shape::Text),
+    optional("trace_unit", Shape::Choice(&["seconds", "milliseconds"])),
 ];
 
-const SLO: &[Field] = &[optional("ttft_seconds", SOME_SECONDS), optional("tpot_seconds", SOME_SECONDS)];
+const SLO: &[Field] = &[
+    optional("ttft_seconds", SOME_SECONDS),
+    optional("tpot_seconds", SOME_SECONDS),
+    optional("latency_seconds", SOME_SECONDS),
+];

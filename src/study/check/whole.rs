@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::experiment::url_mistake;
 use crate::study::limits::{MOST_NODES, thousands};
 use crate::study::problem::Problem;
 use crate::study::tree::{FieldPath, Kind, Node};
-use crate::study::{Measurement, Order, Overrides, Study, suggest};
+use crate::study::{Measurement, Order, OutsideMeter, Overrides, Study, suggest};
 
 pub fn mistakes(study: &Study, root: &Node) -> Vec<Problem> {
     let mut problems = meter_mistakes(&study.measurement);
@@ -22,7 +23,38 @@ pub fn mistakes(study: &Study, root: &Node) -> Vec<Problem> {
             format!("expected at least `cycles`, which is {}, found {}", execution.cycles, until.max_cycles);
         problems.push(Problem::about(FieldPath::of("execution.until.max_cycles"), message));
     }
+    if execution.search.is_some() && execution.until.is_some() {
+        let problem = Problem::about(FieldPath::of("execution.until"), "give `search` or `until`, not both");
+        problems.push(problem.hint("a search decides by itself how often to repeat a candidate"));
+    }
+    let asks = root.field("question").is_some_and(|question| {
+        question.field("metric").is_some_and(|metric| !matches!(metric.kind, Kind::Null))
+    });
+    if execution.search.is_some() && !asks {
+        let problem =
+            Problem::about(FieldPath::of("execution.search"), "a search needs a `question` with a `metric`");
+        problems
+            .push(problem.hint("beside `name`, write question = { metric = \"joules_per_output_token\" }"));
+    }
+    problems.extend(study.measurement.meters.iter().enumerate().filter_map(|(index, meter)| {
+        let (field, message) = source_mistake(meter)?;
+        let meter = FieldPath::of("measurement.meters").index(index);
+        Some(Problem::about(meter.field(field), message).tentative())
+    }));
     problems
+}
+
+/// A meter reads a command or a page, never both.
+fn source_mistake(meter: &OutsideMeter) -> Option<(&'static str, String)> {
+    Some(match (meter.command.is_empty(), &meter.url) {
+        (true, None) => ("command", "missing or empty; a meter needs a `command` or a `url`".into()),
+        (false, Some(_)) => ("url", "give a `command` or a `url`, not both".into()),
+        (false, None) if meter.gpus.is_empty() => return None,
+        (false, None) => ("gpus", "only for a meter with a `url`; a command prints one reading".into()),
+        (true, Some(url)) => {
+            ("url", url_mistake(url, "http://node1:9400/metrics", "use a page that needs none")?)
+        }
+    })
 }
 
 fn meter_mistakes(measurement: &Measurement) -> Vec<Problem> {
