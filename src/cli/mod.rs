@@ -11,6 +11,7 @@ mod init;
 mod job;
 mod output;
 mod plan;
+mod plot;
 mod report;
 mod resume;
 mod runs;
@@ -44,6 +45,7 @@ enum Command {
     Stop(stop::Args),
     Submit(submit::Args),
     Report(report::Args),
+    Plot(plot::Args),
     Compare(compare::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
@@ -76,6 +78,7 @@ pub fn run() -> anyhow::Result<Exit> {
         Command::Stop(args) => stop::run(args),
         Command::Submit(args) => submit::run(args),
         Command::Report(args) => report::run(args),
+        Command::Plot(args) => plot::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => completions::run(args),

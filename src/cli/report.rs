@@ -43,10 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if format == Format::Html && args.output.is_none() && std::io::stdout().is_terminal() {
         refuse!("a page is no use in a terminal; add --output report.html");
     }
-    let runs = match args.dirs.as_slice() {
-        [] => vec![open(None)?],
-        dirs => dirs.iter().map(|dir| open(Some(dir))).collect::<anyhow::Result<_>>()?,
-    };
+    let runs = open_all(&args.dirs)?;
     let report = Report::new(&runs, &args.question)?;
     if format == Format::Csv {
         // A sheet has no place for sentences.
@@ -67,21 +64,28 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn format_of(file: Option<&Path>) -> anyhow::Result<Format> {
     let extension = file.and_then(Path::extension).unwrap_or_default().to_string_lossy().to_lowercase();
     let instead = match extension.as_str() {
-        "pdf" | "docx" => "write an .html page and print it, or .tex or .md",
-        "png" | "svg" | "jpg" | "jpeg" | "eps" => "write an .html page, and save its plots from there",
+        "pdf" | "docx" => "write an .html page and print it, or .tex or .md; `llem plot` draws a figure",
+        "png" | "svg" | "jpg" | "jpeg" | "eps" => {
+            "`llem plot` draws a figure, and an .html page holds them all"
+        }
         "xlsx" | "xls" | "ods" | "tsv" | "parquet" => "write .csv",
         "yaml" | "yml" | "jsonl" => "write .json",
         other => return Ok(Format::from_str(other, true).unwrap_or(Format::Table)),
     };
-    refuse!("--output: llem writes no .{extension} files; {instead}")
+    refuse!("--output: a report is never a .{extension} file; {instead}")
 }
 
 pub(super) fn open(dir: Option<&Path>) -> anyhow::Result<Run> {
     super::open_run(&store::find_run(dir, Prefer::Newest)?)
 }
 
+/// Without a folder, the newest run.
+pub(super) fn open_all(dirs: &[PathBuf]) -> anyhow::Result<Vec<Run>> {
+    if dirs.is_empty() { Ok(vec![open(None)?]) } else { dirs.iter().map(|dir| open(Some(dir))).collect() }
+}
+
 /// A report may be kept in a run's folder, but never in place of a part of the record.
-fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
+pub(super) fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
     let Ok(existing) = path.canonicalize() else { return Ok(()) };
     let is_record = |part: &Path| {
         let names = [layout::DEFINITION, layout::MANIFEST, layout::JOURNAL, layout::NODES];

@@ -78,7 +78,7 @@ impl fmt::Display for Condition {
 }
 
 impl Condition {
-    fn number(&self) -> Option<f64> {
+    pub fn number(&self) -> Option<f64> {
         self.operand.parse().ok().filter(|number: &f64| number.is_finite())
     }
 

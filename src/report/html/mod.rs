@@ -1,22 +1,21 @@
 //! One page that needs no network.
 
-mod axis;
-mod chart;
-mod plot;
 mod table;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::analysis::Findings;
 use super::document::{self, Document, Medium, Section};
+use super::figure::kinds::{drift, heatmap, intervals, latency, lines, pareto, power};
+use super::figure::{Figure, HALF, WIDE};
 use super::{Report, metric};
 use crate::record::text::printable;
-use chart::Canvas;
 use table::table;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 const MOST_FURTHER_METRICS: usize = 8;
+const MOST_PARAMS: usize = 8;
 
 pub fn page(report: &Report, per_run: bool) -> Markup {
     let findings = report.findings();
@@ -58,29 +57,29 @@ fn sections(
     findings: &Findings,
     document: &Document,
 ) -> Vec<(&'static str, &'static str, Markup)> {
-    let canvas = Canvas { is_simulated: report.results.is_simulated() };
-    let part = |section: Section, figures: Vec<Markup>| html! { (gallery(&figures)) (body(&section)) };
+    let own = &report.answer.reading.metric;
+    let part = |section: Section, figures: Vec<Figure>| html! { (gallery(figures)) (body(&section)) };
     let fronts = html! {
         @for front in &findings.fronts {
             @let section = document::front(report, front, Medium::Page);
             h3 { (printable(&section.title)) }
-            (part(section, vec![plot::pareto::figure(report, canvas, front)]))
+            (part(section, Vec::from_iter(pareto::figure(report, WIDE, [&front.reading.metric, own]))))
         }
     };
     let results = html! {
-        (gallery(&plot::intervals::figures(report, canvas, &report.answer.reading.metric)))
+        (gallery(intervals::figure(report, WIDE, own)))
         (table(&document.table))
         @for line in &document.legend { p.legend { (line) } }
-        (further_metrics(report, canvas))
+        (further_metrics(report))
     };
-    let params = plot::params::figures(report, canvas, &findings.effects);
-    let checks = html! { (body(&document::checks(report, findings))) (gallery(&plot::drift::figures(report, canvas))) };
+    let params = param_figures(report, findings);
+    let checks = html! { (body(&document::checks(report, findings))) (gallery(drift::figures(report))) };
     vec![
         ("results", "Results", results),
         ("params", "Effect of each param", part(document::effects(report, findings), params)),
         ("pareto", "Trade-offs", fronts),
-        ("power", "Power and temperature", gallery(&plot::power::figures(report, canvas))),
-        ("latency", "Latency", gallery(&plot::latency::figures(report, canvas))),
+        ("power", "Power and temperature", gallery(power::figures(report))),
+        ("latency", "Latency", gallery(latency::figures(report))),
         ("checks", "Checks", checks),
         ("warnings", "Warnings and failures", body(&document::problems(report, 100))),
         ("methods", "Methods", html! { p { (printable(&document::methods(report))) } }),
@@ -103,12 +102,31 @@ fn bullets(lines: &[String]) -> Markup {
     html! { @if !lines.is_empty() { ul { @for line in lines { li { (printable(line)) } } } } }
 }
 
-fn gallery(figures: &[Markup]) -> Markup {
-    html! { @if !figures.is_empty() { div.gallery { @for figure in figures { (figure) } } } }
+fn gallery(figures: impl IntoIterator<Item = Figure>) -> Markup {
+    let figures = Vec::from_iter(figures);
+    html! {
+        @if !figures.is_empty() { div.gallery { @for figure in figures {
+            figure.half[figure.width < WIDE] {
+                (figure.element(|pixels| pixels.to_string()))
+                figcaption { (figure.caption) " " button type="button" hidden { "Save SVG" } }
+            }
+        } } }
+    }
+}
+
+/// The heat map, then the lines of each param.
+fn param_figures(report: &Report, findings: &Findings) -> Vec<Figure> {
+    let map = heatmap::params(report, [None; 2]).and_then(|params| heatmap::figure(report, WIDE, params));
+    let lines = findings.effects.iter().take(MOST_PARAMS).filter_map(|effect| {
+        let param = &report.results.params[effect.param];
+        let is_wide = findings.effects.len() == 1 || !param.is_numeric() && param.levels.len() > 6;
+        lines::figure(report, if is_wide { WIDE } else { HALF }, effect, &report.answer.reading.metric)
+    });
+    map.into_iter().chain(lines).collect()
 }
 
 /// The interval plots of the table's other metrics, folded away.
-fn further_metrics(report: &Report, canvas: Canvas) -> Markup {
+fn further_metrics(report: &Report) -> Markup {
     let is_further = |name: &String| {
         *name != report.answer.reading.metric && report.results.metrics.contains(name.as_str())
     };
@@ -117,7 +135,7 @@ fn further_metrics(report: &Report, canvas: Canvas) -> Markup {
         @for name in names.take(MOST_FURTHER_METRICS) {
             details {
                 summary { "Plot of " (printable(&metric::Reading::new(&name, []).title)) " " code { (printable(&name)) } }
-                (gallery(&plot::intervals::figures(report, canvas, &name)))
+                (gallery(intervals::figure(report, WIDE, &name)))
             }
         }
     }

@@ -1,0 +1,234 @@
+//! An axis: its range, its ticks, and where a value falls on it.
+
+use crate::report::metric::{decimals_for, fixed};
+
+pub type Tick = (f64, String);
+
+#[derive(Clone)]
+enum Ticks {
+    Round,
+    /// Round, and never between two whole numbers.
+    Whole,
+    /// These where there is room for all, else round ones.
+    Preferred(Vec<Tick>),
+    /// These, or every second or third of them.
+    Given(Vec<Tick>),
+}
+
+#[derive(Clone)]
+pub struct Axis {
+    pub title: String,
+    pub ends: [f64; 2],
+    is_log: bool,
+    ticks: Ticks,
+}
+
+pub fn extent(values: impl IntoIterator<Item = f64>) -> [f64; 2] {
+    let drawable =
+        values.into_iter().filter(|value| value.is_finite()).map(|value| value.clamp(-1e300, 1e300));
+    drawable.map(|value| [value; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or([0.0, 1.0])
+}
+
+impl Axis {
+    /// Exactly from one end to the other.
+    pub fn between(title: String, ends: [f64; 2]) -> Self {
+        let [low, high] = extent(ends);
+        let least_span = (low.abs().max(high.abs()) * 1e-6).max(1e-300);
+        let slack = if low == 0.0 { 1.0 } else { (low.abs() * 0.05).max(1e-299) };
+        let ends = if high - low < least_span { [low - slack, high + slack] } else { [low, high] };
+        Self { title, ends, is_log: false, ticks: Ticks::Round }
+    }
+
+    /// With a margin, or from zero where that costs little room.
+    pub fn linear(title: String, values: impl IntoIterator<Item = f64>) -> Self {
+        let [low, high] = extent(values);
+        let margin = (high - low) * 0.06;
+        let start = if (0.0..0.25 * high).contains(&low) { 0.0 } else { low - margin };
+        Self::between(title, [start, high + margin])
+    }
+
+    fn log(title: String, [low, high]: [f64; 2]) -> Self {
+        let margin = (high / low).powf(0.05);
+        let ends = [low / margin, high * margin];
+        Self { title: format!("{title}, log scale"), ends, is_log: true, ticks: Ticks::Round }
+    }
+
+    /// Logarithmic where the values span a wide range. Their intervals widen it only so far, since
+    /// that of two runs can dwarf everything.
+    pub fn fitting(title: String, values: &[f64], interval_ends: impl Iterator<Item = f64>) -> Self {
+        let [low, high] = extent(values.iter().copied());
+        let is_log = low > 0.0 && (20.0..1e100).contains(&(high / low));
+        let reach = (high - low).max(high.abs() * 0.2);
+        let floor = if is_log {
+            low / 2.0
+        } else if low >= 0.0 {
+            (low - reach).max(0.0)
+        } else {
+            low - reach
+        };
+        let all = interval_ends.map(|end| end.max(floor).min(high + reach)).chain([low, high]);
+        if is_log { Self::log(title, extent(all)) } else { Self::linear(title, all) }
+    }
+
+    /// For a scale of colours, which has no margins.
+    pub fn spanning(title: String, values: impl IntoIterator<Item = f64>) -> Self {
+        let [low, high] = extent(values);
+        if low > 0.0 && (4.0..1e100).contains(&(high / low)) {
+            Self { ends: [low, high], ..Self::log(title, [low, high]) }
+        } else {
+            Self::between(title, [low, high])
+        }
+    }
+
+    /// For the numbers 1 to `count`.
+    pub fn counting(title: String, count: usize) -> Self {
+        let margin = (count as f64 * 0.025).max(0.6);
+        Self { ticks: Ticks::Whole, ..Self::between(title, [1.0 - margin, count as f64 + margin]) }
+    }
+
+    /// With a tick at each value of a sweep, which often doubles at each step.
+    pub fn levels(title: String, levels: Vec<Tick>) -> Self {
+        let [low, high] = extent(levels.iter().map(|(value, _)| *value));
+        let gaps = extent(levels.windows(2).map(|pair| pair[1].0 - pair[0].0));
+        let is_log = low > 0.0 && (8.0..1e100).contains(&(high / low)) && gaps[1] >= 4.0 * gaps[0];
+        let margin = (high - low) * 0.05;
+        let axis = if is_log {
+            Self::log(title, [low, high])
+        } else {
+            Self::between(title, [low - margin, high + margin])
+        };
+        Self { ticks: Ticks::Preferred(levels), ..axis }
+    }
+
+    pub fn labelled(title: String, ends: [f64; 2], ticks: Vec<Tick>) -> Self {
+        Self { title, ends, is_log: false, ticks: Ticks::Given(ticks) }
+    }
+
+    /// The labels stand at 0, 1, 2 and so on.
+    pub fn categories(title: String, labels: Vec<String>) -> Self {
+        let ends = [-0.5, labels.len() as f64 - 0.5];
+        Self::labelled(
+            title,
+            ends,
+            labels.into_iter().enumerate().map(|(at, label)| (at as f64, label)).collect(),
+        )
+    }
+
+    /// The labels that are no numbers, and so cannot be guessed from their neighbours.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let ticks = if let Ticks::Given(ticks) = &self.ticks { &ticks[..] } else { &[] };
+        ticks.iter().map(|(_, label)| label.as_str()).filter(|label| label.parse::<f64>().is_err())
+    }
+
+    /// From 0 at its start to 1 at its end, and further for what lies beyond.
+    fn reach(&self, value: f64) -> f64 {
+        let stretch = |value: f64| if self.is_log { value.max(f64::MIN_POSITIVE).ln() } else { value };
+        let [start, end] = self.ends.map(stretch);
+        (stretch(value) - start) / (end - start)
+    }
+
+    /// From 0 at its start to 1 at its end; what lies beyond stops there.
+    pub fn share(&self, value: f64) -> f64 {
+        self.reach(value).clamp(0.0, 1.0)
+    }
+
+    /// The value that has this share.
+    pub fn value(&self, share: f64) -> f64 {
+        let [start, end] = self.ends;
+        if self.is_log { start * (end / start).powf(share) } else { start + (end - start) * share }
+    }
+
+    pub fn holds(&self, value: f64) -> bool {
+        (-1e-9..=1.0 + 1e-9).contains(&self.reach(value))
+    }
+
+    /// As many as fit on an axis of this length, where `room` is what a label takes of it.
+    pub fn ticks(&self, length: f64, room: impl Fn(&str) -> f64) -> Vec<Tick> {
+        let fit = |ticks: &[Tick], step: usize| {
+            let kept = || ticks.iter().step_by(step);
+            kept().zip(kept().skip(1)).all(|(a, b)| {
+                (self.share(a.0) - self.share(b.0)).abs() * length >= (room(&a.1) + room(&b.1)) / 2.0
+            })
+        };
+        let most = (length / 45.0).clamp(5.0, 9.0);
+        let ticks = match &self.ticks {
+            Ticks::Given(ticks) => ticks.clone(),
+            Ticks::Preferred(ticks) if ticks.len() <= 12 && fit(ticks, 1) => ticks.clone(),
+            _ if self.is_log => log_ticks(self.ends),
+            Ticks::Whole => linear_ticks(self.ends, most, 1.0),
+            Ticks::Round | Ticks::Preferred(_) => linear_ticks(self.ends, most, 0.0),
+        };
+        let step = (1..ticks.len()).find(|&step| fit(&ticks, step)).unwrap_or(ticks.len().max(1));
+        ticks.into_iter().step_by(step).collect()
+    }
+}
+
+/// Multiples of 1, 2 or 5 times a power of ten.
+fn linear_ticks([low, high]: [f64; 2], most_steps: f64, least_step: f64) -> Vec<Tick> {
+    let wanted = ((high - low) / most_steps).max(least_step);
+    let unit = 10_f64.powf(wanted.log10().floor());
+    let step = [1.0, 2.0, 5.0].into_iter().find(|multiple| multiple * unit >= wanted).unwrap_or(10.0) * unit;
+    let multiples = (low / step - 1e-9).ceil() as i64..=(high / step + 1e-9).floor() as i64;
+    multiples
+        .map(|at| at as f64 * step)
+        .map(|tick| (tick, fixed(tick, decimals_for(step * 1.01, 1))))
+        .collect()
+}
+
+fn log_ticks([low, high]: [f64; 2]) -> Vec<Tick> {
+    let decades = low.log10().floor() as i32..=high.log10().ceil() as i32;
+    let span = (high / low).log10();
+    let multiples: &[f64] = match span {
+        ..1.0 => &[1.0, 2.0, 3.0, 5.0],
+        ..3.0 => &[1.0, 2.0, 5.0],
+        _ => &[1.0],
+    };
+    let decades = decades.step_by(1 + span as usize / 8);
+    let ticks =
+        decades.flat_map(|decade| multiples.iter().map(move |multiple| multiple * 10_f64.powi(decade)));
+    ticks
+        .filter(|tick| (low..=high).contains(tick))
+        .map(|tick| (tick, fixed(tick, decimals_for(tick * 1.01, 1))))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(axis: &Axis, length: f64) -> Vec<String> {
+        axis.ticks(length, |_| 40.0).into_iter().map(|(_, label)| label).collect()
+    }
+
+    fn fitting(values: &[f64]) -> Axis {
+        Axis::fitting("t".into(), values, [].into_iter())
+    }
+
+    #[test]
+    fn ticks_are_round_and_a_wide_range_is_logarithmic() {
+        assert_eq!(
+            labels(&fitting(&[0.98, 1.33]), 900.0),
+            ["1.00", "1.05", "1.10", "1.15", "1.20", "1.25", "1.30", "1.35"]
+        );
+        assert_eq!(labels(&fitting(&[0.5, 60.0]), 900.0), ["0.5", "1", "2", "5", "10", "20", "50"]);
+    }
+
+    #[test]
+    fn a_short_axis_has_fewer_ticks() {
+        assert_eq!(labels(&fitting(&[0.98, 1.33]), 200.0), ["1.0", "1.1", "1.2", "1.3"]);
+        let clocks = Axis::categories("t".into(), (0..30).map(|at| (540 + 30 * at).to_string()).collect());
+        assert_eq!(labels(&clocks, 260.0), ["540", "690", "840", "990", "1140", "1290"]);
+        assert_eq!(labels(&Axis::counting("t".into(), 2), 900.0), ["1", "2"]);
+    }
+
+    #[test]
+    fn any_values_give_a_usable_axis() {
+        let extremes = [0.0, -0.0, 5e-324, 1e-200, 1.0, 1.0 + 1e-15, -3.0, 1e200, f64::MAX, f64::MIN];
+        for values in extremes.iter().flat_map(|&one| extremes.map(|other| [one, other])) {
+            for axis in [fitting(&values), Axis::spanning("t".into(), values)] {
+                assert!((1..=20).contains(&labels(&axis, 900.0).len()), "{values:?}");
+                assert!(values.iter().all(|&value| (0.0..=1.0).contains(&axis.share(value))), "{values:?}");
+            }
+        }
+    }
+}

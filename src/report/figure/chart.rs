@@ -1,0 +1,228 @@
+//! A pair of axes, and the marks between them.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+
+use maud::{Markup, PreEscaped, html};
+
+use super::axis::{Axis, Tick};
+use super::style::{Colour, GREY, INK, PALE, Point, Shape, Style};
+use super::text::{self, Anchor, LINE};
+
+/// With more marks than this, they are drawn as dots, without titles.
+pub const MOST_MARKS: usize = 600;
+pub const ACROSS: usize = 0;
+pub const UP: usize = 1;
+const CUT: &str = "interval goes beyond the axis";
+const TOP: f64 = 8.0;
+const RIGHT: f64 = 12.0;
+const LONGEST_UPRIGHT: f64 = 110.0;
+
+/// Two opposite corners, or the ends of a line.
+pub type Span = [Point; 2];
+
+pub struct Chart {
+    axes: [Axis; 2],
+    ticks: [Vec<Tick>; 2],
+    /// Whether the labels of the horizontal axis read upwards, for want of room.
+    is_upright: bool,
+    y_title: Vec<String>,
+    width: f64,
+    /// The top left and bottom right of the area in which marks fall.
+    pub area: Span,
+    marks: String,
+    pub has_grid: bool,
+    /// Stands above the chart, where a figure has several.
+    pub heading: String,
+    /// What the chart adds to its figure's legend, and to the lines beneath the figure.
+    pub keys: Vec<(Style, String)>,
+    pub notes: Vec<String>,
+}
+
+impl Chart {
+    /// `width` is of the whole chart, and `height` of the area for marks.
+    pub fn new([width, height]: Point, x: Axis, y: Axis) -> Self {
+        let shortened = |ticks: Vec<Tick>, room: f64| -> Vec<Tick> {
+            ticks.into_iter().map(|(at, label)| (at, text::shorten(&label, room))).collect()
+        };
+        let y_ticks = shortened(y.ticks(height, |_| 14.0), width / 2.0);
+        let y_title = match text::wrap(&y.title, height) {
+            _ if y.title.is_empty() => Vec::new(),
+            lines if lines.len() > 2 => vec![lines[0].clone(), text::shorten(&lines[1..].join(" "), height)],
+            lines => lines,
+        };
+        let longest = y_ticks.iter().map(|(_, label)| text::width(label)).fold(0.0, f64::max);
+        let left = (longest + 12.0 + y_title.len() as f64 * LINE).round();
+        let length = width - RIGHT - left;
+        let flat = x.ticks(length, |label| text::width(label) + 8.0);
+        let is_upright = x.names().count() > flat.len();
+        let x_ticks = if is_upright {
+            shortened(x.ticks(length, |_| 14.0), LONGEST_UPRIGHT)
+        } else {
+            shortened(flat, length)
+        };
+        Self {
+            axes: [x, y],
+            ticks: [x_ticks, y_ticks],
+            is_upright,
+            y_title,
+            width,
+            area: [[left, TOP], [width - RIGHT, TOP + height.round()]],
+            marks: String::new(),
+            has_grid: true,
+            heading: String::new(),
+            keys: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn pixel(&self, [x, y]: Point) -> Point {
+        let [[left, top], [right, bottom]] = self.area;
+        [left + self.axes[ACROSS].share(x) * (right - left), bottom - self.axes[UP].share(y) * (bottom - top)]
+    }
+
+    pub fn draw(&mut self, marks: Markup) {
+        self.marks += &marks.0;
+    }
+
+    pub fn key(&mut self, style: Style, label: &str) {
+        if !self.keys.iter().any(|key| key.0 == style && key.1 == label) {
+            self.keys.push((style, label.to_owned()));
+        }
+    }
+
+    pub fn mark(&mut self, point: Point, style: Style, size: f64, title: &str) {
+        self.draw(style.draw(self.pixel(point), size, Some(&text::safe(title))));
+    }
+
+    /// Dots that would fall on one pixel are drawn once.
+    pub fn dots(&mut self, points: impl IntoIterator<Item = Point>, colour: Colour, size: f64) {
+        let (mut seen, mut path) = (HashSet::new(), String::new());
+        for [x, y] in points.into_iter().map(|point| self.pixel(point)) {
+            if seen.insert([x as i32, y as i32]) {
+                // Some PDF viewers draw nothing for a line of no length.
+                let _ = write!(path, "M{x:.1} {y:.1}h.01");
+            }
+        }
+        self.draw(html! {
+            path.dots d=(path) stroke=(colour) stroke-width=(size) stroke-linecap="round" stroke-opacity="0.6" {}
+        });
+    }
+
+    pub fn lines<Line: AsRef<[Point]>>(
+        &mut self,
+        lines: impl IntoIterator<Item = Line>,
+        colour: Colour,
+        weight: f64,
+    ) {
+        let mut path = String::new();
+        for line in lines {
+            for (at, [x, y]) in line.as_ref().iter().map(|&point| self.pixel(point)).enumerate() {
+                let _ =
+                    if at == 0 { write!(path, "M{x:.1} {y:.1}h.01") } else { write!(path, "L{x:.1} {y:.1}") };
+            }
+        }
+        self.draw(html! {
+            path d=(path) fill="none" stroke=(colour) stroke-width=(weight) stroke-linecap="round" stroke-linejoin="round" {}
+        });
+    }
+
+    /// Each lies along one axis, low end first. An end that the axis cuts off gets an arrowhead.
+    pub fn intervals(&mut self, intervals: &[Span], colour: Colour, weight: f64) {
+        self.lines(intervals, colour, weight);
+        let (mut path, size) = (String::new(), 2.0 + weight);
+        let ends = intervals.iter().flat_map(|[low, high]| [(low, -1.0), (high, 1.0)]);
+        for (end, way) in ends {
+            let ([x, y], back, base) = (self.pixel(*end), way * 2.0 * size, 2.0 * size);
+            if !self.axes[ACROSS].holds(end[ACROSS]) {
+                let _ = write!(path, "M{:.1} {y:.1}l{} {}v{base}z", x + way * weight, -back, -size);
+            } else if !self.axes[UP].holds(end[UP]) {
+                let _ = write!(path, "M{x:.1} {:.1}l{} {back}h{base}z", y - way * weight, -size);
+            }
+        }
+        if !path.is_empty() {
+            self.draw(html! { path.cut d=(path) fill=(colour) {} });
+            self.key(Style(Shape::Arrow, GREY), CUT);
+        }
+    }
+
+    /// A dashed line at a value of one axis, if the axis reaches it. Returns its ends, in pixels.
+    pub fn limit(&mut self, side: usize, value: f64, label: &str) -> Option<Span> {
+        if !self.axes[side].holds(value) {
+            return None;
+        }
+        let ends =
+            [f64::MIN, f64::MAX].map(|end| self.pixel(if side == UP { [end, value] } else { [value, end] }));
+        let [[x, y], [end_x, end_y]] = ends;
+        self.draw(html! {
+            path.limit d=(format!("M{x:.1} {y:.1}L{end_x:.1} {end_y:.1}")) stroke=(INK) stroke-dasharray="5 4" {}
+        });
+        self.key(Style(Shape::Dashed, INK), label);
+        Some(ends)
+    }
+
+    /// The path around a rectangle.
+    pub fn outline(&self, [one, other]: Span) -> String {
+        let ([left, top], [right, bottom]) = (self.pixel(one), self.pixel(other));
+        format!("M{left:.2} {top:.2}H{right:.2}V{bottom:.2}H{left:.2}z")
+    }
+
+    /// Without a fill, it only shows its title on hovering.
+    pub fn rectangle(&mut self, corners: Span, fill: Option<Colour>, title: &str) {
+        let fill = fill.map_or("none".to_owned(), |fill| fill.to_string());
+        self.draw(html! {
+            path d=(self.outline(corners)) fill=(fill) pointer-events="all" { title { (text::safe(title)) } }
+        });
+    }
+
+    /// Stretches of the horizontal axis, shaded from top to bottom.
+    pub fn bands(&mut self, spans: impl Iterator<Item = [f64; 2]>, colour: Colour) {
+        let path: String = spans.map(|[from, to]| self.outline([[from, f64::MAX], [to, f64::MIN]])).collect();
+        self.draw(html! { path.bands d=(path) fill=(colour) fill-opacity="0.45" {} });
+    }
+
+    /// Text from the figure's left edge, on a plate that hides the grid.
+    pub fn caption_row(&mut self, y: f64, label: &str, plate: Colour) {
+        let ([_, y], room) = (self.pixel([0.0, y]), self.width - RIGHT);
+        self.draw(html! {
+            rect x="1" y=(format!("{:.1}", y - 7.5)) width=(room) height="15" fill=(plate) {}
+            (text::draw([4.0, y], Anchor::Start, &text::shorten(label, room - 6.0)))
+        });
+    }
+
+    /// The chart, and its whole height.
+    pub fn render(&self) -> (Markup, f64) {
+        let [[left, top], [right, bottom]] = self.area;
+        let [across, up] = [ACROSS, UP].map(|side| {
+            let place = |(value, label): &Tick| (self.pixel([*value; 2])[side], label.clone());
+            self.ticks[side].iter().map(place).collect::<Vec<_>>()
+        });
+        let path = |x_line: &str, y_line: &str| -> String {
+            let vertical = across.iter().map(|(x, _)| format!("M{x:.1} {bottom}{x_line}"));
+            vertical.chain(up.iter().map(|(y, _)| format!("M{left} {y:.1}{y_line}"))).collect()
+        };
+        let longest = across.iter().map(|(_, label)| text::width(label)).fold(0.0, f64::max);
+        let below = bottom + 7.0 + if self.is_upright { longest } else { text::SIZE };
+        let x_title = text::shorten(&self.axes[ACROSS].title, self.width - 8.0);
+        // Centred, as far as the figure's edges allow.
+        let centred = |x: f64, y: f64, label: &str| {
+            let half = text::width(label) / 2.0 + 1.0;
+            text::draw([x.min(self.width - half).max(half), y], Anchor::Middle, label)
+        };
+        let markup = html! {
+            @if self.has_grid { path d=(path(&format!("V{top}"), &format!("H{right}"))) stroke=(PALE) {} }
+            path d=(format!("M{left} {top}V{bottom}H{right}{}", path("v4", "h-4"))) fill="none" stroke=(GREY) stroke-width="0.8" {}
+            @for (x, label) in &across {
+                @if self.is_upright { (text::upright([*x, bottom + 7.0], Anchor::End, label)) }
+                @else { (centred(*x, bottom + 13.0, label)) }
+            }
+            @for (y, label) in &up { (text::draw([left - 7.0, *y], Anchor::End, label)) }
+            (centred(left.midpoint(right), below + 11.0, &x_title))
+            @for (at, line) in self.y_title.iter().enumerate() {
+                (text::upright([8.0 + at as f64 * LINE, top.midpoint(bottom)], Anchor::Middle, line))
+            }
+            (PreEscaped(&self.marks))
+        };
+        (markup, below + if x_title.is_empty() { 4.0 } else { 22.0 })
+    }
+}

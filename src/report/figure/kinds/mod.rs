@@ -1,0 +1,126 @@
+//! A file per kind of figure, and what they share.
+
+pub mod drift;
+pub mod heatmap;
+pub mod intervals;
+pub mod latency;
+pub mod lines;
+pub mod pareto;
+pub mod power;
+mod rows;
+pub mod search;
+mod timeline;
+
+use super::axis::Axis;
+use super::chart::{Chart, Span};
+use super::style::{Colour, GREY, Point, Shape, Style};
+use crate::report::Report;
+use crate::report::analysis::Verdict;
+use crate::report::metric::Reading;
+use crate::report::params::Param;
+use crate::stats::Summary;
+use crate::study::describe_params;
+
+const BEST: Style = Style(Shape::Star, Colour(0xff8c1a));
+const OUTSIDE: Style = Style(Shape::Ring, GREY);
+const OUTSIDE_LABEL: &str = "outside the limit";
+/// More charts would not fit a page.
+const MOST_PANELS: usize = 8;
+
+/// One metric of every experiment.
+struct Measured {
+    reading: Reading,
+    summaries: Vec<Option<Summary>>,
+    /// The question's limits on it, each in the reading's unit and in words.
+    limits: Vec<(f64, String)>,
+}
+
+impl Measured {
+    fn new(report: &Report, metric: &str) -> Self {
+        let summaries = report.results.summaries(metric);
+        let reading = report.results.reading(metric).resolving(&summaries);
+        let bounds = report.answer.limits.iter().filter(|limit| limit.name == metric);
+        let limit = |bound: f64| (reading.scaled(bound), format!("limit, {}", reading.quantity(bound)));
+        Self { limits: bounds.filter_map(|limit| limit.number()).map(limit).collect(), reading, summaries }
+    }
+
+    /// In the reading's unit.
+    fn mean(&self, config: usize) -> Option<f64> {
+        self.summaries[config].map(|summary| self.reading.scaled(summary.mean))
+    }
+
+    /// The line that shows an interval, through `place`, which puts a value on the chart.
+    fn interval(&self, config: usize, place: impl Fn(f64) -> Point) -> Option<Span> {
+        Some(self.summaries[config]?.ci95?.map(|end| place(self.reading.scaled(end))))
+    }
+
+    fn describe(&self, config: usize) -> String {
+        let describe = |summary: Summary| format!("{}, n = {}", self.reading.summary(&summary), summary.n);
+        self.summaries[config].map(describe).unwrap_or_default()
+    }
+
+    /// Holds these experiments' means and some further values, and reaches for their intervals and the limits.
+    fn axis(&self, configs: &[usize], further: impl Iterator<Item = f64>) -> Axis {
+        let values: Vec<f64> =
+            configs.iter().filter_map(|&config| self.mean(config)).chain(further).collect();
+        let intervals = configs.iter().filter_map(|&config| self.summaries[config]?.ci95);
+        let ends = intervals.flatten().map(|end| self.reading.scaled(end));
+        Axis::fitting(self.reading.heading(), &values, ends.chain(self.limits.iter().map(|limit| limit.0)))
+    }
+
+    fn draw_limits(&self, chart: &mut Chart, side: usize) -> Vec<Span> {
+        self.limits.iter().filter_map(|(value, label)| chart.limit(side, *value, label)).collect()
+    }
+
+    /// What a star means on a plot of this metric.
+    fn best_label(&self, report: &Report) -> String {
+        let own = &report.answer.reading;
+        if own.metric == self.reading.metric { "best".to_owned() } else { format!("best {}", own.title) }
+    }
+}
+
+fn has_verdict(report: &Report, config: usize, verdict: Verdict) -> bool {
+    report.answer.verdicts[config] == verdict
+}
+
+fn is_grouped_by(report: &Report, name: &str) -> bool {
+    report.answer.groups.first().is_some_and(|group| group.params.contains_key(name))
+}
+
+/// The params that vary within a group of `--by`.
+pub fn free_params<'r, 'a>(report: &'r Report<'a>) -> Vec<&'r Param<'a>> {
+    report.results.varying().filter(|param| !is_grouped_by(report, param.name)).collect()
+}
+
+/// The experiments of each group of `--by`, best first, under its label. Groups that differ only in
+/// params that are on the axes share a panel.
+fn panels(report: &Report, on_axes: &[&str]) -> Vec<(String, Vec<usize>)> {
+    let (mut panels, mut known) = (Vec::new(), std::collections::HashMap::new());
+    for group in &report.answer.groups {
+        let mut params = group.params.clone();
+        params.retain(|name, _| !on_axes.contains(&name.as_str()));
+        let at = *known.entry(params.clone()).or_insert(panels.len());
+        if at == panels.len() {
+            panels.push((describe_params(&params), Vec::new()));
+        }
+        panels[at].1.extend(&group.ranked);
+    }
+    panels
+}
+
+/// Says so beneath the figure, where not every panel is drawn.
+fn note_missing_panels(charts: &mut [Chart], panels: usize) {
+    if let Some(last) = charts.last_mut().filter(|_| panels > MOST_PANELS) {
+        last.notes.push(format!("The first {MOST_PANELS} of {panels} groups are drawn."));
+    }
+}
+
+/// The height of the area for marks that suits a figure of this width.
+fn height_for(width: f64) -> f64 {
+    (width * 0.55).clamp(150.0, 300.0)
+}
+
+fn sentence(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}

@@ -1,0 +1,185 @@
+//! One metric against another, with the experiments that nothing beats on both.
+
+use std::collections::HashSet;
+
+use maud::html;
+
+use super::{BEST, Measured, has_verdict, height_for, panels, sentence};
+use crate::report::Report;
+use crate::report::analysis::Verdict;
+use crate::report::figure::chart::{ACROSS, Chart, MOST_MARKS, Span, UP};
+use crate::report::figure::labels::{Layout, Place};
+use crate::report::figure::sheet::{Figure, WIDE};
+use crate::report::figure::style::{BLUE, GREY, PALETTE, Point, Shape, Style};
+use crate::report::figure::text::{self, Anchor};
+use crate::report::metric::Better;
+use crate::stats;
+
+/// So few that those off the front are labelled too.
+const FEW: usize = 6;
+/// With more points, bars would hide them.
+const MOST_BARS: usize = 30;
+
+/// The experiments of one group of `--by`.
+struct Set {
+    label: String,
+    front: Vec<usize>,
+    beaten: Vec<usize>,
+}
+
+struct Pareto<'a> {
+    report: &'a Report<'a>,
+    sides: [Measured; 2],
+    sets: Vec<Set>,
+}
+
+/// `metrics` are the horizontal and the vertical one. Each group of `--by` has its own front and colour.
+pub fn figure(report: &Report, width: f64, metrics: [&str; 2]) -> Option<Figure> {
+    let answer = &report.answer;
+    let better =
+        metrics.map(|name| if name == answer.reading.metric { answer.better } else { Better::of(name) });
+    let mut plot =
+        Pareto { report, sides: metrics.map(|name| Measured::new(report, name)), sets: Vec::new() };
+    let mut groups = panels(report, &[]);
+    if groups.len() > PALETTE.len() {
+        groups = vec![(String::new(), answer.ranked().map(|(config, _)| config).collect())];
+    }
+    plot.sets = groups.into_iter().map(|(label, configs)| plot.set(label, &configs, better)).collect();
+    let all: Vec<usize> =
+        plot.sets.iter().flat_map(|set| set.front.iter().chain(&set.beaten)).copied().collect();
+    all.first()?;
+    let [x, y] = [ACROSS, UP].map(|side| plot.sides[side].axis(&all, [].into_iter()));
+    let mut chart = Chart::new([width, 1.15 * height_for(width)], x, y);
+    let lines = plot.draw(&mut chart, &all);
+    let points =
+        all.iter().filter_map(|&config| plot.point(config)).map(|point| chart.pixel(point)).collect();
+    let layout = Layout::new(chart.area, points, lines);
+    plot.label(&mut chart, layout, &plot.labelled(&all, if width < WIDE { 6 } else { 12 }));
+    let [x, y] = [ACROSS, UP].map(|side| &plot.sides[side].reading.title);
+    let vertical = if better[UP] == Better::Low { "lower" } else { "upper" };
+    let horizontal = if better[ACROSS] == Better::Low { "left" } else { "right" };
+    let own = if plot.sets.len() > 1 { " Each group has its own front." } else { "" };
+    let caption = format!("{} against {x}: the {vertical} {horizontal} is better.{own}", sentence(y));
+    Some(Figure::new(report, width, &caption, &[chart]))
+}
+
+impl Pareto<'_> {
+    fn point(&self, config: usize) -> Option<Point> {
+        Some([self.sides[ACROSS].mean(config)?, self.sides[UP].mean(config)?])
+    }
+
+    fn points(&self, configs: &[usize]) -> Vec<Point> {
+        configs.iter().filter_map(|&config| self.point(config)).collect()
+    }
+
+    fn is_best(&self, config: usize) -> bool {
+        has_verdict(self.report, config, Verdict::Best)
+    }
+
+    fn set(&self, label: String, configs: &[usize], better: [Better; 2]) -> Set {
+        let mut beaten: Vec<usize> = configs.iter().copied().filter(|&at| self.point(at).is_some()).collect();
+        let cost = |point: Point| [ACROSS, UP].map(|side| better[side].cost(point[side]));
+        let costs: Vec<Point> = self.points(&beaten).into_iter().map(cost).collect();
+        let front: Vec<usize> = stats::pareto_front(&costs).into_iter().map(|at| beaten[at]).collect();
+        let on_front: HashSet<&usize> = front.iter().collect();
+        beaten.retain(|config| !on_front.contains(config));
+        Set { label, front, beaten }
+    }
+
+    /// Returns the lines that it drew, in pixels.
+    fn draw(&self, chart: &mut Chart, all: &[usize]) -> Vec<Span> {
+        let mut lines = Vec::new();
+        for (at, set) in self.sets.iter().enumerate() {
+            let (style, beaten, label) = match self.sets.len() {
+                1 => (Style(Shape::Diamond, BLUE), GREY, "on the front"),
+                _ => (Style::nth(at), Style::nth(at).1, set.label.as_str()),
+            };
+            chart.key(style, label);
+            let front = self.points(&set.front);
+            chart.lines([&front], style.1, 0.8);
+            lines.extend(front.windows(2).map(|pair| [pair[0], pair[1]]));
+            lines.extend(self.scatter(chart, &set.beaten, Style(Shape::Ring, beaten), all.len()));
+            lines.extend(self.scatter(chart, &set.front, style, set.front.len() * self.sets.len()));
+        }
+        if self.sets.iter().any(|set| !set.beaten.is_empty()) {
+            chart.key(Style(Shape::Ring, GREY), "beaten by another");
+        }
+        for &best in all.iter().filter(|&&config| self.is_best(config)) {
+            self.mark(chart, best, BEST, 1.0);
+            chart.key(BEST, &self.sides[UP].best_label(self.report));
+        }
+        let mut lines: Vec<Span> = lines.into_iter().map(|line| line.map(|end| chart.pixel(end))).collect();
+        lines.extend([ACROSS, UP].into_iter().flat_map(|side| self.sides[side].draw_limits(chart, side)));
+        lines
+    }
+
+    /// Returns the bars that it drew.
+    fn scatter(&self, chart: &mut Chart, configs: &[usize], style: Style, crowd: usize) -> Vec<Span> {
+        if crowd > MOST_MARKS {
+            chart.dots(self.points(configs), style.1, 3.0);
+            return Vec::new();
+        }
+        let bars_of = |&config: &usize| {
+            let [x, y] = self.point(config).filter(|_| crowd <= MOST_BARS)?;
+            let [across, up] = &self.sides;
+            Some([across.interval(config, |end| [end, y]), up.interval(config, |end| [x, end])])
+        };
+        let bars: Vec<Span> = configs.iter().filter_map(bars_of).flatten().flatten().collect();
+        chart.intervals(&bars, style.1, 0.9);
+        configs
+            .iter()
+            .for_each(|&config| self.mark(chart, config, style, if crowd > 12 { 0.65 } else { 1.0 }));
+        bars
+    }
+
+    fn mark(&self, chart: &mut Chart, config: usize, style: Style, size: f64) {
+        let [x, y] = [ACROSS, UP].map(|side| self.sides[side].describe(config));
+        let title = format!("{}: {y}; {x}", self.report.results.configs[config].label);
+        self.point(config).iter().for_each(|&point| chart.mark(point, style, size, &title));
+    }
+
+    /// The winners first, then points spread along each front.
+    fn labelled(&self, all: &[usize], most: usize) -> Vec<usize> {
+        let mut chosen: Vec<usize> = all.iter().copied().filter(|&config| self.is_best(config)).collect();
+        let each = (most / self.sets.len()).max(2);
+        for front in self.sets.iter().map(|set| &set.front).filter(|front| !front.is_empty()) {
+            chosen.extend((0..each).map(|at| front[at * (front.len() - 1) / (each - 1)]));
+        }
+        chosen.extend(all.iter().filter(|_| all.len() <= FEW));
+        let mut seen = HashSet::new();
+        chosen.into_iter().filter(|&config| seen.insert(config)).take(most + self.sets.len()).collect()
+    }
+
+    /// Where every name finds room beside its point, it stands there. Else points get numbers, which
+    /// lines beneath the chart explain.
+    fn label(&self, chart: &mut Chart, mut layout: Layout, configs: &[usize]) {
+        let wanted: Vec<(Point, &str)> = (configs.iter())
+            .filter_map(|&at| {
+                Some((chart.pixel(self.point(at)?), self.report.results.configs[at].label.as_str()))
+            })
+            .collect();
+        let mut trial = layout.clone();
+        let named: Option<Vec<(Place, String)>> = wanted
+            .iter()
+            .map(|&(point, name)| Some((trial.place(point, text::width(name))?, name.into())))
+            .collect();
+        let labels = named.unwrap_or_else(|| {
+            let mut labels = Vec::new();
+            for (point, name) in wanted {
+                let number = (labels.len() + 1).to_string();
+                let Some(place) = layout.place(point, text::width(&number)) else { continue };
+                chart.notes.push(format!("{number}: {}", text::shorten(name, 2.0 * chart.area[1][0])));
+                labels.push((place, number));
+            }
+            labels
+        });
+        for (Place { frame: [[left, top], [right, bottom]], leader }, label) in labels {
+            chart.draw(html! {
+                @if let Some([[x, y], [end_x, end_y]]) = leader {
+                    path.leader d=(format!("M{x:.1} {y:.1}L{end_x:.1} {end_y:.1}")) stroke=(GREY) stroke-width="0.7" {}
+                }
+                g.label { (text::draw([left.midpoint(right), top.midpoint(bottom)], Anchor::Middle, &label)) }
+            });
+        }
+    }
+}

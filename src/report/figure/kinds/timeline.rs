@@ -1,0 +1,156 @@
+//! The power and temperature that nodes recorded, laid end to end.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::plan::Node;
+use crate::report::figure::style::Colour;
+use crate::report::traces::{self, Curve};
+use crate::stats;
+use crate::store::{NodeState, Run};
+
+/// Any more would be narrower than a pixel, and say nothing.
+pub const MOST_BANDS: usize = 3000;
+const GAP: (&str, Colour) = ("gap", Colour(0xc9d0d6));
+const IDLE: (&str, Colour) = ("idle baseline", Colour(0xefe9a6));
+const PHASE_COLOURS: [Colour; 5] =
+    [Colour(0xa9d6f3), Colour(0xf6cf8d), Colour(0xa3e0c8), Colour(0xecc0d9), Colour(0xd0c4ef)];
+
+/// A node or a baseline.
+pub struct Stretch {
+    pub label: String,
+    shade: Option<(&'static str, Colour)>,
+    dir: Option<PathBuf>,
+    session: usize,
+    /// By the wall clock, which may have been set at any time, so it tells only of the wait before.
+    started_at: f64,
+    /// By a clock that is never set, where the node has such a measure.
+    seconds: f64,
+}
+
+impl Stretch {
+    pub fn of(run: &Run, node: &Node, state: &NodeState) -> Option<Self> {
+        let [started_at, ended_at] = [state.started_at?, state.ended_at?].map(seconds);
+        let outcome = &state.outcome;
+        let waited = outcome.waited_seconds.map(|waited| waited - outcome.credited_seconds.unwrap_or(0.0));
+        Some(Self {
+            label: node.label(&run.study),
+            shade: node.is_gap().then_some(GAP),
+            dir: state.dir.as_ref().map(|dir| run.dir.join(dir)),
+            session: state.session,
+            started_at,
+            seconds: waited.or(outcome.metrics.get("wall_seconds")).unwrap_or(ended_at - started_at).max(0.0),
+        })
+    }
+
+    /// Of each lane, in the order in which they ran.
+    pub fn by_lane(run: &Run) -> BTreeMap<usize, Vec<Self>> {
+        let mut lanes: BTreeMap<usize, Vec<Self>> = BTreeMap::new();
+        for (session, record) in run.history.sessions.iter().enumerate() {
+            for idle in &record.baselines {
+                lanes.entry(idle.lane).or_default().push(Self {
+                    label: IDLE.0.into(),
+                    shade: Some(IDLE),
+                    dir: Some(run.dir.join(&idle.dir)),
+                    session,
+                    started_at: seconds(idle.started_at),
+                    seconds: idle.baseline.settling_seconds + idle.baseline.seconds,
+                });
+            }
+        }
+        for (node, state) in run.nodes().filter(|(node, _)| node.is_gap() || node.is_experiment()) {
+            lanes.entry(node.lane).or_default().extend(Self::of(run, node, state));
+        }
+        lanes.retain(|_, stretches| !stretches.is_empty());
+        lanes.values_mut().for_each(|stretches| stretches.sort_by_key(|stretch| stretch.session));
+        lanes
+    }
+}
+
+fn seconds(time: Timestamp) -> f64 {
+    time.as_duration().as_secs_f64()
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    pub length: f64,
+    /// Long waits that are left out, such as a night before a resume.
+    pub pauses: usize,
+    /// Each stretch's label, and where it lies.
+    pub spans: Vec<(String, [f64; 2])>,
+    /// Of watts, then of degrees: the unbroken pieces.
+    pub curves: [Vec<Curve>; 2],
+    pub shades: Vec<(String, Colour, Vec<[f64; 2]>)>,
+}
+
+impl Timeline {
+    /// With no more points than a chart of this width can show.
+    pub fn read(stretches: &[Stretch], width: f64) -> Self {
+        let busy = stretches.iter().map(|stretch| stretch.seconds).sum::<f64>().max(1e-3);
+        let (mut timeline, mut last_end) = (Self::default(), None);
+        for stretch in stretches {
+            let mut wait = last_end.map_or(0.0, |end: f64| (stretch.started_at - end).max(0.0));
+            if wait > (0.05 * busy).max(10.0) {
+                (wait, timeline.pauses) = (0.01 * busy, timeline.pauses + 1);
+            }
+            last_end = Some(stretch.started_at + timeline.add(stretch, wait, busy / width));
+        }
+        timeline.length = timeline.length.max(1e-3);
+        let pixel = timeline.length / width;
+        for pieces in &mut timeline.curves {
+            let mut joined: Vec<Curve> = Vec::new();
+            for piece in std::mem::take(pieces) {
+                let continues = |before: &&mut Curve| {
+                    before
+                        .last()
+                        .zip(piece.first())
+                        .is_some_and(|(end, start)| start[0] - end[0] < (4.0 * pixel).max(0.5))
+                };
+                match joined.last_mut().filter(continues) {
+                    Some(before) => before.extend(piece),
+                    None => joined.push(piece),
+                }
+            }
+            *pieces = joined.iter().map(|piece| stats::thin(piece, pixel)).collect();
+        }
+        timeline
+    }
+
+    /// Returns how long the stretch is.
+    fn add(&mut self, stretch: &Stretch, wait: f64, resolution: f64) -> f64 {
+        let (start, mut seconds) = (self.length + wait, stretch.seconds);
+        if let Some(dir) = &stretch.dir {
+            for phase in traces::phases(dir) {
+                self.shade(&phase.name, None, phase.span.map(|time| start + time));
+            }
+            for (pieces, curve) in self.curves.iter_mut().zip(traces::series(dir, resolution)) {
+                let Some([last, _]) = curve.last() else { continue };
+                seconds = seconds.max(*last);
+                pieces.push(curve.into_iter().map(|[time, value]| [start + time, value]).collect());
+            }
+        }
+        self.length = start + seconds;
+        if let Some((name, colour)) = stretch.shade {
+            self.shade(name, Some(colour), [start, self.length]);
+        }
+        self.spans.push((stretch.label.clone(), [start, self.length]));
+        seconds
+    }
+
+    /// A phase has no colour of its own: it takes the next, while there is one.
+    fn shade(&mut self, name: &str, own_colour: Option<Colour>, span: [f64; 2]) {
+        let is_phase = |colour: &Colour| PHASE_COLOURS.contains(colour);
+        let known = self
+            .shades
+            .iter_mut()
+            .find(|(known, colour, _)| known == name && is_phase(colour) == own_colour.is_none());
+        if let Some((_, _, spans)) = known {
+            spans.extend((spans.len() <= MOST_BANDS).then_some(span));
+            return;
+        }
+        let next = PHASE_COLOURS.get(self.shades.iter().filter(|(_, colour, _)| is_phase(colour)).count());
+        self.shades.extend(own_colour.or(next.copied()).map(|colour| (name.to_owned(), colour, vec![span])));
+    }
+}

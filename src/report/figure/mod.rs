@@ -1,0 +1,17 @@
+//! Figures, drawn once as SVG for the page and for files.
+//!
+//! `kinds` turn a report into charts, `sheet` sets charts beneath a legend, and `file` writes the result.
+//! All lengths are in units of which text is 12 high: pixels in the page, and 2/3 of a point in a file.
+
+mod axis;
+mod chart;
+mod file;
+pub mod kinds;
+mod labels;
+mod plot;
+mod sheet;
+mod style;
+mod text;
+
+pub use plot::Plot;
+pub use sheet::{Figure, HALF, WIDE};

@@ -1,0 +1,82 @@
+//! A whole figure: a legend, charts one beneath another, and notes.
+
+use maud::{Markup, html};
+
+use super::chart::Chart;
+use super::style::{INK, RED, Style, WHITE};
+use super::text::{self, Anchor, LINE};
+use crate::report::Report;
+use crate::report::document::SIMULATED;
+
+/// The widths of a figure in the page.
+pub const WIDE: f64 = 960.0;
+pub const HALF: f64 = 470.0;
+
+pub struct Figure {
+    pub caption: String,
+    pub width: f64,
+    pub(super) height: f64,
+    body: Markup,
+}
+
+impl Figure {
+    pub(super) fn new(report: &Report, width: f64, caption: &str, charts: &[Chart]) -> Self {
+        let (mut parts, mut y) = legend(charts, width);
+        for chart in charts {
+            if !chart.heading.is_empty() {
+                parts.push(text::draw(
+                    [2.0, y + 10.0],
+                    Anchor::Start,
+                    &text::shorten(&chart.heading, width - 4.0),
+                ));
+                y += LINE;
+            }
+            let (markup, height) = chart.render();
+            parts.push(html! { g transform=(format!("translate(0 {y:.1})")) { (markup) } });
+            y += height;
+        }
+        for line in
+            charts.iter().flat_map(|chart| &chart.notes).flat_map(|note| text::wrap(note, width - 4.0))
+        {
+            parts.push(text::draw([2.0, y + LINE / 2.0], Anchor::Start, &line));
+            y += LINE;
+        }
+        if report.results.is_simulated() {
+            parts.push(
+                html! { g fill=(RED) { (text::draw([width - 2.0, y + 6.0], Anchor::End, SIMULATED)) } },
+            );
+            y += LINE - 2.0;
+        }
+        let body = html! { @for part in parts { (part) } };
+        Self { caption: text::safe(caption), width, height: y.ceil(), body }
+    }
+
+    /// An `svg` element that also stands alone. `size` is its width and height as SVG lengths.
+    pub fn element(&self, size: impl Fn(f64) -> String) -> Markup {
+        let Self { width, height, .. } = *self;
+        html! {
+            svg xmlns="http://www.w3.org/2000/svg" width=(size(width)) height=(size(height))
+                viewBox=(format!("0 0 {width} {height}")) font-family="Helvetica, Arial, sans-serif"
+                font-size=(text::SIZE) fill=(INK) role="img" aria-label=(self.caption) {
+                rect width=(width) height=(height) fill=(WHITE) {}
+                (self.body)
+            }
+        }
+    }
+}
+
+/// The keys of all charts, each once, and the height that they take.
+fn legend(charts: &[Chart], width: f64) -> (Vec<Markup>, f64) {
+    let keys: Vec<&(Style, String)> = charts.iter().flat_map(|chart| &chart.keys).collect();
+    let (mut parts, mut x, mut y) = (Vec::new(), width, 0.0);
+    for (_, (style, label)) in keys.iter().enumerate().filter(|(at, key)| !keys[..*at].contains(key)) {
+        let label = text::shorten(label, width - 24.0);
+        if x + 20.0 + text::width(&label) > width {
+            (x, y) = (2.0, y + LINE);
+        }
+        parts.push(style.draw([x + 7.0, y - 7.0], 1.0, None));
+        parts.push(text::draw([x + 18.0, y - 7.0], Anchor::Start, &label));
+        x += text::width(&label) + 28.0;
+    }
+    (parts, y + 2.0)
+}
