@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub use nix::sys::signal::Signal;
+use nix::sys::signal::{SigHandler, SigSet};
 use nix::unistd::Pid;
 use serde_json::Value;
 pub use terminal::{CTRL_C, Terminal};
@@ -38,6 +39,15 @@ pub fn is_alive(pid: i32) -> bool {
 
 pub fn signal(pid: i32, signal: Signal) {
     nix::sys::signal::kill(Pid::from_raw(pid), signal).unwrap();
+}
+
+/// `nohup` and a shell's `&` make `cargo test` ignore some signals, and llem would inherit that.
+fn restore_default_signals() -> std::io::Result<()> {
+    for signal in Signal::iterator().filter(|signal| ![Signal::SIGKILL, Signal::SIGSTOP].contains(signal)) {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
+    }
+    Ok(SigSet::empty().thread_set_mask()?)
 }
 
 /// The manifest's nodes of one kind, in the order of their cycle and name.
@@ -118,6 +128,8 @@ impl Sandbox {
             .env_remove("SLURM_JOB_ID")
             .env_remove("CUDA_VISIBLE_DEVICES");
         command.envs(self.env.iter().cloned()).stdin(Stdio::null());
+        // SAFETY: it makes only async-signal-safe calls.
+        unsafe { command.pre_exec(restore_default_signals) };
         command
     }
 
