@@ -40,12 +40,16 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let file = args.output.as_deref().filter(|path| *path != Path::new("-"));
     let format = args.format.map_or_else(|| format_of(file), Ok)?;
-    if format == Format::Html && args.output.is_none() && std::io::stdout().is_terminal() {
-        refuse!("a page is no use in a terminal; add --output report.html");
+    if args.output.is_none() && std::io::stdout().is_terminal() {
+        match format {
+            Format::Html => refuse!("a page is no use in a terminal; add --output report.html"),
+            Format::Parquet => refuse!("Parquet is no use in a terminal; add --output report.parquet"),
+            _ => {}
+        }
     }
     let runs = open_all(&args.dirs)?;
     let report = Report::new(&runs, &args.question)?;
-    if format == Format::Csv {
+    if matches!(format, Format::Csv | Format::Parquet) {
         // A sheet has no place for sentences.
         report.caveats().iter().for_each(|caveat| output::note(caveat));
     }
@@ -68,7 +72,7 @@ fn format_of(file: Option<&Path>) -> anyhow::Result<Format> {
         "png" | "svg" | "jpg" | "jpeg" | "eps" => {
             "`llem plot` draws a figure, and an .html page holds them all"
         }
-        "xlsx" | "xls" | "ods" | "tsv" | "parquet" => "write .csv",
+        "xlsx" | "xls" | "ods" | "tsv" => "write .csv",
         "yaml" | "yml" | "jsonl" => "write .json",
         other => return Ok(Format::from_str(other, true).unwrap_or(Format::Table)),
     };

@@ -23,6 +23,7 @@ use analysis::{Answer, Findings};
 pub use compare::Comparison;
 use document::{Document, Medium};
 pub use figure::Plot;
+use format::sheet;
 use question::Condition;
 pub use question::{Measure, Question};
 use results::Results;
@@ -31,6 +32,7 @@ use results::Results;
 pub enum Format {
     Table,
     Csv,
+    Parquet,
     Json,
     #[value(alias = "md")]
     Markdown,
@@ -72,9 +74,11 @@ impl<'a> Report<'a> {
         match format {
             Format::Table => format::terminal::write(&document(Medium::Terminal), out),
             Format::Markdown => format::markdown::write(&document(Medium::Markdown), out),
-            Format::Latex => format::latex::write(&document(Medium::Latex), out),
-            Format::Csv if per_run => format::csv::write_runs(self, out),
-            Format::Csv => format::csv::write_experiments(self, out),
+            Format::Latex => {
+                format::latex::write(&document(Medium::Latex), &self.results.first.study.name, per_run, out)
+            }
+            Format::Csv => sheet::write(self, per_run, &mut sheet::Csv::new(out)),
+            Format::Parquet => sheet::write(self, per_run, &mut sheet::Parquet::new(out, self.caveats())),
             Format::Json => format::json::write(self, per_run, out),
             Format::Html => out.write_all(html::page(self, per_run).into_string().as_bytes()),
         }

@@ -1,7 +1,7 @@
 //! A file per format. Each keeps users' text as text.
 
-pub mod csv;
 pub mod json;
 pub mod latex;
 pub mod markdown;
+pub mod sheet;
 pub mod terminal;

@@ -1,10 +1,15 @@
-//! CSV at full precision, with one header row of distinct names and an empty cell for what is absent.
+//! The columns and rows that CSV and Parquet share: full precision, distinct names, null for what is absent.
+
+mod csv;
+mod parquet;
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io;
 
 use serde_json::Value;
 
+pub use self::csv::Csv;
+pub use self::parquet::Parquet;
 use crate::record::{NodeStatus, json_number};
 use crate::report::Report;
 use crate::report::config::Config;
@@ -12,18 +17,44 @@ use crate::report::results::Results;
 use crate::stats::{Scale, Summary};
 
 const STATISTICS: [&str; 6] = ["n", "mean", "stddev", "median", "ci95_low", "ci95_high"];
+const STARTED_AT: &str = "started_at";
 
-pub fn write_experiments(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+/// For a format with typed columns. A measurement is a float even where all values are whole or absent.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    Measurements,
+    Times,
+    /// Whatever its cells are.
+    Any,
+}
+
+pub type Heading = (String, Holds);
+
+pub trait Sheet {
+    fn begin(&mut self, header: Vec<Heading>) -> io::Result<()>;
+    fn row(&mut self, cells: Vec<Value>) -> io::Result<()>;
+    fn end(&mut self) -> io::Result<()>;
+}
+
+pub fn write(report: &Report, per_run: bool, sheet: &mut dyn Sheet) -> io::Result<()> {
+    if per_run { write_runs(report, sheet) } else { write_experiments(report, sheet) }?;
+    sheet.end()
+}
+
+fn write_experiments(report: &Report, sheet: &mut dyn Sheet) -> io::Result<()> {
     let Report { results, answer, .. } = report;
     let metrics = chosen_metrics(report);
     let kind = if answer.model.scale == Scale::Ratio { "ratio" } else { "difference" };
+    let holds = |statistic| if statistic == "n" { Holds::Any } else { Holds::Measurements };
     let statistics =
-        metrics.iter().flat_map(|metric| STATISTICS.map(|statistic| format!("{metric}_{statistic}")));
+        metrics.iter().flat_map(|metric| STATISTICS.map(|each| (format!("{metric}_{each}"), holds(each))));
     let last = ["runs", "completed", "failed", "excluded", "warnings", "ranked_by", "verdict", "reference"]
-        .map(String::from);
-    let last = last.into_iter().chain(["", "_ci95_low", "_ci95_high"].map(|end| format!("{kind}{end}")));
-    let last = last.chain(["interval", "energy_scope", "simulated"].map(String::from));
-    let mut sheet = Sheet::new(out, header(results, &["name"], statistics.collect(), last.collect()))?;
+        .map(heading);
+    let last = last
+        .into_iter()
+        .chain(["", "_ci95_low", "_ci95_high"].map(|end| (format!("{kind}{end}"), Holds::Measurements)));
+    let last = last.chain(["interval", "energy_scope", "simulated"].map(heading));
+    sheet.begin(header(results, &["name"], statistics.collect(), last.collect()))?;
     let mut references = vec![None; results.configs.len()];
     answer.ranked().for_each(|(config, group)| references[config] = group.reference());
     let measurement = measurement(results);
@@ -55,20 +86,20 @@ pub fn write_experiments(report: &Report, out: &mut dyn Write) -> io::Result<()>
         ));
         row.extend(ends(contrast.and_then(|contrast| contrast.ci95)));
         row.push(serde_json::json!(results.confidence));
-        sheet.row(row.iter().chain(&measurement))?;
+        row.extend(measurement.clone());
+        sheet.row(row)?;
     }
-    sheet.0.flush()
+    Ok(())
 }
 
-pub fn write_runs(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+fn write_runs(report: &Report, sheet: &mut dyn Sheet) -> io::Result<()> {
     let results = &report.results;
     let metrics = chosen_metrics(report);
     let last = "host device started_at run warnings outlier excluded error energy_scope simulated"
         .split(' ')
-        .map(String::from);
-    let names = metrics.iter().map(|metric| metric.to_string()).collect();
-    let mut sheet =
-        Sheet::new(out, header(results, &["id", "name", "cycle", "status"], names, last.collect()))?;
+        .map(heading);
+    let names = metrics.iter().map(|metric| (metric.to_string(), Holds::Measurements)).collect();
+    sheet.begin(header(results, &["id", "name", "cycle", "status"], names, last.collect()))?;
     let measurement = measurement(results);
     for config in &results.configs {
         let outliers: HashSet<_> =
@@ -95,10 +126,11 @@ pub fn write_runs(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 trial.excluded.into(),
                 outcome.error.as_deref().into(),
             ]);
-            sheet.row(row.iter().chain(&measurement))?;
+            row.extend(measurement.clone());
+            sheet.row(row)?;
         }
     }
-    sheet.0.flush()
+    Ok(())
 }
 
 /// All of them, unless `--columns` chooses.
@@ -112,19 +144,25 @@ fn chosen_metrics(report: &Report) -> Vec<&'static str> {
     report.results.metrics.iter().copied().filter(is_chosen).collect()
 }
 
+fn heading(name: &str) -> Heading {
+    (name.to_owned(), if name == STARTED_AT { Holds::Times } else { Holds::Any })
+}
+
 /// A param or metric whose name is taken gets `param.` or `metric.` before it.
-fn header(results: &Results, first: &[&str], metrics: Vec<String>, last: Vec<String>) -> Vec<String> {
-    let first = first.iter().map(|name| name.to_string());
-    let mut taken: HashSet<String> = first.clone().chain(last.iter().cloned()).collect();
+fn header(results: &Results, first: &[&str], metrics: Vec<Heading>, last: Vec<Heading>) -> Vec<Heading> {
+    let first = first.iter().copied().map(heading);
+    let mut taken: HashSet<String> =
+        first.clone().chain(last.iter().cloned()).map(|(name, _)| name).collect();
     let mut distinct = |mut name: String, prefix: &str| {
         while !taken.insert(name.clone()) {
             name.insert_str(0, prefix);
         }
         name
     };
-    let metrics: Vec<String> = metrics.into_iter().map(|name| distinct(name, "metric.")).collect();
-    let params: Vec<String> =
-        results.params.iter().map(|param| distinct(param.name.to_owned(), "param.")).collect();
+    let metrics: Vec<Heading> =
+        metrics.into_iter().map(|(name, holds)| (distinct(name, "metric."), holds)).collect();
+    let params: Vec<Heading> =
+        results.params.iter().map(|param| (distinct(param.name.to_owned(), "param."), Holds::Any)).collect();
     first.chain(params).chain(metrics).chain(last).collect()
 }
 
@@ -156,46 +194,4 @@ fn summary(summary: Option<Summary>) -> [Value; 6] {
         low,
         high,
     ]
-}
-
-struct Sheet<'a>(::csv::Writer<&'a mut dyn Write>);
-
-impl<'a> Sheet<'a> {
-    fn new(out: &'a mut dyn Write, header: Vec<String>) -> io::Result<Self> {
-        let mut sheet = Self(::csv::Writer::from_writer(out));
-        sheet.row(header.into_iter().map(Value::from).collect::<Vec<_>>().iter())?;
-        Ok(sheet)
-    }
-
-    fn row<'v>(&mut self, cells: impl Iterator<Item = &'v Value>) -> io::Result<()> {
-        // The writer's own conversion would hide a closed pipe from the caller.
-        self.0.write_record(cells.map(cell)).map_err(|error| match error.into_kind() {
-            ::csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })
-    }
-}
-
-/// Text that a spreadsheet would take for a formula gets an apostrophe before it.
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => {
-            let is_formula =
-                text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
-            let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
-            // Line breaks and tabs are safe inside quotes; other controls could drive a terminal.
-            let safe = |c: char| {
-                if c.is_control() && !c.is_whitespace() {
-                    c.escape_default().collect()
-                } else {
-                    c.to_string()
-                }
-            };
-            let text =
-                if text.contains(char::is_control) { text.chars().map(safe).collect() } else { text.clone() };
-            if is_formula && !is_number { format!("'{text}") } else { text }
-        }
-        other => other.to_string(),
-    }
 }
