@@ -66,4 +66,6 @@ pub enum Failure {
     SkippedByUser,
     KeeperLost,
     SlotTooShort,
+    /// A server that was to be kept for other runs did not start.
+    EngineStart,
 }

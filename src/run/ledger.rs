@@ -1,4 +1,4 @@
-//! The one way to change a run: a record goes to the journal, and only then into the state.
+//! A run with its journal. Outside the main loop, a record goes to the journal and only then into the state.
 
 use std::sync::Arc;
 
@@ -8,9 +8,6 @@ use crate::store::{self, Closing, Definition, Journal, Manifest, Record, Role, R
 use crate::study::Study;
 use crate::sys;
 
-/// Rewriting the manifest costs time in proportion to the plan, so it gets this share of the run.
-const MANIFEST_SHARE: f64 = 0.02;
-
 pub struct Ledger {
     pub run: Run,
     pub role: Role,
@@ -18,22 +15,12 @@ pub struct Ledger {
     /// Made on the first record, so that a command that changes nothing leaves nothing.
     journal: Option<Journal>,
     is_rehearsal: bool,
-    manifest_due: f64,
-    manifest_seconds: f64,
 }
 
 impl Ledger {
     /// The caller holds the run's lock, or is a job that `submit` has given a part of the run.
     pub fn new(run: Run, role: Role) -> Self {
-        Self {
-            run,
-            role,
-            token: process::new_token(),
-            journal: None,
-            is_rehearsal: false,
-            manifest_due: 0.0,
-            manifest_seconds: 0.0,
-        }
+        Self { run, role, token: process::new_token(), journal: None, is_rehearsal: false }
     }
 
     /// Changes the run in memory alone, to show what would happen.
@@ -55,13 +42,22 @@ impl Ledger {
             self.run.history.apply(record);
             return Ok(());
         }
+        self.parts()?.1.append(&record)?;
+        self.run.history.apply(record);
+        Ok(())
+    }
+
+    /// For the main loop, which has the run while another thread has the journal.
+    pub(super) fn parts(&mut self) -> anyhow::Result<(&mut Run, &mut Journal)> {
         let journal = match self.journal.take() {
             Some(journal) => journal,
             None => self.open_journal()?,
         };
-        self.journal.insert(journal).append(&record)?;
-        self.run.history.apply(record);
-        Ok(())
+        Ok((&mut self.run, self.journal.insert(journal)))
+    }
+
+    pub(super) fn has_failed_write(&self) -> bool {
+        self.journal.as_ref().is_some_and(Journal::is_torn)
     }
 
     fn open_journal(&mut self) -> anyhow::Result<Journal> {
@@ -82,24 +78,12 @@ impl Ledger {
         Ok(journal)
     }
 
-    /// Of a cluster's jobs only the last writes it: the others each know only their own share.
-    pub fn write_manifest(&mut self) -> anyhow::Result<()> {
-        if self.is_rehearsal || matches!(self.role, Role::Setup | Role::Lane(_)) {
-            return Ok(());
+    pub fn write_manifest(&self) -> anyhow::Result<()> {
+        if self.is_rehearsal || !self.role.writes_manifest() {
+            Ok(())
+        } else {
+            Manifest::of(&self.run).write()
         }
-        let began = sys::monotonic();
-        Manifest::of(&self.run).write()?;
-        self.manifest_seconds = sys::monotonic() - began;
-        self.manifest_due = began + self.manifest_seconds / MANIFEST_SHARE;
-        Ok(())
-    }
-
-    /// Writes the manifest if that is cheap beside the time gone by, or fits in `spare_seconds`.
-    pub fn refresh_manifest(&mut self, spare_seconds: f64) -> anyhow::Result<()> {
-        if sys::monotonic() >= self.manifest_due || spare_seconds > 2.0 * self.manifest_seconds {
-            self.write_manifest()?;
-        }
-        Ok(())
     }
 
     /// Ends the session. With no `closing`, it has done all that was its to do.

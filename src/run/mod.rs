@@ -1,28 +1,34 @@
-//! Runs a plan: a pure scheduler, the loop that drives it, and a worker per lane.
+//! Runs a plan: a pure scheduler, the main loop that drives it, a worker per lane and a writer.
 
 mod attempt;
+mod circumstances;
 mod ctrl_c;
 mod driver;
 mod evidence;
 mod forecast;
+mod inbox;
 mod inputs;
 mod job;
 mod ledger;
+mod message;
 mod narrator;
+mod panics;
 mod placing;
 mod recovery;
 mod revision;
 mod scheduler;
 mod session;
-mod signals;
+mod stalled_disk;
 mod stop;
+mod suspensions;
 mod verdict;
 mod worker;
+mod writer;
 
+pub use inbox::{Inbox, LOOK_FOR_REQUEST, accept_signals};
 pub use ledger::Ledger;
 pub use placing::{place_due_runs, place_runs};
 pub use recovery::recover;
 pub use revision::{Revision, Wishes};
 pub use session::{Options, Session};
-pub use signals::{Inbox, LOOK_FOR_REQUEST, accept_signals};
 pub use stop::Stop;

@@ -4,14 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::attempt::Finished;
 use super::ctrl_c::Meaning;
-use super::driver::LaneHandle;
 use super::forecast::Forecast;
-use super::scheduler::{Doing, Scheduler, Wait, WaitEnd};
+use super::message::Finished;
+use super::scheduler::{Doing, Wait, WaitEnd};
 use super::stop::Stop;
 use crate::meter::{self, BaselineProgress};
-use crate::plan::{GapKind, NodeIndex, Plan};
+use crate::plan::{GapKind, Node, Plan};
 use crate::record::{Baseline, NodeStatus, Warning, text};
 use crate::study::Study;
 use crate::sys;
@@ -23,7 +22,6 @@ const REDRAW_SECONDS: f64 = 0.04;
 pub struct Narrator<'a> {
     pub screen: &'a Screen,
     study: &'a Study,
-    plan: &'a Plan,
     /// As the user named it.
     run_dir: PathBuf,
     forecast: Forecast,
@@ -46,23 +44,12 @@ impl<'a> Narrator<'a> {
     pub fn new(
         screen: &'a Screen,
         study: &'a Study,
-        plan: &'a Plan,
         run_dir: PathBuf,
         forecast: Forecast,
         lane_names: Vec<String>,
     ) -> Self {
         let baselines = vec![None; lane_names.len()];
-        Self {
-            screen,
-            study,
-            plan,
-            run_dir,
-            forecast,
-            lane_names,
-            baselines,
-            said: HashSet::new(),
-            drawn_at: 0.0,
-        }
+        Self { screen, study, run_dir, forecast, lane_names, baselines, said: HashSet::new(), drawn_at: 0.0 }
     }
 
     fn say(&mut self, lane: usize, tone: Tone, line: &str) {
@@ -70,22 +57,26 @@ impl<'a> Narrator<'a> {
     }
 
     /// Returns when to call again, if this call came too soon.
-    pub fn draw(&mut self, scheduler: &Scheduler, lanes: &[LaneHandle]) -> Option<f64> {
+    pub fn draw<'m>(
+        &mut self,
+        plan: &Plan,
+        lanes: impl Iterator<Item = (Doing, &'m meter::Lane)>,
+    ) -> Option<f64> {
         let now = sys::monotonic();
         if now < self.drawn_at + REDRAW_SECONDS {
             return Some(self.drawn_at + REDRAW_SECONDS);
         }
         self.drawn_at = now;
-        let activities = scheduler.doing().zip(lanes).enumerate();
-        let activities = activities.map(|(index, (doing, lane))| {
-            (self.lane_names[index].clone(), self.activity(index, doing, lane.meter, now))
+        let lanes: Vec<_> = lanes.collect();
+        let activities = lanes.iter().enumerate().map(|(index, &(doing, meter))| {
+            (self.lane_names[index].clone(), self.activity(plan, index, doing, meter, now))
         });
         let under_way = |doing| match doing {
-            Doing::Attempt { node, began } if self.plan[node].is_experiment() => now - began,
+            Doing::Attempt { node, began } if plan[node].is_experiment() => now - began,
             Doing::Waiting(wait) => now - wait.began,
             _ => 0.0,
         };
-        let spent: f64 = scheduler.doing().map(under_way).sum();
+        let spent: f64 = lanes.iter().map(|(doing, _)| under_way(*doing)).sum();
         let seconds_left = self
             .forecast
             .seconds_left()
@@ -103,7 +94,7 @@ impl<'a> Narrator<'a> {
         None
     }
 
-    fn activity(&self, lane: usize, doing: Doing, meter: &meter::Lane, now: f64) -> Activity {
+    fn activity(&self, plan: &Plan, lane: usize, doing: Doing, meter: &meter::Lane, now: f64) -> Activity {
         match doing {
             Doing::Nothing => Activity::Idle,
             Doing::Baseline => match self.baselines[lane] {
@@ -116,7 +107,7 @@ impl<'a> Narrator<'a> {
             Doing::Attempt { node, began } => {
                 let live = meter.live();
                 Activity::Attempt {
-                    label: self.plan[node].label(self.study),
+                    label: plan[node].label(self.study),
                     seconds: now - began,
                     watts: live.watts,
                     celsius: live.celsius,
@@ -146,9 +137,9 @@ impl<'a> Narrator<'a> {
         self.screen.begin_gap(self.lane_names[lane].clone(), activity);
     }
 
-    pub fn gap_ended(&mut self, lane: usize, wait: &Wait, how: WaitEnd, now: f64) {
-        if let Some(node) = wait.node {
-            self.forecast.node_ended(&self.plan[node], None);
+    pub fn gap_ended(&mut self, lane: usize, node: Option<&Node>, wait: &Wait, how: WaitEnd, now: f64) {
+        if let Some(node) = node {
+            self.forecast.node_ended(node, None);
         }
         let waited = text::duration(now - wait.began);
         let remark = match how {
@@ -161,31 +152,24 @@ impl<'a> Narrator<'a> {
         self.say(lane, Tone::Quiet, &format!("{}: done{remark}", gap_name(wait)));
     }
 
-    pub fn attempt_ended(&mut self, finished: &Finished, doing: Option<Doing>) {
-        let Finished { launch, outcome, result, log, .. } = finished;
-        let node = &self.plan[launch.node];
-        if result.status.has_ended() {
-            let began = doing
-                .and_then(|doing| if let Doing::Attempt { began, .. } = doing { Some(began) } else { None });
-            let seconds = began
-                .filter(|_| result.status == NodeStatus::Completed)
-                .map(|began| sys::monotonic() - began);
-            self.forecast.node_ended(node, seconds);
+    pub fn attempt_ended(&mut self, lane: usize, node: &Node, finished: &Finished, seconds: f64) {
+        let (outcome, will_retry) = (&finished.end.outcome, finished.end.retry);
+        let has_ended = outcome.status.has_ended() && !will_retry;
+        if has_ended {
+            self.forecast.node_ended(node, (outcome.status == NodeStatus::Completed).then_some(seconds));
         }
-        let counted = node.is_experiment() && result.status.has_ended();
+        let counted = node.is_experiment() && has_ended;
         let count =
             if counted { format!("[{}/{}] ", self.forecast.ended, self.forecast.all) } else { String::new() };
         let (label, error) = (node.label(self.study), outcome.error.as_deref().unwrap_or_default());
         let (tone, what) = match outcome.status {
             NodeStatus::Completed => (Tone::Good, ui::headline(&outcome.metrics)),
-            NodeStatus::Failed if result.status == NodeStatus::Pending => {
-                (Tone::Bad, format!("failed, and will be retried: {error}"))
-            }
+            NodeStatus::Failed if will_retry => (Tone::Bad, format!("failed, and will be retried: {error}")),
             NodeStatus::Failed => (Tone::Bad, format!("failed: {error}")),
             _ => (Tone::Notice, "interrupted".into()),
         };
-        self.say(launch.lane, tone, &format!("{count}{label}: {what}"));
-        if let Some((path, tail)) = log {
+        self.say(lane, tone, &format!("{count}{label}: {what}"));
+        if let Some((path, tail)) = &finished.log {
             tail.iter().for_each(|line| self.screen.say(Tone::Plain, &format!("    | {line}")));
             self.screen.say(Tone::Plain, &format!("    log: {}", self.run_dir.join(path).display()));
         }
@@ -205,8 +189,7 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    pub fn skipped(&mut self, node: NodeIndex, reason: &str) {
-        let node = &self.plan[node];
+    pub fn skipped(&mut self, node: &Node, reason: &str) {
         self.forecast.node_ended(node, None);
         let experiment = node.experiment(self.study).map(|experiment| experiment.label());
         let label = node.label(self.study);
@@ -225,11 +208,9 @@ impl<'a> Narrator<'a> {
         self.baselines[lane] = Some(progress);
     }
 
-    pub fn baseline_ended(&mut self, lane: usize, baseline: Option<&Baseline>) {
-        if let Some(baseline) = baseline {
-            self.say(lane, Tone::Plain, &format!("Idle baseline: {}", baseline.describe()));
-            self.warn(&baseline.warnings);
-        }
+    pub fn baseline_ended(&mut self, lane: usize, baseline: &Baseline) {
+        self.say(lane, Tone::Plain, &format!("Idle baseline: {}", baseline.describe()));
+        self.warn(&baseline.warnings);
     }
 
     /// Returns what it said, as the run's reason for ending early.

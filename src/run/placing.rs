@@ -20,7 +20,7 @@ pub fn place_runs(ledger: &mut Ledger, devices: &[String]) -> anyhow::Result<()>
 /// The rest go to one more lane, which no job has.
 pub fn place_due_runs(ledger: &mut Ledger, lanes: usize) -> anyhow::Result<usize> {
     let run = &ledger.run;
-    let results = Results::of(run, &run.study, &run.plan);
+    let results = Results::of(run);
     let mut shares = share(run, lanes, |node| results.is_due(node), |node| Some(run.plan[node].lane));
     shares.retain(|share| !share.is_empty());
     let (busy, due): (usize, HashSet<&String>) = (shares.len(), shares.iter().flatten().collect());

@@ -145,8 +145,8 @@ impl Revision {
 /// The plan to be, with the results so far.
 struct View<'a> {
     run: &'a Run,
-    study: &'a Study,
-    plan: &'a Plan,
+    study: &'a Arc<Study>,
+    plan: &'a Arc<Plan>,
 }
 
 impl<'a> View<'a> {

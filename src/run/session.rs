@@ -1,25 +1,29 @@
 //! One llem's turn at a run: sets the parts up, drives them, and closes the journal.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Mutex, mpsc};
+use std::sync::mpsc;
 
 use anyhow::Context;
 
-use super::attempt::installation;
+use super::attempt::SessionContext;
+use super::circumstances::{EngineVersions, hardware_change};
 use super::ctrl_c::Guard;
-use super::driver::{Driver, LaneHandle};
+use super::driver::{Driver, LaneHandle, LoopState};
 use super::forecast::Forecast;
+use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::narrator::Narrator;
 use super::revision::{Revision, Wishes};
 use super::scheduler::{Results, Scheduler, Terms};
-use super::signals::{Inbox, Suspensions};
+use super::stalled_disk;
 use super::stop::Stop;
-use super::worker::{Reins, Shared, Worker};
+use super::suspensions::Suspensions;
+use super::worker::Worker;
+use super::writer::Writer;
 use crate::meter::Meters;
 use crate::plan::Stage;
-use crate::record::{Machine, NodeStatus, Warning};
-use crate::store::{Lock, Mailbox, Record, Role, Run, Venue, layout};
+use crate::process::Remote;
+use crate::record::{NodeStatus, Warning};
+use crate::store::{Lock, Record, Role, Run, Venue, layout};
 use crate::study::{Experiment, Study};
 use crate::sys;
 use crate::ui::{Screen, Tone};
@@ -85,27 +89,19 @@ impl Session {
         notices
     }
 
-    /// Runs until nothing is left or something stops it, and saves. A stop that came too late to
-    /// prevent anything is none.
+    /// Runs until nothing is left or something stops it, and saves.
     pub fn run(mut self, inbox: Inbox, lock: Option<Lock>) -> anyhow::Result<(Run, Option<Stop>)> {
         sys::trim_heap();
         let screen = Screen::open().context("cannot start a thread")?;
         let stop =
             self.drive_all(&inbox, &screen).unwrap_or_else(|error| Some(Stop::Failing(format!("{error:#}"))));
         drop(self.meters);
-        let run = &self.ledger.run;
-        let has_strays = run
-            .history
-            .survivors
-            .iter()
-            .any(|(_, stray)| crate::process::tree::living(stray.identity).is_some());
-        let mut stop = stop.filter(|_| !run.is_finished() || has_strays);
-        let closing = stop.as_ref().map(|stop| stop.closing(run.has(NodeStatus::Failed)));
-        if let Err(error) = self.ledger.close(closing) {
+        let (mut stop, closed) = stalled_disk::listening(&inbox, &screen, || close(&mut self.ledger, stop))?;
+        if let Err(error) = closed {
             match stop {
                 Some(Stop::NoStorage(_)) => {}
                 Some(_) => screen.say(Tone::Bad, &format!("{error:#}")),
-                None => stop = Some(Stop::NoStorage(format!("{error:#}"))),
+                None => stop = Some(Stop::no_storage(error)),
             }
         }
         // The run is saved, so it is free even while the screen is held up.
@@ -142,68 +138,77 @@ impl Session {
     /// Walks the part of the plan that belongs to `role`.
     fn drive(&mut self, role: Role, inbox: &Inbox, screen: &Screen) -> anyhow::Result<Option<Stop>> {
         let Self { ledger, meters, options, hardware_warning, .. } = self;
-        let (run, own_role) = (&ledger.run, ledger.role);
-        let slots = run.history.current_sessions().filter(|(_, session)| session.opened.role == own_role);
-        let spent_seconds = slots.map(|(_, session)| session.seconds).sum();
-        let (study, plan) = (run.study.clone(), run.plan.clone());
-        let lane_count = options.lanes.len().max(1);
-        let idle_seconds = run
-            .history
-            .quiet_since
-            .get(&sys::boot_id())
-            .map_or(0.0, |since| (sys::uptime() - since).max(0.0));
-        let terms =
-            Terms { role, lanes: lane_count, skip_gaps: options.skip_gaps, idle_seconds, spent_seconds };
-        let scheduler =
-            Scheduler::new(&study, &plan, Results::of(run, &study, &plan), terms, sys::monotonic());
+        let own_role = ledger.role;
+        let (run, journal) = ledger.parts()?;
+        let study = run.study.clone();
+        let terms = terms(run, role, own_role, options);
+        let lane_count = terms.lanes;
+        let scheduler = Scheduler::new(Results::of(run), terms, sys::monotonic());
         let forecast = Forecast::new(run, role, options.skip_gaps);
-        let narrator =
-            Narrator::new(screen, &study, &plan, run.dir.clone(), forecast, lane_names(&options.lanes));
-        let shared = Shared {
+        let narrator = Narrator::new(screen, &study, run.dir.clone(), forecast, lane_names(&options.lanes));
+        let context = SessionContext {
             study: &study,
-            plan: &plan,
             root: run.definition.root.clone(),
             run_dir: run.dir.canonicalize().with_context(|| format!("cannot find {}", run.dir.display()))?,
-            hashes: Mutex::default(),
-            engine_versions: Mutex::new(engine_versions(run)),
-            standing_warning: hardware_warning.clone(),
-            suspensions: Suspensions::new(),
-            slot_is_ending: false.into(),
-            ledger: Mutex::new(ledger),
+            hashes: Default::default(),
+            suspensions: Suspensions::new().context("cannot watch for SIGCONT")?,
         };
-        let reins: Vec<Reins> = (0..lane_count).map(|_| Reins::default()).collect();
         std::thread::scope(|scope| {
-            let mut lanes = Vec::new();
-            for (index, reins) in reins.iter().enumerate() {
-                let ((tasks, assigned), messages) = (mpsc::channel(), inbox.sender.clone());
-                let worker = Worker {
-                    index,
-                    shared: &shared,
-                    meter: meters.lane(index),
-                    reins,
-                    keeper: None,
-                    attempts: 0,
-                };
-                let thread = std::thread::Builder::new().name(format!("lane-{index}"));
+            let start_lane = |lane| {
+                let ((tasks, assigned), meter, remote) =
+                    (mpsc::channel(), meters.lane(lane), Remote::default());
+                let main_loop = inbox.sender.clone();
+                let worker = Worker { lane, context: &context, meter, remote: remote.clone(), main_loop };
+                let thread = std::thread::Builder::new().name(format!("lane-{lane}"));
                 thread
-                    .spawn_scoped(scope, move || worker.serve(assigned, messages))
+                    .spawn_scoped(scope, move || worker.serve(assigned))
                     .context("cannot start a thread")?;
-                lanes.push(LaneHandle { meter: meters.lane(index), reins, tasks, gap_recording: None });
-            }
-            let driver = Driver {
-                shared: &shared,
-                mailbox: Mailbox::new(&shared.run_dir),
-                guard: if options.double_ctrl_c { Guard::On(None) } else { Guard::Off },
-                requeues: own_role != Role::Whole,
-                events: VecDeque::new(),
-                retirements: Vec::new(),
-                scheduler,
-                lanes,
-                narrator,
+                anyhow::Ok(LaneHandle::new(meter, remote, tasks))
             };
-            Ok(driver.drive(&inbox.receiver))
+            let driver = Driver {
+                role: own_role,
+                lanes: (0..lane_count).map(start_lane).collect::<Result<_, _>>()?,
+                writer: Writer::start(scope, journal, run.dir.clone(), inbox.sender.clone())?,
+                requests: inbox.watch_requests(&context.run_dir)?,
+                suspensions: &context.suspensions,
+                guard: if options.double_ctrl_c { Guard::On(None) } else { Guard::Off },
+                engine_versions: EngineVersions::of(run),
+                standing_warning: hardware_warning.clone(),
+                state: LoopState::default(),
+                run,
+                scheduler,
+                narrator,
+                inbox,
+            };
+            Ok(driver.drive())
         })
     }
+}
+
+fn terms(run: &Run, role: Role, own_role: Role, options: &Options) -> Terms {
+    let slots = run.history.current_sessions().filter(|(_, session)| session.opened.role == own_role);
+    let quiet_since = run.history.quiet_since.get(&sys::boot_id());
+    Terms {
+        role,
+        lanes: options.lanes.len().max(1),
+        skip_gaps: options.skip_gaps,
+        idle_seconds: quiet_since.map_or(0.0, |since| (sys::uptime() - since).max(0.0)),
+        spent_seconds: slots.map(|(_, session)| session.seconds).sum(),
+    }
+}
+
+/// Ends the session, and returns the stop if it still matters: a request to stop that came after
+/// the last node is forgotten, and a fault is not.
+fn close(ledger: &mut Ledger, stop: Option<Stop>) -> (Option<Stop>, anyhow::Result<()>) {
+    // The main loop changes the run ahead of the journal, so after a failed write the two differ.
+    let is_fault = matches!(stop, Some(Stop::NoStorage(_) | Stop::Panic(_)));
+    let reread = if ledger.has_failed_write() || is_fault { ledger.run.reread_history() } else { Ok(()) };
+    let run = &ledger.run;
+    let has_strays =
+        run.history.survivors.iter().any(|(_, stray)| crate::process::tree::living(stray.identity).is_some());
+    let stop = stop.filter(|_| !run.is_finished() || has_strays || is_fault);
+    let closing = stop.as_ref().map(|stop| stop.closing(run.has(NodeStatus::Failed)));
+    (stop, ledger.close(closing).and(reread))
 }
 
 /// A cluster's jobs got their shares from `submit`.
@@ -220,32 +225,4 @@ fn lane_names(lanes: &[Vec<String>]) -> Vec<String> {
         [] | [_] => vec![String::new()],
         _ => lanes.iter().map(|devices| format!("[lane {:.16}] ", devices.join("+"))).collect(),
     }
-}
-
-/// Compares with the machine of the run's first results.
-fn hardware_change(run: &Run, machine: &Machine) -> Option<Warning> {
-    let completed =
-        run.nodes().filter(|(node, state)| node.is_experiment() && state.status() == NodeStatus::Completed);
-    let first = run.history.sessions.get(completed.map(|(_, state)| state.session).min()?)?;
-    let differences = machine.differences(first.machine.as_ref()?);
-    let message = format!(
-        "the hardware differs from that of this run's first results: {}; compare them with care",
-        differences.join("; ")
-    );
-    (!differences.is_empty()).then(|| Warning::new("hardware_changed", message))
-}
-
-fn engine_versions(run: &Run) -> HashMap<String, String> {
-    let mut versions = HashMap::new();
-    for (node, state) in run.nodes() {
-        let Some((experiment, version)) =
-            node.experiment(&run.study).zip(state.outcome.engine_version.as_ref())
-        else {
-            continue;
-        };
-        if let Some(engine) = &experiment.engine {
-            versions.entry(installation(engine, experiment)).or_insert_with(|| version.clone());
-        }
-    }
-    versions
 }

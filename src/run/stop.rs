@@ -19,9 +19,20 @@ pub enum Stop {
     Failing(String),
     /// Results can no longer be saved.
     NoStorage(String),
+    /// A bug in llem.
+    Panic(String),
 }
 
 impl Stop {
+    pub fn no_storage(error: anyhow::Error) -> Self {
+        Self::NoStorage(format!("{error:#}"))
+    }
+
+    pub fn input_changed(path: &std::path::Path) -> Self {
+        let advice = "put it back, or resume with --replan to repeat what used it";
+        Self::Failing(format!("The input {} has changed; {advice}", path.display()))
+    }
+
     pub fn cuts_attempts(&self) -> bool {
         !matches!(self, Self::AfterCurrent | Self::Failing(_))
     }
@@ -37,6 +48,11 @@ impl Stop {
             Self::SlotEnding => "The Slurm job reached its time limit".into(),
             Self::OutOfTime(seconds) => format!("max_seconds ({}) reached", text::duration(*seconds)),
             Self::Failing(why) => why.clone(),
+            Self::Panic(what) => {
+                format!(
+                    "A bug in llem ended the run ({what}). What had finished is saved; please report the bug"
+                )
+            }
             Self::NoStorage(why) => {
                 format!(
                     "Cannot save: {why}. Free some space, or make sure that the run's folder is in place and writable"
@@ -51,7 +67,7 @@ impl Stop {
             Self::Requested | Self::AfterCurrent | Self::Takeover => Exit::signal(SIGTERM),
             Self::SlotEnding => Exit::signal(SIGUSR1),
             Self::OutOfTime(_) => Exit::OUT_OF_TIME,
-            Self::Failing(_) | Self::NoStorage(_) => Exit::FAILED,
+            Self::Failing(_) | Self::NoStorage(_) | Self::Panic(_) => Exit::FAILED,
         }
     }
 

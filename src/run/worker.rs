@@ -1,101 +1,77 @@
-//! A lane's thread: does whatever blocks, so that the main loop always hears a signal.
+//! A lane's thread. It does whatever blocks, and returns results: it never changes the run itself.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{Receiver, Sender};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::Receiver;
 
-use super::attempt::Finished;
-use super::inputs::Hashes;
-use super::ledger::Ledger;
-use super::scheduler::Launch;
-use super::signals::Suspensions;
-use crate::meter::{self, BaselineProgress};
-use crate::plan::Plan;
-use crate::process::{Keeper, Remote};
-use crate::record::{Baseline, Warning};
-use crate::store::{Record, layout};
-use crate::study::Study;
+use super::attempt::{AttemptRunner, SessionContext};
+use super::message::{Finished, MeasuredBaseline, Message, Task, ToMainLoop};
+use super::panics;
+use super::stop::Stop;
+use super::verdict::plainly;
+use crate::meter::{self, BaselineProgress, Recording};
+use crate::process::Remote;
+use crate::record::NodeStatus;
+use crate::store::{End, layout};
 
-/// What reaches the main loop from other threads.
-pub enum Message {
-    Signal(i32),
-    Finished(Box<Finished>),
-    BaselineProgress { lane: usize, progress: BaselineProgress },
-    BaselineEnded { lane: usize, baseline: anyhow::Result<Option<Baseline>> },
-}
-
-pub enum Task {
-    Attempt(Launch),
-    Baseline,
-}
-
-/// What all lanes of a session share.
-pub struct Shared<'a> {
-    pub study: &'a Study,
-    pub plan: &'a Plan,
-    pub root: PathBuf,
-    /// Absolute.
-    pub run_dir: PathBuf,
-    pub ledger: Mutex<&'a mut Ledger>,
-    pub hashes: Mutex<Hashes>,
-    /// The first version that each engine reported.
-    pub engine_versions: Mutex<HashMap<String, String>>,
-    /// Given to every experiment of the session.
-    pub standing_warning: Option<Warning>,
-    pub suspensions: Suspensions,
-    pub slot_is_ending: AtomicBool,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Shared<'_> {
-    pub fn record(&self, record: Record) -> anyhow::Result<()> {
-        lock(&self.ledger).record(record)
-    }
-}
-
-/// The main loop's hold on a worker.
-#[derive(Default)]
-pub struct Reins {
-    pub remote: Remote,
-    /// The attempt is being ended by `llem stop --skip`.
-    pub skipped: AtomicBool,
-}
-
-pub struct Worker<'a, 'run> {
-    pub index: usize,
-    pub shared: &'a Shared<'run>,
+pub struct Worker<'a> {
+    pub lane: usize,
+    pub context: &'a SessionContext<'a>,
     pub meter: &'a meter::Lane,
-    pub reins: &'a Reins,
-    pub keeper: Option<Keeper>,
-    pub attempts: u32,
+    pub remote: Remote,
+    pub main_loop: ToMainLoop,
 }
 
-impl Worker<'_, '_> {
-    pub fn serve(mut self, tasks: Receiver<Task>, messages: Sender<Message>) {
+impl<'a> Worker<'a> {
+    /// Every attempt and baseline gets an answer, even after a panic, or the main loop would wait for ever.
+    pub fn serve(self, tasks: Receiver<Task>) {
+        let lane = self.lane;
+        let mut runner = self.runner();
+        let mut gap_recording = None;
         for task in tasks {
-            let message = match task {
-                Task::Attempt(launch) => Message::Finished(Box::new(self.attempt(launch))),
-                Task::Baseline => {
-                    Message::BaselineEnded { lane: self.index, baseline: self.baseline(&messages) }
+            panics::catch(|| drop(gap_recording.take()));
+            match task {
+                Task::Attempt(assignment) => {
+                    let finished = panics::catch(|| runner.attempt(&assignment)).unwrap_or_else(|| {
+                        // Dropping the runner ends all that it had started.
+                        runner = self.runner();
+                        let outcome = plainly(NodeStatus::Interrupted);
+                        Finished { end: End { outcome, ..End::default() }, ..Finished::default() }
+                    });
+                    self.main_loop.send(Message::Finished { lane, finished: Box::new(finished) });
                 }
-            };
-            let _ = messages.send(message);
+                Task::Baseline => {
+                    let measured = self.or_stop(|| self.baseline()).flatten().map(Box::new);
+                    self.main_loop.send(Message::BaselineEnded { lane, measured });
+                }
+                Task::RecordGap { id, number } => {
+                    gap_recording = self.or_stop(|| self.record_gap(&id, number))
+                }
+                Task::EndGap => {}
+            }
         }
     }
 
-    fn baseline(&self, messages: &Sender<Message>) -> anyhow::Result<Option<Baseline>> {
-        let (lane, seconds) = (self.index, self.shared.study.measurement.baseline_seconds);
+    fn runner(&self) -> AttemptRunner<'a> {
+        AttemptRunner::new(self.lane, self.context, self.meter, self.remote.clone(), self.main_loop.clone())
+    }
+
+    /// For work that fails only when the run's folder cannot be written.
+    fn or_stop<T>(&self, work: impl FnOnce() -> anyhow::Result<T>) -> Option<T> {
+        panics::catch(work)?.map_err(|error| self.main_loop.send(Message::Stop(Stop::no_storage(error)))).ok()
+    }
+
+    fn record_gap(&self, id: &str, number: u32) -> anyhow::Result<Recording> {
+        let dir = layout::create_attempt_dir(&self.context.run_dir, id, number)?;
+        Ok(self.meter.record(None, &self.context.run_dir.join(dir)))
+    }
+
+    fn baseline(&self) -> anyhow::Result<Option<MeasuredBaseline>> {
+        let (lane, seconds) = (self.lane, self.context.study.measurement.baseline_seconds);
         if !self.meter.has_meter() || seconds <= 0.0 {
             self.meter.note_idle();
             return Ok(None);
         }
         let at = jiff::Timestamp::now();
-        let dir = layout::create_attempt_dir(&self.shared.run_dir, "baseline", 1)?;
+        let dir = layout::create_attempt_dir(&self.context.run_dir, "baseline", 1)?;
         let mut shown = None;
         let mut keep_going = |progress| {
             let progress = match progress {
@@ -105,14 +81,12 @@ impl Worker<'_, '_> {
                 settling => settling,
             };
             if shown.replace(progress) != Some(progress) {
-                let _ = messages.send(Message::BaselineProgress { lane, progress });
+                self.main_loop.send(Message::BaselineProgress { lane, progress });
             }
-            !self.reins.remote.is_ending()
+            !self.remote.is_ending()
         };
-        let measured = self.meter.measure_baseline(seconds, &self.shared.run_dir.join(&dir), &mut keep_going);
-        if let Some(baseline) = &measured {
-            self.shared.record(Record::Baseline { lane, at, dir, baseline: Box::new(baseline.clone()) })?;
-        }
-        Ok(measured)
+        let baseline =
+            self.meter.measure_baseline(seconds, &self.context.run_dir.join(&dir), &mut keep_going);
+        Ok(baseline.map(|baseline| MeasuredBaseline { at, dir, baseline }))
     }
 }

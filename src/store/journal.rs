@@ -35,14 +35,26 @@ impl Journal {
         create().with_context(|| format!("cannot start a journal in {}", dir.display()))
     }
 
+    pub fn is_torn(&self) -> bool {
+        self.torn
+    }
+
+    pub fn line(record: &Record) -> anyhow::Result<String> {
+        let json = serde_json::to_string(record).context("cannot make a line of the journal")?;
+        Ok(format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes())))
+    }
+
     pub fn append(&mut self, record: &Record) -> anyhow::Result<()> {
+        self.append_lines(&Self::line(record)?)
+    }
+
+    /// Returns once they are on disk.
+    pub fn append_lines(&mut self, lines: &str) -> anyhow::Result<()> {
         let mut append = || {
-            if self.torn {
+            if std::mem::replace(&mut self.torn, true) {
                 return Err(io::Error::other("an earlier write failed"));
             }
-            let json = serde_json::to_string(record)?;
-            self.torn = true;
-            self.file.write_all(format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes())).as_bytes())?;
+            self.file.write_all(lines.as_bytes())?;
             self.file.sync_data()?;
             self.torn = false;
             Ok(())

@@ -36,11 +36,15 @@ impl<'a> Manifest<'a> {
         writeln!(out)
     }
 
+    pub fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write_to(&mut bytes).map(|()| bytes)
+    }
+
     /// Whether the file already says all this.
     pub fn is_written(&self) -> bool {
-        let mut wanted = Vec::new();
-        self.write_to(&mut wanted).is_ok()
-            && std::fs::read(self.run.dir.join(MANIFEST)).is_ok_and(|found| found == wanted)
+        let found = std::fs::read(self.run.dir.join(MANIFEST));
+        found.is_ok_and(|found| self.to_bytes().is_ok_and(|wanted| found == wanted))
     }
 
     fn sessions(&self) -> Vec<Value> {
@@ -129,6 +133,8 @@ struct Entry<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     engine_version: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    engine_start: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     waited_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     credited_seconds: Option<f64>,
@@ -155,6 +161,7 @@ impl<'a> Entry<'a> {
             host: state.host.as_deref(),
             device: state.device.as_deref(),
             engine_version: outcome.engine_version.as_deref(),
+            engine_start: outcome.engine_start.as_deref(),
             waited_seconds: outcome.waited_seconds,
             credited_seconds: outcome.credited_seconds,
             metrics: &outcome.metrics,

@@ -64,6 +64,13 @@ pub enum Role {
     Finish,
 }
 
+impl Role {
+    /// Of a cluster's jobs only the last writes it: the others each know only their own share.
+    pub fn writes_manifest(self) -> bool {
+        matches!(self, Self::Whole | Self::Finish)
+    }
+}
+
 impl std::fmt::Display for Role {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -166,6 +173,9 @@ pub struct Outcome {
     pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "is_default")]
     pub engine_version: Option<String>,
+    /// The same for all runs that one start of an engine served.
+    #[serde(skip_serializing_if = "is_default")]
+    pub engine_start: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub waited_seconds: Option<f64>,
     /// The part of a gap that had passed before a resume.

@@ -59,6 +59,18 @@ impl Run {
         }
     }
 
+    /// Forgets whatever did not reach the journal.
+    pub fn reread_history(&mut self) -> anyhow::Result<()> {
+        let mut history = History::default();
+        journal::replay(&self.dir, |record| history.apply(record))?;
+        // A folder that has been moved away reads as empty.
+        if history.sessions.len() >= self.history.sessions.len() {
+            self.history = history;
+            self.replan();
+        }
+        Ok(())
+    }
+
     /// Builds the DAG again, after the study or the placement has changed.
     pub fn replan(&mut self) {
         self.plan = Arc::new(Plan::new(&self.study, &self.history.placement));

@@ -64,6 +64,14 @@ impl Screen {
         lines > 0
     }
 
+    /// For an llem that is about to exit without dropping the screen.
+    pub fn flush_briefly(&self) {
+        let (done, written) = mpsc::channel::<()>();
+        self.paint(move |_| drop(done));
+        // Either way there is nothing more to wait for.
+        let _ = written.recv_timeout(std::time::Duration::from_millis(500));
+    }
+
     /// The shell has written below the live lines, so they can no longer be erased.
     pub fn was_suspended(&self) {
         self.paint(Painter::forget_live_lines);

@@ -7,6 +7,7 @@ mod containment;
 mod control;
 mod durability;
 mod exec;
+mod faults;
 mod formats;
 mod hangs;
 mod interrupts;

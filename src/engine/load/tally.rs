@@ -197,7 +197,7 @@ pub mod tests {
 
     #[test]
     fn one_answer_without_usage_leaves_the_totals_absent() {
-        let slo = Slo { ttft_seconds: None, tpot_seconds: Some(1.0) };
+        let slo = Slo { ttft_seconds: None, tpot_seconds: Some(1.0), latency_seconds: None };
         let metrics = metrics(&[outcome(true), outcome(false), outcome(true)], Span::ALWAYS, Some(slo));
         for name in ["input_tokens", "output_tokens", "output_tokens_per_second", "goodput_per_second"] {
             assert_eq!(metrics.get(name), None, "{name}");
@@ -215,7 +215,7 @@ pub mod tests {
     #[test]
     fn goodput_counts_the_requests_that_meet_both_limits() {
         let goodput = |ttft, tpot| {
-            let slo = Slo { ttft_seconds: Some(ttft), tpot_seconds: Some(tpot) };
+            let slo = Slo { ttft_seconds: Some(ttft), tpot_seconds: Some(tpot), latency_seconds: None };
             metrics(&[outcome(true)], Span::ALWAYS, Some(slo)).get("goodput_per_second").unwrap()
         };
         assert_eq!([goodput(1.0, 0.6), goodput(0.9, 0.6), goodput(1.0, 0.5)], [0.1, 0.0, 0.0]);

@@ -29,7 +29,7 @@ pub struct Lane {
     pub rest: Rest,
 }
 
-/// What a lane has had of the rest that is due before its next run.
+/// Whether a lane needs a gap before its next run, and how much of it has passed.
 #[derive(Clone, Debug, Default)]
 pub struct Rest {
     /// Something has run since the last gap.

@@ -1,20 +1,22 @@
 //! Walks the DAG: `step(now, event) -> actions`, with no clock and no process of its own.
 
+mod events;
 mod lane;
 mod results;
 #[cfg(test)]
 mod tests;
-mod words;
 
+use std::sync::Arc;
+
+pub use events::*;
 pub use lane::Doing;
 use lane::{Lane, Rest};
 pub use results::Results;
-pub use words::*;
 
 use super::stop::Stop;
 use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan, Stage};
 use crate::process::Urgency;
-use crate::record::NodeStatus;
+use crate::record::{Failure, NodeStatus};
 use crate::store::Role;
 use crate::study::{OnFailure, Study};
 
@@ -29,11 +31,11 @@ pub struct Terms {
     pub spent_seconds: f64,
 }
 
-pub struct Scheduler<'a> {
-    study: &'a Study,
-    plan: &'a Plan,
+pub struct Scheduler {
+    study: Arc<Study>,
+    plan: Arc<Plan>,
     terms: Terms,
-    results: Results<'a>,
+    results: Results,
     /// For each node, the edges into it whose source has yet to end.
     blockers: Vec<u32>,
     lanes: Vec<Lane>,
@@ -42,8 +44,9 @@ pub struct Scheduler<'a> {
     actions: Vec<Action>,
 }
 
-impl<'a> Scheduler<'a> {
-    pub fn new(study: &'a Study, plan: &'a Plan, results: Results<'a>, terms: Terms, now: f64) -> Self {
+impl Scheduler {
+    pub fn new(results: Results, terms: Terms, now: f64) -> Self {
+        let (study, plan) = (results.study.clone(), results.plan.clone());
         let owed = plan.nodes().any(|(index, node)| node.is_experiment() && results.has_ended(index));
         let rest = Rest { owed, credit: terms.idle_seconds, ..Rest::default() };
         let mut scheduler = Self {
@@ -53,12 +56,12 @@ impl<'a> Scheduler<'a> {
             stop: None,
             actions: Vec::new(),
             study,
-            plan,
+            plan: plan.clone(),
             terms,
             results,
         };
         for (node, _) in plan.nodes() {
-            // Of another job's nodes only the result is known, not the walk.
+            // A node of another Slurm job blocks ours until its result is in.
             let blocks = |&earlier: &NodeIndex| {
                 scheduler.lane_of(earlier).is_some() || !scheduler.results.has_ended(earlier)
             };
@@ -94,6 +97,19 @@ impl<'a> Scheduler<'a> {
 
     pub fn doing(&self) -> impl Iterator<Item = Doing> {
         self.lanes.iter().map(|lane| lane.doing)
+    }
+
+    pub fn doing_of(&self, lane: usize) -> Doing {
+        self.lanes[lane].doing
+    }
+
+    /// Whether a node is tried again after an attempt that ended so. Nothing else decides that.
+    pub fn retries_after(&self, node: NodeIndex, failure: Option<Failure>) -> bool {
+        let planned = &self.plan[node];
+        let of_step = planned.step(&self.study).and_then(|step| step.retries);
+        let retries = planned.experiment(&self.study).and_then(|experiment| experiment.retries).or(of_step);
+        !matches!(failure, None | Some(Failure::SkippedByUser | Failure::SlotTooShort))
+            && self.results.get(node).failures < retries.unwrap_or(self.study.execution.retries)
     }
 
     /// Nothing is under way, and so nothing more will begin.
@@ -138,7 +154,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn release_successors(&mut self, node: NodeIndex) {
-        for next in self.plan.successors(node) {
+        for next in self.plan.clone().successors(node) {
             self.blockers[next.index()] -= 1;
             self.offer(next);
         }
@@ -206,16 +222,7 @@ impl<'a> Scheduler<'a> {
         } else {
             lane.ready.remove(&node);
             lane.doing = Doing::Attempt { node, began: now };
-            let of_step = planned.step(self.study).and_then(|step| step.retries);
-            let retries =
-                planned.experiment(self.study).and_then(|experiment| experiment.retries).or(of_step);
-            let may_retry = failures < retries.unwrap_or(execution.retries);
-            self.actions.push(Action::Launch(Launch {
-                lane: index,
-                node,
-                may_retry,
-                still_hot: lane.rest.still_hot,
-            }));
+            self.actions.push(Action::Launch(Launch { lane: index, node, still_hot: lane.rest.still_hot }));
         }
     }
 
@@ -263,7 +270,7 @@ impl<'a> Scheduler<'a> {
         lane.failures_in_a_row += 1;
         let count = lane.failures_in_a_row;
         if execution.on_failure == OnFailure::Stop {
-            let label = self.plan[node].label(self.study);
+            let label = self.plan[node].label(&self.study);
             self.begin_to_stop(Stop::Failing(format!("{label} failed, and on_failure is stop")));
         } else if count == execution.max_consecutive_failures {
             let reason = format!("{count} failed in a row (max_consecutive_failures)");

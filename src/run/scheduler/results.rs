@@ -1,5 +1,7 @@
 //! The results so far, and which nodes they make needless or impossible.
 
+use std::sync::Arc;
+
 use super::NodeResult;
 use crate::plan::{NodeIndex, NodeKind, Plan};
 use crate::record::NodeStatus;
@@ -7,9 +9,9 @@ use crate::stats;
 use crate::store::Run;
 use crate::study::{OnFailure, Study, Until};
 
-pub struct Results<'a> {
-    study: &'a Study,
-    plan: &'a Plan,
+pub struct Results {
+    pub(super) study: Arc<Study>,
+    pub(super) plan: Arc<Plan>,
     by_node: Vec<NodeResult>,
     /// Each experiment's runs, in the order of their cycles.
     runs: Vec<Vec<NodeIndex>>,
@@ -17,12 +19,17 @@ pub struct Results<'a> {
     first_failure: Vec<Option<u32>>,
 }
 
-impl<'a> Results<'a> {
-    pub fn new(study: &'a Study, plan: &'a Plan, result_of: impl Fn(NodeIndex) -> NodeResult) -> Self {
+impl Results {
+    pub fn new(study: &Arc<Study>, plan: &Arc<Plan>, result_of: impl Fn(NodeIndex) -> NodeResult) -> Self {
         let count = study.experiments.len();
         let by_node = vec![NodeResult::default(); plan.node_count()];
-        let mut results =
-            Self { study, plan, by_node, runs: vec![Vec::new(); count], first_failure: vec![None; count] };
+        let mut results = Self {
+            study: study.clone(),
+            plan: plan.clone(),
+            by_node,
+            runs: vec![Vec::new(); count],
+            first_failure: vec![None; count],
+        };
         for (node, planned) in plan.nodes() {
             if let NodeKind::Experiment { index, .. } = planned.kind {
                 results.runs[index].push(node);
@@ -32,12 +39,8 @@ impl<'a> Results<'a> {
         results
     }
 
-    /// `study` and `plan` are the run's own, borrowed for longer than the run is.
-    pub fn of(run: &Run, study: &'a Study, plan: &'a Plan) -> Self {
-        Self::new(study, plan, |node| {
-            let state = run.state(node);
-            NodeResult::new(&state.outcome, state.failures, study)
-        })
+    pub fn of(run: &Run) -> Self {
+        Self::new(&run.study, &run.plan, |node| NodeResult::of(run, node))
     }
 
     pub fn get(&self, node: NodeIndex) -> NodeResult {
@@ -62,7 +65,7 @@ impl<'a> Results<'a> {
     /// Whether a run is to be done, and nothing that is still to come can change that.
     pub fn is_due(&self, run: NodeIndex) -> bool {
         let is_wanted = || self.is_decided(run) && self.skip_reason(run).is_none();
-        !self.has_ended(run) && (!self.plan[run].is_further_cycle(self.study) || is_wanted())
+        !self.has_ended(run) && (!self.plan[run].is_further_cycle(&self.study) || is_wanted())
     }
 
     /// Whether all that `until` would look at has ended.
@@ -80,7 +83,7 @@ impl<'a> Results<'a> {
             |step: &NodeIndex| matches!(self.get(*step).status, NodeStatus::Failed | NodeStatus::Skipped);
         if let Some(step) = self.plan.needs(node).find(is_lost) {
             let fate = if self.get(step).status == NodeStatus::Failed { "failed" } else { "was skipped" };
-            return Some(format!("it needs {}, which {fate}", self.plan[step].label(self.study)));
+            return Some(format!("it needs {}, which {fate}", self.plan[step].label(&self.study)));
         }
         let NodeKind::Experiment { index, cycle } = self.plan[node].kind else { return None };
         let execution = &self.study.execution;

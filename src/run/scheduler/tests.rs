@@ -45,8 +45,8 @@ impl Scenario {
             single.nodes().map(|(_, node)| node).filter(|node| node.is_experiment()).collect();
         let mut placement = Placement::default();
         placement.place(share_out(&runs, study.experiments.len(), self.lanes, &[]));
-        let plan = Plan::new(study, &placement);
-        let results = Results::new(study, &plan, |node| {
+        let plan = Arc::new(Plan::new(study, &placement));
+        let results = Results::new(&Arc::new(study.clone()), &plan, |node| {
             let done = self.completed.contains(&label(study, &plan[node]).as_str());
             NodeResult {
                 status: if done { NodeStatus::Completed } else { NodeStatus::Pending },
@@ -61,7 +61,7 @@ impl Scenario {
             spent_seconds: 0.0,
             idle_seconds: self.idle_seconds,
         };
-        let mut scheduler = Scheduler::new(study, &plan, results, terms, 0.0);
+        let mut scheduler = Scheduler::new(results, terms, 0.0);
         let mut log = Vec::new();
         let mut next = (0.0, Event::Tick);
         loop {
@@ -92,7 +92,7 @@ impl Scenario {
         action: Action,
     ) -> Option<String> {
         match action {
-            Action::Launch(Launch { lane, node, may_retry, still_hot }) => {
+            Action::Launch(Launch { lane, node, still_hot }) => {
                 let name = label(study, &plan[node]);
                 let fails = self
                     .failing
@@ -102,7 +102,7 @@ impl Scenario {
                 let mut result = scheduler.results.get(node);
                 result.status = match fails {
                     None => NodeStatus::Completed,
-                    Some(_) if may_retry => NodeStatus::Pending,
+                    Some(_) if scheduler.retries_after(node, Some(Failure::ExitCode)) => NodeStatus::Pending,
                     Some(_) => NodeStatus::Failed,
                 };
                 result.failures += u32::from(result.status == NodeStatus::Pending);

@@ -4,7 +4,7 @@ use super::super::stop::Stop;
 use crate::plan::{GapKind, NodeIndex};
 use crate::process::Urgency;
 use crate::record::{Failure, NodeStatus};
-use crate::store::Outcome;
+use crate::store::{Outcome, Run};
 use crate::study::Study;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +60,6 @@ pub enum Action {
 pub struct Launch {
     pub lane: usize,
     pub node: NodeIndex,
-    pub may_retry: bool,
     /// The gap before it ended at `cool_down.max_seconds`.
     pub still_hot: bool,
 }
@@ -109,6 +108,11 @@ impl NodeResult {
             by_user: outcome.failure == Some(Failure::SkippedByUser),
             value: until.and_then(|until| outcome.metrics.get(&until.metric)),
         }
+    }
+
+    pub fn of(run: &Run, node: NodeIndex) -> Self {
+        let state = run.state(node);
+        Self::new(&state.outcome, state.failures, &run.study)
     }
 
     pub fn is_real_failure(&self) -> bool {

@@ -1,0 +1,100 @@
+//! The main loop's part in an attempt: assigning it, and saving its start and its end.
+
+use super::Driver;
+use crate::plan::{NodeIndex, Stage};
+use crate::record::NodeStatus;
+use crate::run::circumstances::Circumstances;
+use crate::run::message::{Assignment, Finished, Message, Prepared, Task};
+use crate::run::scheduler::{Doing, Event, Launch, NodeResult};
+use crate::run::stop::Stop;
+use crate::run::verdict::plainly;
+use crate::store::Record;
+use crate::study::Experiment;
+use crate::sys;
+
+impl Driver<'_> {
+    /// Each lane that has an attempt in flight, with its node.
+    pub(super) fn attempts(&self) -> impl Iterator<Item = (usize, NodeIndex)> {
+        self.scheduler.doing().enumerate().filter_map(|(lane, doing)| match doing {
+            Doing::Attempt { node, .. } => Some((lane, node)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn launch(&mut self, Launch { lane, node, still_hot }: Launch) {
+        let run = &*self.run;
+        let inputs = run.plan[node].experiment(&run.study).into_iter().flat_map(Experiment::input_files);
+        let assignment = Assignment {
+            node: run.plan[node].clone(),
+            number: run.state(node).attempts.saturating_add(1),
+            inputs: inputs.map(|path| (path.clone(), run.history.inputs.get(path).cloned())).collect(),
+        };
+        let lane = &mut self.lanes[lane];
+        lane.attempts += 1;
+        lane.circumstances = Circumstances { still_hot, ..Circumstances::default() };
+        lane.remote.rearm();
+        lane.assign(Task::Attempt(assignment));
+    }
+
+    pub(super) fn save_start(&mut self, lane: usize, Prepared { start, inputs, go_ahead }: Prepared) {
+        let Doing::Attempt { node, .. } = self.scheduler.doing_of(lane) else { return };
+        for (path, hash) in inputs {
+            match self.run.history.inputs.get(&path) {
+                None => self.record(Record::Input { path, sha256: Some(hash) }),
+                Some(known) if *known == hash => {}
+                // Another lane read it first, and found something else.
+                Some(_) => return self.push(Event::Stop(Stop::input_changed(&path))),
+            }
+        }
+        self.record(Record::Started(start));
+        // A finish step may read the manifest, which must then hold every result.
+        self.refresh_manifest(if self.run.plan[node].is_step_of(Stage::Finish) {
+            f64::INFINITY
+        } else {
+            0.0
+        });
+        self.writer.after_saving(move |saved| {
+            // The worker stops listening only by a panic, which it reports itself.
+            let _ = go_ahead.send(saved.journal && saved.manifest);
+        });
+    }
+
+    pub(super) fn save_end(&mut self, lane: usize, mut finished: Box<Finished>) {
+        let Doing::Attempt { node, .. } = self.scheduler.doing_of(lane) else { return };
+        let (end, handle) = (&mut finished.end, &self.lanes[lane]);
+        let filled_slot = handle.attempts == 1 && self.state.slot_is_ending;
+        let circumstances = Circumstances { filled_slot, ..handle.circumstances };
+        if end.outcome.status == NodeStatus::Interrupted {
+            circumstances.account_for_cut(self.run.state(node), end);
+        } else if let Some(experiment) = self.run.plan[node].experiment(&self.run.study) {
+            let version = end.outcome.engine_version.as_ref();
+            let version_change = version.and_then(|version| self.engine_versions.note(experiment, version));
+            let doubts = [circumstances.heat_warning(), version_change, self.standing_warning.clone()];
+            end.outcome.warnings.extend(doubts.into_iter().flatten());
+        }
+        (end.node, end.at) = (self.run.plan[node].id.clone(), Some(jiff::Timestamp::now()));
+        end.retry = self.scheduler.retries_after(node, end.outcome.failure);
+        // With no start on record there is nothing to end, and the node stays as it was.
+        if self.run.state(node).status() == NodeStatus::Running {
+            self.record(Record::Ended(end.clone()));
+        }
+        self.state.events.extend(finished.stop.take().map(Event::Stop));
+        self.lanes[lane].unsaved = Some(finished);
+        let main_loop = self.inbox.sender.clone();
+        self.writer.after_saving(move |saved| {
+            main_loop.send(Message::EndSaved { lane, is_saved: saved.journal });
+        });
+    }
+
+    pub(super) fn announce_end(&mut self, lane: usize, is_saved: bool) {
+        let Doing::Attempt { node, began } = self.scheduler.doing_of(lane) else { return };
+        let Some(mut finished) = self.lanes[lane].unsaved.take() else { return };
+        let mut result = NodeResult::of(self.run, node);
+        if !is_saved {
+            (finished.end.outcome, finished.end.retry) = (plainly(NodeStatus::Interrupted), false);
+            result.status = NodeStatus::Interrupted;
+        }
+        self.narrator.attempt_ended(lane, &self.run.plan[node], &finished, sys::monotonic() - began);
+        self.push(Event::Ended { lane, result });
+    }
+}

@@ -1,0 +1,97 @@
+//! What the main loop asks of a lane's worker, and all that other threads tell the main loop.
+
+use std::path::PathBuf;
+use std::sync::mpsc::Sender;
+
+use super::stop::Stop;
+use crate::meter::BaselineProgress;
+use crate::plan::Node;
+use crate::record::Baseline;
+use crate::store::{End, Request, Start};
+
+pub enum Task {
+    Attempt(Assignment),
+    Baseline,
+    /// Samples the meters into a gap's folder, until the next task.
+    RecordGap {
+        id: String,
+        number: u32,
+    },
+    EndGap,
+}
+
+/// All that a worker needs to know of the run to make one attempt.
+pub struct Assignment {
+    pub node: Node,
+    /// Counts the node's attempts from 1.
+    pub number: u32,
+    /// Each input, with the hash that earlier attempts found.
+    pub inputs: Vec<(PathBuf, Option<String>)>,
+}
+
+pub enum Message {
+    Signal(i32),
+    /// From another llem, such as `llem stop`.
+    Request(Request),
+    /// A thread can do its job no longer.
+    Stop(Stop),
+    Prepared {
+        lane: usize,
+        prepared: Box<Prepared>,
+    },
+    Finished {
+        lane: usize,
+        finished: Box<Finished>,
+    },
+    /// The end of the lane's attempt is in the journal, or could not be put there.
+    EndSaved {
+        lane: usize,
+        is_saved: bool,
+    },
+    /// The writer has done the session's last write.
+    AllSaved,
+    BaselineProgress {
+        lane: usize,
+        progress: BaselineProgress,
+    },
+    BaselineEnded {
+        lane: usize,
+        measured: Option<Box<MeasuredBaseline>>,
+    },
+}
+
+/// An attempt that waits for its start to be in the journal, so that a crash cannot hide it.
+pub struct Prepared {
+    pub start: Start,
+    /// Each input, with its hash.
+    pub inputs: Vec<(PathBuf, String)>,
+    /// Told whether the attempt may begin.
+    pub go_ahead: Sender<bool>,
+}
+
+/// An attempt whose processes have all ended.
+#[derive(Default)]
+pub struct Finished {
+    pub end: End,
+    /// For a failure: the log to look at, relative to the run's folder, and its last lines.
+    pub log: Option<(PathBuf, Vec<String>)>,
+    /// Why the whole run should end here.
+    pub stop: Option<Stop>,
+}
+
+pub struct MeasuredBaseline {
+    pub at: jiff::Timestamp,
+    pub dir: String,
+    pub baseline: Baseline,
+}
+
+/// Reaches the main loop from another thread.
+#[derive(Clone)]
+pub struct ToMainLoop(pub Sender<Message>);
+
+impl ToMainLoop {
+    /// False once the session is over, when nothing is left to tell.
+    pub fn send(&self, message: Message) -> bool {
+        self.0.send(message).is_ok()
+    }
+}
