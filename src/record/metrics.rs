@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -13,7 +14,7 @@ pub struct Metrics(Vec<(&'static str, f64)>);
 
 fn shared(name: &str) -> &'static str {
     static NAMES: LazyLock<Mutex<HashSet<&'static str>>> = LazyLock::new(Mutex::default);
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut names = NAMES.lock();
     if let Some(known) = names.get(name) {
         return known;
     }
@@ -39,6 +40,14 @@ impl Metrics {
         match self.position(name) {
             Ok(at) => self.0[at].1 = value,
             Err(at) => self.0.insert(at, (shared(name), value)),
+        }
+    }
+
+    /// Moves a number that a command wrote to `own.NAME`, since llem has a metric of that name.
+    pub fn disown(&mut self, name: &str) {
+        if let Ok(at) = self.position(name) {
+            let (_, value) = self.0.remove(at);
+            self.set(&format!("{}{name}", super::metric::OWN), value);
         }
     }
 

@@ -1,13 +1,16 @@
 //! The words that every other part shares.
 
 mod exit;
+pub mod guess;
 mod identity;
 mod machine;
+pub mod metric;
 mod metrics;
 mod notes;
 mod status;
 pub mod text;
 mod warning;
+mod written;
 
 pub use exit::{Exit, Refusal, Refuse};
 pub use identity::{Identity, Survivor};
@@ -16,6 +19,7 @@ pub use metrics::{Metrics, json_number};
 pub use notes::{Mark, Notes};
 pub use status::{Failure, NodeStatus, RunStatus};
 pub use warning::Warning;
+pub use written::Written;
 
 /// For serde's `skip_serializing_if`.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,6 +1,7 @@
 //! Numbers and users' text, as people read them.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 /// `47s`, and from two minutes up `4m 32s`, `1h 02m 03s` and `2d 03h 04m`. Rounds up.
 pub fn countdown(seconds: f64) -> String {
@@ -28,6 +29,16 @@ pub fn duration(seconds: f64) -> String {
 /// `1 cycle`, `3 cycles`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `a, b and 3 more`. Items that hold spaces or commas are parted by semicolons.
+pub fn list(items: &[impl Display], most: usize) -> String {
+    let shown: Vec<String> = items.iter().take(most).map(ToString::to_string).collect();
+    let separator = if shown.iter().any(|item| item.contains([' ', ','])) { "; " } else { ", " };
+    match items.len() - shown.len() {
+        0 => shown.join(separator),
+        more => format!("{}{separator}and {more} more", shown.join(separator)),
+    }
 }
 
 /// One line that cannot move a terminal's cursor or change its colours.

@@ -1,134 +1,18 @@
-//! What a metric's name says: its unit, its title, and which way is better.
+//! A metric as people read it: its title, its unit and its digits.
 
+pub use crate::record::guess::{is_rate, is_score};
+use crate::record::guess::{mentions, split_unit};
+pub use crate::record::metric::*;
 use crate::stats::{self, Summary};
-
-pub const ENERGY: &str = "energy_joules";
-pub const NET_ENERGY: &str = "net_joules";
-pub const PER_TOKEN: &str = "joules_per_output_token";
-pub const PER_REQUEST: &str = "joules_per_request";
-pub const THROUGHPUT: &str = "output_tokens_per_second";
-pub const WALL: &str = "wall_seconds";
-pub const MEASURED_PHASE: &str = "phase.measure.seconds";
-pub const START_TEMPERATURE: &str = "start_celsius";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Better {
-    Low,
-    High,
-}
-
-impl Better {
-    pub fn of(metric: &str) -> Self {
-        if is_rate(metric) || is_score(metric) { Self::High } else { Self::Low }
-    }
-
-    /// The value, turned so that less is better.
-    pub fn cost(self, value: f64) -> f64 {
-        if self == Self::Low { value } else { -value }
-    }
-
-    pub fn superlative(self) -> &'static str {
-        if self == Self::Low { "Lowest" } else { "Highest" }
-    }
-}
-
-/// Whether one of the name's words is among `words`, which are separated by spaces.
-fn mentions(metric: &str, words: &str) -> bool {
-    let is_listed = |part: &str| words.split(' ').any(|word| part.eq_ignore_ascii_case(word));
-    metric.split(|c: char| !c.is_alphanumeric()).any(is_listed)
-}
-
-const COSTS: &str =
-    "seconds ms time latency joules watts celsius loss error errors failed failures perplexity cost";
-
-/// Work for each unit of a cost, such as tokens per second or per joule.
-pub fn is_rate(metric: &str) -> bool {
-    match metric.to_lowercase().split_once("_per_") {
-        Some((work, cost)) => {
-            mentions(cost, "second sec s minute hour joule j watt wh kwh dollar") && !mentions(work, COSTS)
-        }
-        None => {
-            let rates =
-                "throughput goodput tps qps rps fps flops gflops tflops mfu speedup bandwidth efficiency";
-            (mentions(metric, rates) || metric.ends_with("/s")) && !mentions(metric, COSTS)
-        }
-    }
-}
-
-/// A measure of the answers' quality.
-pub fn is_score(metric: &str) -> bool {
-    let scores = "accuracy acc score f1 bleu chrf rouge rouge1 rouge2 rougel precision recall auc mmlu pass passed \
-                  match correct quality reward success";
-    mentions(metric, scores) && !mentions(metric, COSTS) && !metric.ends_with("_bytes")
-}
-
-/// Whether the energy scope decides what it means.
-pub fn is_scoped(metric: &str) -> bool {
-    mentions(metric, "joule joules watt watts")
-}
-
-fn is_among(metric: &str, names: &str) -> bool {
-    names
-        .split(' ')
-        .any(|name| name.strip_suffix('*').map_or(name == metric, |start| metric.starts_with(start)))
-}
-
-/// Whether llem records it around any command, rather than the command itself.
-pub fn is_measured_by_llem(metric: &str) -> bool {
-    let names = "phase.* gpu_joules cpu_joules dram_joules idle_watts window_seconds mean_clock_mhz peak_celsius \
-                 peak_gpu_memory_bytes throttled_seconds";
-    known_title(metric).is_some() || metric.ends_with(".joules") || is_among(metric, names)
-}
-
-/// Whether every engine experiment has it.
-pub fn is_from_harness(metric: &str) -> bool {
-    let names = "ttft_* itl_* tpot_* latency_* requests* answered_requests failed_requests \
-                 truncated_requests input_tokens cached_input_tokens output_tokens startup_seconds \
-                 load_generator_cpu_seconds";
-    is_among(metric, names)
-}
-
-fn known_title(metric: &str) -> Option<&'static str> {
-    Some(match metric {
-        WALL => "wall time",
-        ENERGY => "gross energy",
-        NET_ENERGY => "net energy",
-        PER_TOKEN => "energy per token",
-        PER_REQUEST => "energy per request",
-        THROUGHPUT => "throughput",
-        MEASURED_PHASE => "measured time",
-        START_TEMPERATURE => "start temperature",
-        "cpu_seconds" => "CPU time",
-        "max_rss_bytes" => "peak memory",
-        "mean_watts" => "mean power",
-        "edp_joule_seconds" => "energy × delay",
-        _ => return None,
-    })
-}
 
 /// The title, and the symbol of the base unit.
 fn title_and_symbol(metric: &str) -> (String, &'static str) {
-    let suffixes = [
-        ("joule_seconds", "J·s"),
-        ("seconds", "s"),
-        ("joules", "J"),
-        ("watts", "W"),
-        ("bytes", "B"),
-        ("celsius", "°C"),
-        ("mhz", "MHz"),
-    ];
-    let stripped = |(suffix, symbol)| Some((metric.strip_suffix(suffix)?.strip_suffix(['_', '.'])?, symbol));
-    let (stem, symbol) = match metric {
-        PER_TOKEN | PER_REQUEST => (metric, "J"),
-        THROUGHPUT => (metric, "tokens/s"),
-        _ => suffixes.into_iter().find_map(stripped).unwrap_or((metric, "")),
-    };
-    let title = match (known_title(metric), stem.split_once('_')) {
-        (Some(title), _) => title.to_owned(),
-        (_, Some((short @ ("ttft" | "tpot" | "itl"), rest))) => format!("{} {rest}", short.to_uppercase()),
-        _ if symbol.is_empty() => stem.to_owned(),
-        _ => stem.replace('_', " ") + quantity_word(stem, symbol),
+    let (stem, guessed) = split_unit(metric);
+    let (title, symbol) = find(metric).map_or(("", guessed), |entry| (entry.title, entry.unit));
+    let title = match title {
+        "" if guessed.is_empty() => stem.to_owned(),
+        "" => stem.replace('_', " ") + quantity_word(stem, symbol),
+        title => title.to_owned(),
     };
     (title, symbol)
 }
@@ -260,21 +144,6 @@ impl Reading {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn counts_of_requests_are_not_taken_for_a_commands_own_metrics() {
-        assert!(["requests", "answered_requests", "failed_requests"].into_iter().all(is_from_harness));
-        assert!(!is_from_harness("accuracy"));
-    }
-
-    #[test]
-    fn rates_and_scores_are_better_high_and_costs_low() {
-        let high = "output_tokens_per_second goodput_per_second tokens_per_joule Accuracy pass@1 exact_match mfu tok/s";
-        let low = "wall_seconds joules_per_output_token score_seconds errors_per_second error_rate perplexity \
-                   phase.score.joules max_rss_bytes failed_requests seconds_per_pass";
-        high.split(' ').for_each(|metric| assert_eq!(Better::of(metric), Better::High, "{metric}"));
-        low.split(' ').for_each(|metric| assert_eq!(Better::of(metric), Better::Low, "{metric}"));
-    }
 
     #[test]
     fn values_read_in_units_for_people() {

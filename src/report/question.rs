@@ -1,14 +1,10 @@
 //! What the reader asks of a report, and checking it against what the run holds.
 
-use std::cmp::Ordering;
-use std::fmt;
-use std::str::FromStr;
-
 use super::config::Config;
 use super::metric::Better;
-use super::params::plain;
 use super::results::Results;
 use crate::refuse;
+pub use crate::study::Condition;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The question")]
@@ -46,66 +42,6 @@ pub struct Measure {
     pub exclude: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Condition {
-    pub name: String,
-    operator: &'static str,
-    operand: String,
-}
-
-impl FromStr for Condition {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.replace('≤', "<=").replace('≥', ">=");
-        let parsed = text.find(['<', '>', '=', '!']).and_then(|at| {
-            let (name, rest) = text.split_at(at);
-            let operator =
-                ["<=", ">=", "==", "!=", "<", ">", "="].into_iter().find(|sign| rest.starts_with(sign))?;
-            let operand = rest[operator.len()..].trim().trim_matches(['"', '\'']);
-            Some(Self { name: name.trim().to_owned(), operator, operand: operand.to_owned() })
-        });
-        let advice = "write NAME, one of < <= > >= = !=, and a value, in quotes that keep it from the shell: \
-                      'tpot_p95_seconds<=0.1'";
-        parsed.filter(|found| !found.name.is_empty() && !found.operand.is_empty()).ok_or(advice.to_owned())
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.name, self.operator, self.operand)
-    }
-}
-
-impl Condition {
-    pub fn number(&self) -> Option<f64> {
-        self.operand.parse().ok().filter(|number: &f64| number.is_finite())
-    }
-
-    fn accepts(&self, order: Option<Ordering>) -> bool {
-        match (self.operator, order) {
-            ("!=", _) => order != Some(Ordering::Equal),
-            (_, Some(Ordering::Less)) => self.operator.starts_with('<'),
-            (_, Some(Ordering::Greater)) => self.operator.starts_with('>'),
-            (_, Some(Ordering::Equal)) => self.operator.ends_with('='),
-            (_, None) => false,
-        }
-    }
-
-    pub fn holds_for(&self, value: f64) -> bool {
-        self.accepts(self.number().and_then(|number| value.partial_cmp(&number)))
-    }
-
-    fn selects(&self, config: &Config) -> bool {
-        let value = config.experiment.params.get(&self.name);
-        if let Some(number) = value.and_then(|value| value.as_f64()) {
-            return self.holds_for(number);
-        }
-        let text = value.map(plain).or((self.name == "name").then(|| config.experiment.name.as_str().into()));
-        self.accepts((text.as_deref() == Some(&self.operand)).then_some(Ordering::Equal))
-    }
-}
-
 impl Question {
     /// Refuses names that the run lacks, and drops the experiments that are not chosen. Returns
     /// the conditions on metrics, and those on params.
@@ -130,7 +66,7 @@ impl Question {
             }
         }
         if !choices.is_empty() {
-            results.retain(|config| choices.iter().all(|choice| choice.selects(config)));
+            results.retain(|config| choices.iter().all(|choice| choice.selects(config.experiment)));
         }
         if results.configs.is_empty() {
             refuse!("--where: no experiment has {}; `llem report` lists them", join(&choices));
@@ -142,7 +78,7 @@ impl Question {
     pub fn is_baseline(&self, config: &Config) -> bool {
         let Some(wanted) = self.baseline.as_deref() else { return false };
         let matches = |part: &str| match part.parse::<Condition>() {
-            Ok(condition) => condition.selects(config),
+            Ok(condition) => condition.selects(config.experiment),
             Err(_) => part == config.experiment.name,
         };
         let mut parts = wanted.split([',', ' ']).filter(|part| !part.is_empty()).peekable();
@@ -209,28 +145,4 @@ fn unknown<'a>(
     let hint = nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or(".".to_owned());
     let all = if known.is_empty() { "none".to_owned() } else { super::document::list(&known, 60) };
     refuse!("{flag}: this run has no {kind} `{name}`{hint} It has {all}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_operator_decides_its_boundary() {
-        let verdicts =
-            |text: &str| [0.9, 1.0, 1.1].map(|value| text.parse::<Condition>().unwrap().holds_for(value));
-        assert_eq!(verdicts("x<=1"), [true, true, false]);
-        assert_eq!(verdicts(" x < 1e0 "), [true, false, false]);
-        assert_eq!(verdicts("x≥1"), [false, true, true]);
-        assert_eq!(verdicts("x>1"), [false, false, true]);
-        assert_eq!(verdicts("x==1"), [false, true, false]);
-        assert_eq!(verdicts("x!=1"), [true, false, true]);
-    }
-
-    #[test]
-    fn half_a_condition_is_refused() {
-        ["x", "x<=", "<=1", "x!1", ""]
-            .iter()
-            .for_each(|text| assert!(text.parse::<Condition>().is_err(), "{text}"));
-    }
 }

@@ -215,7 +215,7 @@ fn measure(
     outcome: &mut Outcome,
 ) {
     let Some(usage) = report.usage else { return };
-    let (mut metrics, bad_metrics) = evidence::own_metrics(dir);
+    let (mut metrics, bad_metrics) = evidence::written_metrics(dir, whereabouts.is_harness);
     metrics.set("wall_seconds", usage.ended - usage.began);
     if !whereabouts.outside_tree {
         metrics.set("cpu_seconds", usage.cpu_seconds);

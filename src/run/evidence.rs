@@ -1,76 +1,60 @@
 //! Reads what an attempt left in its folder: metrics, notes and the end of a log.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
-use serde_json::{Map, Value};
-
 use crate::process::{METRICS, UNSCORED_METRICS};
-use crate::record::{Metrics, Notes, Warning};
+use crate::record::metric::{self, OWN};
+use crate::record::{Metrics, Notes, Warning, Written, text};
 
-const LARGEST_METRICS_BYTES: u64 = 1 << 20;
-const MEASURED_BY_LLEM: [&str; 3] = ["wall_seconds", "cpu_seconds", "max_rss_bytes"];
 const TAIL_LINES: usize = 10;
 const TAIL_BYTES: u64 = 8192;
 
-/// The command's own metrics, with `score`'s over them.
-pub fn own_metrics(dir: &Path) -> (Metrics, Option<Warning>) {
-    let mut metrics = Metrics::default();
-    let faults = [UNSCORED_METRICS, METRICS].map(|name| read_metrics(&dir.join(name), &mut metrics).err());
-    let advice = "write one JSON object of numbers to $LLEM_METRICS";
-    (
-        metrics,
-        faults
-            .into_iter()
-            .flatten()
-            .next()
-            .map(|fault| Warning::new("bad_metrics", format!("{fault}; {advice}"))),
-    )
-}
-
-fn read_metrics(path: &Path, metrics: &mut Metrics) -> Result<(), String> {
-    let Ok(file) = fs::metadata(path) else { return Ok(()) };
-    let shown = path.display();
-    if !file.is_file() || file.len() > LARGEST_METRICS_BYTES {
-        return Err(format!("{shown} is not a file of at most 1 MiB"));
-    }
-    let bytes = fs::read(path).map_err(|error| format!("cannot read {shown}: {error}"))?;
-    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-    let mut left_out = Vec::new();
-    for object in
-        serde_json::Deserializer::from_str(&non_finite_as_null(&text)).into_iter::<Map<String, Value>>()
-    {
-        let object = object.map_err(|error| format!("{shown}:{}: {error}", error.line()))?;
-        flatten("", &object, metrics, &mut left_out);
-    }
-    left_out.truncate(5);
-    if left_out.is_empty() { Ok(()) } else { Err(format!("{shown}: left out {}", left_out.join(", "))) }
-}
-
-/// Python writes `NaN` and `Infinity`, which are not JSON; one must not cost the other metrics.
-fn non_finite_as_null(text: &str) -> String {
-    let nulled =
-        |part: &str| part.replace("-Infinity", "null").replace("Infinity", "null").replace("NaN", "null");
-    let parts = text
-        .split('"')
-        .enumerate()
-        .map(|(index, part)| if index % 2 == 0 { nulled(part) } else { part.to_owned() });
-    parts.collect::<Vec<_>>().join("\"")
-}
-
-fn flatten(prefix: &str, object: &Map<String, Value>, metrics: &mut Metrics, left_out: &mut Vec<String>) {
-    for (key, value) in object {
-        let name = format!("{prefix}{key}");
-        match value {
-            _ if MEASURED_BY_LLEM.contains(&name.as_str()) => {
-                left_out.push(format!("{name} (llem measures it)"))
+/// The command's metrics, with `score`'s over them.
+///
+/// A user's number under a name that llem measures is kept as `own.NAME`. With `is_harness`, the
+/// command is llem's own load generator, whose numbers are measurements that `score` cannot replace.
+pub fn written_metrics(dir: &Path, is_harness: bool) -> (Metrics, Option<Warning>) {
+    let was_scored = dir.join(UNSCORED_METRICS).exists();
+    let files: &[&str] = if was_scored { &[UNSCORED_METRICS, METRICS] } else { &[METRICS] };
+    let (mut metrics, mut measured, mut faults) = (Metrics::default(), Metrics::default(), Vec::new());
+    let mut renamed = BTreeSet::new();
+    for (position, file) in files.iter().enumerate() {
+        let path = dir.join(file);
+        let Written { numbers, left_out, fault } = Written::read(&path);
+        let left_out: Vec<String> = left_out.iter().map(|name| format!("{name:.60}")).collect();
+        let left_out = (!left_out.is_empty()).then(|| {
+            format!("{}: left out {} (not a finite number)", path.display(), text::list(&left_out, 5))
+        });
+        faults.extend(fault.or(left_out));
+        if is_harness && position == 0 {
+            measured = numbers;
+            continue;
+        }
+        // `score` may write the whole file again, with the measurements as they were.
+        for (name, value) in numbers.iter().filter(|&(name, value)| measured.get(name) != Some(value)) {
+            let is_taken = metric::is_measured_by_llem(name)
+                || measured.get(name).is_some()
+                || (is_harness && metric::source(name) == Some(metric::Source::Engine));
+            if is_taken {
+                renamed.insert(name);
+                metrics.set(&format!("{OWN}{name}"), value);
+            } else {
+                metrics.set(name, value);
             }
-            Value::Number(number) => metrics.set(&name, number.as_f64()),
-            Value::Object(inner) => flatten(&format!("{name}."), inner, metrics, left_out),
-            _ => left_out.push(format!("{name:.60} (not a finite number)")),
         }
     }
+    metrics.extend(measured.iter());
+    let unreadable =
+        faults.first().map(|fault| format!("{fault}; write one JSON object of numbers to $LLEM_METRICS"));
+    let taken = renamed.first().map(|first| {
+        let names = text::list(&Vec::from_iter(&renamed), 5);
+        format!("llem measures {names}, so what was written to $LLEM_METRICS is kept as {OWN}{first}; choose a name of your own")
+    });
+    let message = unreadable.into_iter().chain(taken).reduce(|one, other| format!("{one}. Also, {other}"));
+    (metrics, message.map(|message| Warning::new("bad_metrics", message)))
 }
 
 pub fn notes(dir: &Path) -> Notes {

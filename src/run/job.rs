@@ -25,6 +25,8 @@ pub struct Whereabouts {
     /// The work is done by processes that are not the command's descendants.
     pub outside_tree: bool,
     pub remote: bool,
+    /// The command is llem's own load generator.
+    pub is_harness: bool,
 }
 
 /// The node's own limits, where it has them, and else the study's.
@@ -78,7 +80,11 @@ impl Order<'_> {
             if let (Some(engine), Some(workload)) = (&experiment.engine, &experiment.workload) {
                 let lowered = engine::lower(engine, workload, &placeholders, self.root);
                 job.command = lowered.command;
-                whereabouts = Whereabouts { outside_tree: lowered.outside_tree, remote: lowered.remote };
+                whereabouts = Whereabouts {
+                    outside_tree: lowered.outside_tree,
+                    remote: lowered.remote,
+                    is_harness: true,
+                };
             }
         }
         Ok((job, whereabouts))

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::record::is_default;
+pub use crate::record::metric::Better;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,13 +16,6 @@ pub struct Question {
     pub conditions: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub by: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Better {
-    Low,
-    High,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

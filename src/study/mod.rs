@@ -5,27 +5,36 @@
 
 mod answer;
 mod check;
+mod condition;
+mod derived;
 mod engine;
 mod evaluator;
+mod formula;
 mod front;
 mod limits;
 mod model;
 mod overrides;
 mod problem;
+pub mod question;
 mod source;
-mod suggest;
+pub mod suggest;
 mod supervisor;
 mod tree;
+mod unanswerable;
 
 use std::path::{Path, PathBuf};
 
 pub use answer::*;
+pub use condition::Condition;
+pub use derived::Derived;
 pub use engine::*;
 pub use evaluator::evaluator_main;
 pub use front::{DHALL_LIBRARY, NICKEL_LIBRARY};
 pub use limits::Limits;
 pub use model::*;
 pub use overrides::Overrides;
+pub use question::Goal;
+pub use unanswerable::missing_after_first_run;
 
 pub use check::parse_choice;
 

@@ -7,12 +7,11 @@ mod methods;
 mod problems;
 mod table;
 
-use std::fmt::Display;
-
 use super::Report;
 use super::analysis::Findings;
 use super::metric::{Reading, decimals_for, fixed};
 use crate::record::text;
+pub use crate::record::text::list;
 use crate::stats::{Contrast, Scale};
 pub use caveats::{SIMULATED, caveats, interval_legend, progress};
 pub use findings::{checks, effects, front};
@@ -184,16 +183,6 @@ pub fn text_width(text: &str) -> usize {
         text.chars().count()
     } else {
         console::measure_text_width(&text::printable(text))
-    }
-}
-
-/// `a, b and 3 more`. Items that hold spaces or commas are parted by semicolons.
-pub fn list(items: &[impl Display], most: usize) -> String {
-    let shown: Vec<String> = items.iter().take(most).map(ToString::to_string).collect();
-    let separator = if shown.iter().any(|item| item.contains([' ', ','])) { "; " } else { ", " };
-    match items.len() - shown.len() {
-        0 => shown.join(separator),
-        more => format!("{}{separator}and {more} more", shown.join(separator)),
     }
 }
 

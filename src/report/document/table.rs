@@ -118,7 +118,10 @@ pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
 }
 
 fn is_commands_own(name: &str, serves: bool) -> bool {
-    !(metric::is_measured_by_llem(name) || serves && metric::is_from_harness(name))
+    !(metric::is_measured_by_llem(name)
+        || name.starts_with("phase.")
+        || name == metric::THROUGHPUT
+        || serves && metric::is_from_harness(name))
 }
 
 fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium: Medium) -> Column {

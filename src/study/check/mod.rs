@@ -40,6 +40,10 @@ pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> 
     }
 
     study.experiments = experiments.into_iter().map(|found| found.experiment).collect();
+    let unanswerable = super::unanswerable::mistakes(&study);
+    if !unanswerable.is_empty() {
+        return Err(unanswerable);
+    }
     overrides.apply(&mut study).map_err(|message| vec![Problem::new(message).nowhere()])?;
     whole::too_many_nodes(&study, overrides).map_or(Ok(study), |problem| Err(vec![problem]))
 }

@@ -1,0 +1,230 @@
+//! The catalogue of metrics: the unit of each, which way is better, and who measures it.
+//!
+//! Only a name that is not listed here, and that the study does not declare, is guessed at.
+
+use serde::{Deserialize, Serialize};
+
+use super::guess;
+use Better::{High, Low};
+use Source::{Count, Engine, Formula, Meter, Process};
+
+pub const ENERGY: &str = "energy_joules";
+pub const NET_ENERGY: &str = "net_joules";
+pub const MEAN_POWER: &str = "mean_watts";
+pub const PER_TOKEN: &str = "joules_per_output_token";
+pub const PER_REQUEST: &str = "joules_per_request";
+pub const EDP: &str = "edp_joule_seconds";
+pub const EDP_PER_TOKEN: &str = "edp_per_output_token";
+pub const THROUGHPUT: &str = "output_tokens_per_second";
+pub const OUTPUT_TOKENS: &str = "output_tokens";
+pub const GOODPUT: &str = "goodput_per_second";
+pub const ATTAINMENT: &str = "slo_attainment";
+pub const HIT_RATE: &str = "cache_hit_rate";
+pub const WALL: &str = "wall_seconds";
+pub const WINDOW: &str = "window_seconds";
+pub const MEASURED_PHASE: &str = "phase.measure.seconds";
+pub const START_TEMPERATURE: &str = "start_celsius";
+pub const CHARGED_GPUS: &str = "charged_gpus";
+pub const USD: &str = "usd";
+pub const USD_PER_MILLION: &str = "usd_per_million_output_tokens";
+pub const CARBON: &str = "co2e_grams";
+pub const CARBON_PER_MILLION: &str = "co2e_grams_per_million_output_tokens";
+
+/// Goes before a name under which a command wrote its own number, when llem has one of that name.
+pub const OWN: &str = "own.";
+/// The unit of a number from 0 to 1, which people read as a percentage.
+pub const SHARE: &str = "share of 1";
+
+/// Which way a metric is better.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Better {
+    Low,
+    High,
+}
+
+impl Better {
+    /// By the catalogue, else by the words in the name. `study::Derived::better` also heeds the study.
+    pub fn of(metric: &str) -> Self {
+        let metric = metric.strip_prefix(OWN).unwrap_or(metric);
+        let guessed = || if guess::is_rate(metric) || guess::is_score(metric) { High } else { Low };
+        find(metric).map_or_else(guessed, |entry| entry.better)
+    }
+
+    /// The value, turned so that less is better.
+    pub fn cost(self, value: f64) -> f64 {
+        if self == Low { value } else { -value }
+    }
+
+    pub fn superlative(self) -> &'static str {
+        if self == Low { "Lowest" } else { "Highest" }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// llem times the command and its phases.
+    Process,
+    /// llem reads it from a sensor, or works it out from such readings.
+    Meter,
+    /// llem measures it when it loads an engine. A plain command may report its own under this name.
+    Engine,
+    /// As `Engine`, and llem invites any command to report it, to divide energy by.
+    Count,
+    /// Worked out from other metrics whenever it is needed, and never stored.
+    Formula,
+}
+
+pub struct Entry {
+    /// A `*` stands for a name of the user's, or a device's number.
+    pub name: &'static str,
+    /// Empty where the name reads well enough.
+    pub title: &'static str,
+    /// The symbol of the base unit; empty for a count.
+    pub unit: &'static str,
+    pub better: Better,
+    pub source: Source,
+}
+
+const fn entry(
+    name: &'static str,
+    title: &'static str,
+    unit: &'static str,
+    better: Better,
+    source: Source,
+) -> Entry {
+    Entry { name, title, unit, better, source }
+}
+
+pub const CATALOGUE: &[Entry] = &[
+    entry(WALL, "wall time", "s", Low, Process),
+    entry("cpu_seconds", "CPU time", "s", Low, Process),
+    entry("max_rss_bytes", "peak memory", "B", Low, Process),
+    entry(WINDOW, "", "s", Low, Process),
+    entry(MEASURED_PHASE, "measured time", "s", Low, Process),
+    entry("phase.*.seconds", "", "s", Low, Process),
+    entry("phase.*.count", "", "", Low, Process),
+    entry(ENERGY, "gross energy", "J", Low, Meter),
+    entry(NET_ENERGY, "net energy", "J", Low, Meter),
+    entry("gpu_joules", "", "J", Low, Meter),
+    entry("cpu_joules", "", "J", Low, Meter),
+    entry("dram_joules", "", "J", Low, Meter),
+    entry("gpu.*.joules", "", "J", Low, Meter),
+    entry("meter.*.joules", "", "J", Low, Meter),
+    entry("phase.*.joules", "", "J", Low, Meter),
+    entry(PER_TOKEN, "energy per token", "J", Low, Meter),
+    entry("joules_per_token", "energy per token in or out", "J", Low, Meter),
+    entry(PER_REQUEST, "energy per request", "J", Low, Meter),
+    entry(EDP, "energy × delay", "J·s", Low, Meter),
+    entry(MEAN_POWER, "mean power", "W", Low, Meter),
+    entry("idle_watts", "", "W", Low, Meter),
+    entry("loaded_idle_watts", "", "W", Low, Meter),
+    entry(START_TEMPERATURE, "start temperature", "°C", Low, Meter),
+    entry("peak_celsius", "", "°C", Low, Meter),
+    entry("mean_clock_mhz", "", "MHz", Low, Meter),
+    entry("throttled_seconds", "", "s", Low, Meter),
+    entry("peak_gpu_memory_bytes", "", "B", Low, Meter),
+    entry(CHARGED_GPUS, "", "", Low, Meter),
+    entry("requests", "", "", Low, Count),
+    entry("answered_requests", "", "", Low, Count),
+    entry("input_tokens", "", "", Low, Count),
+    entry(OUTPUT_TOKENS, "", "", Low, Count),
+    entry("failed_requests", "", "", Low, Engine),
+    entry("truncated_requests", "", "", Low, Engine),
+    entry("cached_input_tokens", "", "", Low, Engine),
+    entry(HIT_RATE, "cache hits", SHARE, High, Engine),
+    entry(THROUGHPUT, "throughput", "tokens/s", High, Engine),
+    entry("requests_per_second", "", "", High, Engine),
+    entry("offered_requests_per_second", "", "", High, Engine),
+    entry(GOODPUT, "", "", High, Engine),
+    entry(ATTAINMENT, "SLO met", SHARE, High, Engine),
+    entry("ttft_mean_seconds", "TTFT mean", "s", Low, Engine),
+    entry("ttft_p50_seconds", "TTFT p50", "s", Low, Engine),
+    entry("ttft_p95_seconds", "TTFT p95", "s", Low, Engine),
+    entry("ttft_p99_seconds", "TTFT p99", "s", Low, Engine),
+    entry("tpot_mean_seconds", "TPOT mean", "s", Low, Engine),
+    entry("tpot_p50_seconds", "TPOT p50", "s", Low, Engine),
+    entry("tpot_p95_seconds", "TPOT p95", "s", Low, Engine),
+    entry("tpot_p99_seconds", "TPOT p99", "s", Low, Engine),
+    entry("itl_mean_seconds", "ITL mean", "s", Low, Engine),
+    entry("itl_p50_seconds", "ITL p50", "s", Low, Engine),
+    entry("itl_p95_seconds", "ITL p95", "s", Low, Engine),
+    entry("itl_p99_seconds", "ITL p99", "s", Low, Engine),
+    entry("latency_mean_seconds", "", "s", Low, Engine),
+    entry("latency_p50_seconds", "", "s", Low, Engine),
+    entry("latency_p95_seconds", "", "s", Low, Engine),
+    entry("latency_p99_seconds", "", "s", Low, Engine),
+    entry("startup_seconds", "", "s", Low, Engine),
+    entry("load_generator_cpu_seconds", "", "s", Low, Engine),
+    entry("engine.running_requests", "running requests", "", High, Engine),
+    entry("engine.waiting_requests", "waiting requests", "", Low, Engine),
+    entry("engine.peak_kv_cache_usage", "peak KV cache use", SHARE, Low, Engine),
+    entry("engine.preemptions", "preemptions", "", Low, Engine),
+    entry(EDP_PER_TOKEN, "energy × delay per token", "J·s", Low, Formula),
+    entry(USD, "cost", "USD", Low, Formula),
+    entry(USD_PER_MILLION, "cost per million tokens", "USD", Low, Formula),
+    entry(CARBON, "operational CO2e", "g", Low, Formula),
+    entry(CARBON_PER_MILLION, "operational CO2e per million tokens", "g", Low, Formula),
+];
+
+pub fn find(metric: &str) -> Option<&'static Entry> {
+    CATALOGUE.iter().find(|entry| match entry.name.split_once('*') {
+        Some((start, end)) => metric.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => entry.name == metric,
+    })
+}
+
+/// `None` for a name that only a command or the study knows.
+pub fn source(metric: &str) -> Option<Source> {
+    find(metric).map(|entry| entry.source)
+}
+
+/// The catalogue's names that have no `*`.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    CATALOGUE.iter().map(|entry| entry.name).filter(|name| !name.contains('*'))
+}
+
+/// Whether llem measures it around any command, so that no command may write under this name.
+pub fn is_measured_by_llem(metric: &str) -> bool {
+    matches!(source(metric), Some(Process | Meter))
+}
+
+/// Whether llem measures it when it loads an engine.
+pub fn is_from_harness(metric: &str) -> bool {
+    matches!(source(metric), Some(Engine | Count))
+}
+
+/// Whether the energy scope decides what it means.
+pub fn is_scoped(metric: &str) -> bool {
+    match find(metric) {
+        Some(entry) => entry.source == Formula || entry.unit.starts_with(['J', 'W']),
+        None => !metric.starts_with(OWN) && guess::is_of_energy(metric),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_has_one_source() {
+        let names = ["phase.a.b.joules", "gpu.3.joules", "answered_requests", "phase.x.loss", "own.usd"];
+        assert_eq!(names.map(source), [Some(Meter), Some(Meter), Some(Count), None, None]);
+        assert_eq!(source("phase.seconds"), None);
+        for entry in CATALOGUE {
+            assert_eq!(find(entry.name).map(|found| found.name), Some(entry.name));
+        }
+    }
+
+    #[test]
+    fn rates_and_scores_are_better_high_and_costs_low() {
+        let high = "output_tokens_per_second goodput_per_second tokens_per_joule Accuracy pass@1 exact_match mfu tok/s \
+                    slo_attainment cache_hit_rate own.slo_attainment";
+        let low = "wall_seconds joules_per_output_token score_seconds errors_per_second error_rate perplexity \
+                   phase.score.joules max_rss_bytes failed_requests seconds_per_pass phase.match.count";
+        high.split(' ').for_each(|metric| assert_eq!(Better::of(metric), High, "{metric}"));
+        low.split(' ').for_each(|metric| assert_eq!(Better::of(metric), Low, "{metric}"));
+    }
+}

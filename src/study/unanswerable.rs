@@ -1,0 +1,173 @@
+//! Finds what would leave the study's question without an answer: at `plan` where that can be known,
+//! and else after the first run.
+
+use std::collections::BTreeSet;
+
+use super::condition::Condition;
+use super::derived::{BadDefinition, Derived};
+use super::problem::Problem;
+use super::question::PLACES;
+use super::tree::FieldPath;
+use super::{Study, suggest};
+use crate::record::metric::{self, Source};
+use crate::record::{Metrics, text};
+
+/// The mistakes in `question` and `metrics`, for a study that has all its experiments.
+pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
+    let (_, bad) = Derived::checked(study.metrics.clone(), study.cost, [].iter());
+    let of_definition = |BadDefinition { index, field, message }| {
+        Problem::about(FieldPath::of("metrics").index(index).field(field), message)
+    };
+    let mut problems: Vec<Problem> = bad.into_iter().map(of_definition).collect();
+    let derived = Derived::new(study);
+    for (index, definition) in study.metrics.iter().enumerate() {
+        if definition.formula.is_some() && study.has_param(&definition.name) {
+            let message = format!("`{}` is a param; choose another name", definition.name);
+            problems.push(of_definition(BadDefinition { index, field: "name", message }));
+        }
+    }
+    problems.extend(study.question.conditions.iter().enumerate().filter_map(|(index, text)| {
+        let message = match text.parse::<Condition>() {
+            Err(_) => format!("expected a condition such as \"tpot_p95_seconds<=0.1\", found {text:?}"),
+            Ok(choice) if study.is_choice(&choice) => {
+                let is_met = study.experiments.iter().any(|experiment| choice.selects(experiment));
+                (!is_met).then(|| format!("no experiment has {choice}"))?
+            }
+            Ok(limit) => limit_mistake(&limit)?,
+        };
+        Some(Problem::about(FieldPath::of("question.where").index(index), message))
+    }));
+    for (index, name) in study.question.by.iter().enumerate() {
+        if name != "name" && !PLACES.contains(&name.as_str()) && !study.has_param(name) {
+            let message =
+                format!("no experiment has the param `{name}`{}", suggest::did_you_mean(name, params(study)));
+            problems.push(Problem::about(FieldPath::of("question.by").index(index), message));
+        }
+    }
+    let of_formulas = (0..study.metrics.len()).flat_map(|index| inputs(study, &derived, index));
+    for (path, name) in asked(study).into_iter().chain(of_formulas) {
+        problems.extend(why_never(&name, study, &derived).map(|message| Problem::about(path, message)));
+    }
+    problems
+}
+
+fn limit_mistake(limit: &Condition) -> Option<String> {
+    let is_share = metric::find(&limit.name).is_some_and(|entry| entry.unit == metric::SHARE);
+    match limit.number() {
+        None => Some(format!("{limit}: {}", Condition::NEEDS_NUMBER)),
+        Some(number) if is_share && number > 1.0 => {
+            Some(format!("{limit}: this metric is a share of 1, so write {}", number / 100.0))
+        }
+        Some(_) => None,
+    }
+}
+
+/// What to tell the user if the first completed run lacks a metric that the question
+/// needs. `metrics` are as the journal has them. A sensor or a request that fails once is no reason.
+pub fn missing_after_first_run(study: &Study, metrics: &Metrics, has_meter: bool) -> Option<String> {
+    let derived = Derived::new(study);
+    let is_missing = |name: &str| {
+        let is_known = study.has_numeric_param(name) || metrics.get(name).is_some();
+        !is_known
+            && match metric::source(name) {
+                Some(Source::Process | Source::Meter) if name.starts_with("phase.") => {
+                    let phase = name.rsplit_once('.').map_or(name, |(phase, _)| phase);
+                    metrics.get(&format!("{phase}.seconds")).is_none()
+                        || (!has_meter && metric::is_scoped(name))
+                }
+                Some(Source::Meter) => !has_meter && metric::is_scoped(name),
+                Some(Source::Process) => false,
+                Some(Source::Engine | Source::Count) => !study.has_engine(),
+                Some(Source::Formula) if derived.names().any(|known| known == name) => !has_meter,
+                Some(Source::Formula) | None => derived.names().all(|known| known != name),
+            }
+    };
+    let (path, name) = needed(study, &derived).into_iter().find(|(_, name)| is_missing(name))?;
+    let given: Vec<&str> = metrics.iter().map(|(name, _)| name).collect();
+    let hint = if metric::source(&name).is_some() && metric::is_scoped(&name) && !has_meter {
+        "; nothing measures energy here: see `llem doctor`.".to_owned()
+    } else {
+        let known = given
+            .iter()
+            .copied()
+            .chain(derived.names())
+            .chain(metric::names().map(|known| known as &str))
+            .chain(params(study));
+        Some(suggest::did_you_mean(&name, known.filter(|known| *known != name)))
+            .filter(|hint| !hint.is_empty())
+            .unwrap_or(".".into())
+    };
+    Some(format!(
+        "{path} needs `{name}`, which the first run did not give{hint} It gave {}",
+        text::list(&given, 12)
+    ))
+}
+
+/// The question's metric and those of its limits, each with the field that names it.
+fn asked(study: &Study) -> Vec<(FieldPath, String)> {
+    let question = &study.question;
+    let mut names =
+        Vec::from_iter(question.metric.clone().map(|name| (FieldPath::of("question.metric"), name)));
+    for (index, text) in question.conditions.iter().enumerate() {
+        let limit = text.parse().ok().filter(|condition| !study.is_choice(condition));
+        names
+            .extend(limit.map(|limit: Condition| (FieldPath::of("question.where").index(index), limit.name)));
+    }
+    names
+}
+
+/// What the formula of `study.metrics[index]` reads.
+fn inputs(study: &Study, derived: &Derived, index: usize) -> Vec<(FieldPath, String)> {
+    let path = FieldPath::of("metrics").index(index).field("formula");
+    derived.inputs(&study.metrics[index].name).iter().map(|input| (path.clone(), input.clone())).collect()
+}
+
+/// `asked`, and what their formulas read. Another formula may lack an input, and is then absent.
+fn needed(study: &Study, derived: &Derived) -> Vec<(FieldPath, String)> {
+    let (mut names, mut waiting) = (asked(study), Vec::from_iter(0..study.metrics.len()));
+    while let Some(at) =
+        waiting.iter().position(|&index| names.iter().any(|(_, name)| *name == study.metrics[index].name))
+    {
+        names.extend(inputs(study, derived, waiting.remove(at)));
+    }
+    names
+}
+
+fn params(study: &Study) -> BTreeSet<&str> {
+    study.experiments.iter().flat_map(|experiment| experiment.params.keys()).map(String::as_str).collect()
+}
+
+/// Why no run of this study can have the metric, if that is certain.
+fn why_never(name: &str, study: &Study, derived: &Derived) -> Option<String> {
+    let is_declared = derived.definition(name).is_some_and(|definition| definition.formula.is_some());
+    if study.has_numeric_param(name) || is_declared || derived.names().any(|known| known == name) {
+        return None;
+    }
+    if study.has_param(name) && metric::source(name).is_none() {
+        return Some(format!("the param `{name}` is not a number"));
+    }
+    // A command, or a `score`, may write any name.
+    if study.experiments.iter().any(|experiment| experiment.engine.is_none() || !experiment.score.is_empty())
+    {
+        return None;
+    }
+    let has_slo =
+        study.experiments.iter().filter_map(|each| each.workload.as_ref()).any(|load| load.slo.is_some());
+    match (name, metric::source(name)) {
+        (metric::ATTAINMENT | metric::GOODPUT, _) if !has_slo => {
+            Some(format!("`{name}` needs a `workload.slo`, and no experiment has one"))
+        }
+        (metric::USD | metric::USD_PER_MILLION, _) => {
+            Some(format!("`{name}` needs a price: set cost.usd_per_kwh or cost.usd_per_gpu_hour"))
+        }
+        (metric::CARBON | metric::CARBON_PER_MILLION, _) => {
+            Some(format!("`{name}` needs cost.grams_per_kwh"))
+        }
+        (_, Some(_)) => None,
+        (_, None) => {
+            let known =
+                derived.names().chain(params(study)).chain(metric::names().map(|known| known as &str));
+            Some(format!("no experiment measures `{name}`{}", suggest::did_you_mean(name, known)))
+        }
+    }
+}
