@@ -97,18 +97,6 @@ let geometric =
 
 let to_double = \(number : Natural) -> let whole = Natural/toInteger number in Integer/toDouble whole
 
-let Order = < interleave | sequential | reverse | shuffle | latin_square >
-
-let OnFailure = < continue | skip_experiment | stop >
-
-let EngineKind = < llama_cpp | vllm | sglang | tensorrt_llm | ollama | transformers | openai >
-
-let OutputLength = < fixed | natural >
-
-let Window = < whole | steady >
-
-let Api = < chat | completions >
-
 -- A param, or a field of `extra_body`, where `raw_json` holds anything nested.
 let Value =
       < text : Text
@@ -138,220 +126,443 @@ let no_values = [] : Values
 
 let no_env = [] : Env
 
--- After its fixed seconds, a gap goes on until the devices are near their idle temperature.
-let CoolDown = { within_celsius : Double, max_seconds : Double }
+-- Generated from the structs in src/study. Edit those.
 
-let cool_down = { within_celsius = 2.0, max_seconds = 300.0 }
+let Api = < chat | completions >
 
--- Repeats an experiment until its 95% interval is within `precision` of the mean.
-let Until = { metric : Text, precision : Double, max_cycles : Natural }
+let Better = < low | high >
 
-let until = { precision = 0.02 }
+let ContainerTool = < docker | podman | apptainer >
 
-let Execution =
-      { cycles : Natural
-      , order : Order
-      , seed : Optional Natural
-      , config_gap_seconds : Double
-      , cycle_gap_seconds : Double
-      , timeout_seconds : Optional Double
+let EngineKind = < llama_cpp | vllm | sglang | tensorrt_llm | ollama | transformers | openai >
+
+let GpuMethod = < auto | counter | power >
+
+let KeepEngine = < run | cycle | study >
+
+let OnFailure = < continue | skip_experiment | stop >
+
+let Order = < interleave | sequential | reverse | shuffle | latin_square >
+
+let OutputLength = < fixed | natural >
+
+let TraceUnit = < seconds | milliseconds >
+
+let Window = < whole | steady >
+
+-- What the study asks. The flags of `report` with these names override it.
+let Question =
+      { better : Optional Better
+      , by : Words
+      , metric : Optional Text
+      , where : Words
+      }
+
+let question =
+      { better = None Better
+      , by = no_words
+      , metric = None Text
+      , where = no_words
+      }
+
+-- A metric worked out from others. Without a `formula`, it describes one that the command writes.
+let Metric =
+      { name : Text
+      , better : Optional Better
+      , formula : Optional Text
+      , unit : Optional Text
+      }
+
+let metric =
+      { better = None Better
+      , formula = None Text
+      , unit = None Text
+      }
+
+-- An outside meter. It has a `command` or a `url`.
+let Meter =
+      { name : Text
+      , command : Words
+      , gpus : Words
+      , url : Optional Text
+      }
+
+let meter =
+      { command = no_words
+      , gpus = no_words
+      , url = None Text
+      }
+
+-- llem finds the meters by itself. This narrows them, or adds to them.
+let Measurement =
+      { baseline_seconds : Double
+      , energy : Optional Words
+      , gpu_method : GpuMethod
+      , gpus : Optional Words
+      , interval_seconds : Double
+      , meters : List Meter
+      , require_energy : Bool
+      }
+
+let measurement =
+      { baseline_seconds = 30.0
+      , energy = None Words
+      , gpu_method = GpuMethod.auto
+      , gpus = None Words
+      , interval_seconds = 0.1
+      , meters = [] : List Meter
+      , require_energy = False
+      }
+
+-- An unmeasured command of `setup` or `finish`.
+let Step =
+      { name : Text
+      , command : Words
+      , cwd : Optional Text
+      , env : Env
+      , grace_seconds : Optional Double
+      , needs : Words
+      , retries : Optional Natural
       , stall_seconds : Optional Double
-      , retries : Natural
+      , timeout_seconds : Optional Double
+      }
+
+let step =
+      { cwd = None Text
+      , env = no_env
+      , grace_seconds = None Double
+      , needs = no_words
+      , retries = None Natural
+      , stall_seconds = None Double
+      , timeout_seconds = None Double
+      }
+
+-- When an experiment has been repeated enough.
+let Until =
+      { max_cycles : Natural
+      , metric : Text
+      , precision : Double
+      }
+
+let until =
+      { precision = 0.02
+      }
+
+-- The experiments are candidates, and llem chooses each run. It needs a `question` with a `metric`.
+let Search =
+      { max_runs : Natural
+      , tolerance : Double
+      }
+
+let search =
+      { max_runs = 60
+      , tolerance = 0.02
+      }
+
+-- After its fixed seconds, a gap goes on until the devices are near their idle temperature.
+let CoolDown =
+      { max_seconds : Double
+      , within_celsius : Double
+      }
+
+let cool_down =
+      { max_seconds = 300.0
+      , within_celsius = 2.0
+      }
+
+-- How often and in what order experiments run, and what ends them.
+let Execution =
+      { cleanup_timeout_seconds : Double
+      , config_gap_seconds : Double
+      , cool_down : Optional CoolDown
+      , cycle_gap_seconds : Double
+      , cycles : Natural
       , grace_seconds : Double
-      , cleanup_timeout_seconds : Double
+      , keep_engine : KeepEngine
       , max_consecutive_failures : Natural
       , max_seconds : Optional Double
+      , notify : Words
       , on_failure : OnFailure
-      , cool_down : Optional CoolDown
+      , order : Order
+      , retries : Natural
+      , search : Optional Search
+      , seed : Optional Natural
+      , stall_seconds : Optional Double
+      , timeout_seconds : Optional Double
       , until : Optional Until
       }
 
 let execution =
-      { cycles = 1
-      , order = Order.interleave
-      , seed = None Natural
+      { cleanup_timeout_seconds = 30.0
       , config_gap_seconds = 0.0
+      , cool_down = None CoolDown
       , cycle_gap_seconds = 0.0
-      , timeout_seconds = None Double
-      , stall_seconds = None Double
-      , retries = 0
+      , cycles = 1
       , grace_seconds = 2.0
-      , cleanup_timeout_seconds = 30.0
+      , keep_engine = KeepEngine.run
       , max_consecutive_failures = 10
       , max_seconds = None Double
+      , notify = no_words
       , on_failure = OnFailure.continue
-      , cool_down = None CoolDown
+      , order = Order.interleave
+      , retries = 0
+      , search = None Search
+      , seed = None Natural
+      , stall_seconds = None Double
+      , timeout_seconds = None Double
       , until = None Until
       }
 
--- An outside meter, whose command prints one reading in watts per line.
-let Meter = { name : Text, command : Words }
-
-let no_meters = [] : List Meter
-
-let Measurement =
-      { energy : Optional Words
-      , gpus : Optional Words
-      , baseline_seconds : Double
-      , interval_seconds : Double
-      , require_energy : Bool
-      , meters : List Meter
+-- Your own prices. They give the metrics `usd` and `co2e_grams`, also per million output tokens.
+let Cost =
+      { grams_per_kwh : Optional Double
+      , pue : Double
+      , usd_per_gpu_hour : Optional Double
+      , usd_per_kwh : Optional Double
       }
 
-let measurement =
-      { energy = None Words
-      , gpus = None Words
-      , baseline_seconds = 30.0
-      , interval_seconds = 0.1
-      , require_energy = False
-      , meters = no_meters
+let cost =
+      { grams_per_kwh = None Double
+      , pue = 1.0
+      , usd_per_gpu_hour = None Double
+      , usd_per_kwh = None Double
       }
 
--- What steps and experiments have in common. A limit of `None` is that of `execution`.
-let Process =
-      { name : Text
-      , command : Words
-      , env : Env
-      , cwd : Optional Text
-      , needs : Words
-      , timeout_seconds : Optional Double
-      , stall_seconds : Optional Double
-      , retries : Optional Natural
-      , grace_seconds : Optional Double
+-- Limits that a good request stays within. At least one is needed.
+let Slo =
+      { latency_seconds : Optional Double
+      , tpot_seconds : Optional Double
+      , ttft_seconds : Optional Double
       }
 
-let process =
-      { env = no_env
-      , cwd = None Text
-      , needs = no_words
-      , timeout_seconds = None Double
-      , stall_seconds = None Double
-      , retries = None Natural
-      , grace_seconds = None Double
+let slo =
+      { latency_seconds = None Double
+      , tpot_seconds = None Double
+      , ttft_seconds = None Double
       }
 
-let Gpu =
-      { power_limit_watts : Optional Double
-      , clock_mhz : Optional Natural
-      , memory_clock_mhz : Optional Natural
-      }
-
-let gpu = { power_limit_watts = None Double, clock_mhz = None Natural, memory_clock_mhz = None Natural }
-
-let Engine =
-      { kind : EngineKind
-      , model : Optional Text
-      , args : Words
-      , ready_timeout_seconds : Optional Double
-      , launcher : Words
-      , command : Words
-      , ready_path : Optional Text
-      , url : Optional Text
-      , api_key_env : Optional Text
-      , prefix_cache : Bool
-      }
-
-let engine =
-      { model = None Text
-      , args = no_words
-      , ready_timeout_seconds = None Double
-      , launcher = no_words
-      , command = no_words
-      , ready_path = None Text
-      , url = None Text
-      , api_key_env = None Text
-      , prefix_cache = False
-      }
-
-let Slo = { ttft_seconds : Optional Double, tpot_seconds : Optional Double }
-
-let slo = { ttft_seconds = None Double, tpot_seconds = None Double }
-
+-- The requests that an engine is measured on.
 let Workload =
-      { prompts : Optional Text
-      , input_tokens : Optional Natural
-      , requests : Optional Natural
-      , duration_seconds : Optional Double
+      { api : Api
+      , burstiness : Optional Double
       , concurrency : Optional Natural
-      , rate : Optional Double
-      , trace : Optional Text
+      , duration_seconds : Optional Double
+      , extra_body : Values
+      , input_spread : Double
+      , input_tokens : Optional Natural
       , max_tokens : Optional Natural
       , output_length : OutputLength
+      , output_spread : Double
+      , prefix_groups : Optional Natural
+      , prompt_field : Optional Text
+      , prompts : Optional Text
+      , rate : Optional Double
+      , request_timeout_seconds : Optional Double
+      , requests : Optional Natural
+      , save_responses : Bool
+      , seed : Natural
+      , seed_per_cycle : Bool
+      , shared_prefix_tokens : Natural
+      , slo : Optional Slo
+      , system : Optional Text
+      , temperature : Double
+      , think_seconds : Double
+      , trace : Optional Text
+      , trace_unit : Optional TraceUnit
+      , turns : Optional Natural
       , warmup : Optional Natural
       , warmup_seconds : Optional Double
       , window : Window
-      , api : Api
-      , temperature : Double
-      , seed : Natural
-      , extra_body : Values
-      , save_responses : Bool
-      , slo : Optional Slo
-      , request_timeout_seconds : Optional Double
       }
 
 let workload =
-      { prompts = None Text
-      , input_tokens = None Natural
-      , requests = None Natural
-      , duration_seconds = None Double
+      { api = Api.chat
+      , burstiness = None Double
       , concurrency = None Natural
-      , rate = None Double
-      , trace = None Text
+      , duration_seconds = None Double
+      , extra_body = no_values
+      , input_spread = 0.0
+      , input_tokens = None Natural
       , max_tokens = None Natural
       , output_length = OutputLength.fixed
+      , output_spread = 0.0
+      , prefix_groups = None Natural
+      , prompt_field = None Text
+      , prompts = None Text
+      , rate = None Double
+      , request_timeout_seconds = None Double
+      , requests = None Natural
+      , save_responses = False
+      , seed = 0
+      , seed_per_cycle = False
+      , shared_prefix_tokens = 0
+      , slo = None Slo
+      , system = None Text
+      , temperature = 0.0
+      , think_seconds = 0.0
+      , trace = None Text
+      , trace_unit = None TraceUnit
+      , turns = None Natural
       , warmup = None Natural
       , warmup_seconds = None Double
       , window = Window.whole
-      , api = Api.chat
-      , temperature = 0.0
-      , seed = 0
-      , extra_body = no_values
-      , save_responses = False
-      , slo = None Slo
-      , request_timeout_seconds = None Double
       }
 
--- A `command`, or an `engine` with a `workload`. An empty name is made from `params`.
+-- Settings of the experiment's GPUs. They need privilege.
+let Gpu =
+      { clock_mhz : Optional Natural
+      , memory_clock_mhz : Optional Natural
+      , power_limit_watts : Optional Double
+      }
+
+let gpu =
+      { clock_mhz = None Natural
+      , memory_clock_mhz = None Natural
+      , power_limit_watts = None Double
+      }
+
+-- An inference server. Kind `openai` takes a `url` or a `command`, and the others need a `model`.
+let Engine =
+      { kind : EngineKind
+      , api_key_env : Optional Text
+      , args : Words
+      , command : Words
+      , launcher : Words
+      , model : Optional Text
+      , prefix_cache : Bool
+      , ready_path : Optional Text
+      , ready_timeout_seconds : Optional Double
+      , url : Optional Text
+      }
+
+let engine =
+      { api_key_env = None Text
+      , args = no_words
+      , command = no_words
+      , launcher = no_words
+      , model = None Text
+      , prefix_cache = False
+      , ready_path = None Text
+      , ready_timeout_seconds = None Double
+      , url = None Text
+      }
+
+-- An image to run in, and what it shares with the host.
+let Container =
+      { image : Text
+      , args : Words
+      , cache : Text
+      , mounts : Words
+      , tool : ContainerTool
+      }
+
+let container =
+      { args = no_words
+      , cache = ""
+      , mounts = no_words
+      , tool = ContainerTool.docker
+      }
+
+-- One configuration to measure. It has a `command` or an `engine`, never both. No two may share both name and params.
 let Experiment =
-          Process
-    //\\  { params : Values
-          , engine : Optional Engine
-          , workload : Optional Workload
-          , prepare : Words
-          , score : Words
-          , cleanup : Words
-          , inputs : Words
-          , gpu : Gpu
-          }
+      { name : Text
+      , cleanup : Words
+      , command : Words
+      , container : Optional Container
+      , cwd : Optional Text
+      , engine : Optional Engine
+      , env : Env
+      , gpu : Gpu
+      , grace_seconds : Optional Double
+      , inputs : Words
+      , needs : Words
+      , params : Values
+      , prepare : Words
+      , retries : Optional Natural
+      , score : Words
+      , stall_seconds : Optional Double
+      , timeout_seconds : Optional Double
+      , workload : Optional Workload
+      }
 
 let experiment =
-          process
-      //  { name = ""
-          , params = no_values
-          , command = no_words
-          , engine = None Engine
-          , workload = None Workload
-          , prepare = no_words
-          , score = no_words
-          , cleanup = no_words
-          , inputs = no_words
-          , gpu
-          }
-
-let Experiments = List Experiment
-
-let no_steps = [] : List Process
-
-let Study =
-      { name : Text
-      , experiments : Experiments
-      , setup : List Process
-      , finish : List Process
-      , execution : Execution
-      , measurement : Measurement
+      { name = ""
+      , cleanup = no_words
+      , command = no_words
+      , container = None Container
+      , cwd = None Text
+      , engine = None Engine
+      , env = no_env
+      , gpu = gpu
+      , grace_seconds = None Double
+      , inputs = no_words
+      , needs = no_words
+      , params = no_values
+      , prepare = no_words
+      , retries = None Natural
+      , score = no_words
+      , stall_seconds = None Double
+      , timeout_seconds = None Double
+      , workload = None Workload
       }
 
-let study = { setup = no_steps, finish = no_steps, execution, measurement }
+-- A whole study.
+let Study =
+      { name : Text
+      , experiments : List Experiment
+      , cost : Cost
+      , execution : Execution
+      , finish : List Step
+      , measurement : Measurement
+      , metrics : List Metric
+      , question : Question
+      , setup : List Step
+      }
+
+let study =
+      { cost = cost
+      , execution = execution
+      , finish = [] : List Step
+      , measurement = measurement
+      , metrics = [] : List Metric
+      , question = question
+      , setup = [] : List Step
+      }
+
+let schemas =
+      { Study = { Type = Study, default = study }
+      , Experiment = { Type = Experiment, default = experiment }
+      , Container = { Type = Container, default = container }
+      , Engine = { Type = Engine, default = engine }
+      , Gpu = { Type = Gpu, default = gpu }
+      , Workload = { Type = Workload, default = workload }
+      , Slo = { Type = Slo, default = slo }
+      , Cost = { Type = Cost, default = cost }
+      , Execution = { Type = Execution, default = execution }
+      , CoolDown = { Type = CoolDown, default = cool_down }
+      , Search = { Type = Search, default = search }
+      , Until = { Type = Until, default = until }
+      , Step = { Type = Step, default = step }
+      , Measurement = { Type = Measurement, default = measurement }
+      , Meter = { Type = Meter, default = meter }
+      , Metric = { Type = Metric, default = metric }
+      , Question = { Type = Question, default = question }
+      , Api
+      , Better
+      , ContainerTool
+      , EngineKind
+      , GpuMethod
+      , KeepEngine
+      , OnFailure
+      , Order
+      , OutputLength
+      , TraceUnit
+      , Window
+      }
+
+-- End of the generated part.
+
+let Experiments = List Experiment
 
 {- A sweep is axes around a point. Each axis takes a param's name, its values, and a function from one value
    to what lies inside; `sweep` turns the whole into experiments, each with its params:
@@ -389,11 +600,6 @@ let exclude =
 
 -- `let Mine = llem.with_defaults llem.Experiment::{ … }` makes `Mine::{ … }` start from those fields.
 let with_defaults = \(default : Experiment) -> { Type = Experiment, default }
-
--- `cache` is the models' folder, by default HF_HOME; `mounts` are absolute paths; `args` go to the tool.
-let Container = { image : Text, cache : Text, mounts : Words, args : Words }
-
-let container = { cache = "", mounts = no_words, args = no_words }
 
 -- These scripts are part of an experiment's ID, and must stay the same as in llem.ncl.
 let on_host =
@@ -462,28 +668,8 @@ let apptainer =
       let flags = \(env : Env) -> no_words
       in  contained { start, script, mount = "--bind", flags, remove = no_words }
 
-let nothing = {=}
-
-in  { Study = { Type = Study, default = study }
-    , Execution = { Type = Execution, default = execution }
-    , CoolDown = { Type = CoolDown, default = cool_down }
-    , Until = { Type = Until, default = until }
-    , Measurement = { Type = Measurement, default = measurement }
-    , Meter = { Type = Meter, default = nothing }
-    , Step = { Type = Process, default = process }
-    , Experiment = { Type = Experiment, default = experiment }
-    , Gpu = { Type = Gpu, default = gpu }
-    , Engine = { Type = Engine, default = engine }
-    , Workload = { Type = Workload, default = workload }
-    , Slo = { Type = Slo, default = slo }
-    , Container = { Type = Container, default = container }
-    , Order
-    , OnFailure
-    , EngineKind
-    , OutputLength
-    , Window
-    , Api
-    , Value
+in  schemas //
+    { Value
     , Sweep
     , sweep
     , axis

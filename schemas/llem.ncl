@@ -205,6 +205,16 @@ let Texts = Maybe (Array Text) in
 let Words = Maybe (Array Word) in
 let Env = Maybe { _ | Word } in
 let Data = Maybe { _ | Dyn } in
+# A list of items or of further lists, or a record of such lists.
+let Grouped = fun Item =>
+  let rec Listed = std.contract.custom (fun label value =>
+    std.contract.check (if std.is_array value then Array Listed else Item) label value
+  )
+  in
+  std.contract.custom (fun label value =>
+    std.contract.check (if std.is_record value then { _ | Maybe (Array Listed) } else Array Listed) label value
+  )
+in
 {
   sweep
     | doc m%"
@@ -416,181 +426,330 @@ let Data = Maybe { _ | Dyn } in
         remove = [],
       },
 
+  # Generated from the structs in src/study. Edit those.
+
   Study
-    | doc "A whole study. Any optional field may also be null, which means its default."
+    | doc "A whole study."
     = {
       name | Text | doc "Names the run's folder, and seeds the shuffle.",
       experiments
-        | doc "A list of `Experiment`, at least one; or a record of such lists, joined in key order."
-        | (
-          let rec Listed = std.contract.custom (fun label value =>
-            std.contract.check (if std.is_array value then Array Listed else Experiment) label value
-          )
-          in
-          std.contract.custom (fun label value =>
-            std.contract.check (if std.is_record value then { _ | Maybe (Array Listed) } else Array Listed) label value
-          )
-        ),
-      setup | Maybe (Array Step) | optional | doc "Steps run once, unmeasured, before the first experiment.",
-      finish | Maybe (Array Step) | optional | doc "Steps run once, unmeasured, after the last experiment.",
-      execution | Maybe Execution | optional | doc "Cycles, order, gaps and limits.",
-      measurement | Maybe Measurement | optional | doc "Which meters are read, and how.",
+        | Grouped Experiment
+        | doc "At least one. Lists of lists are flattened, and a record of lists is joined in key order.",
+      cost | Maybe Cost | optional | doc "Prices, for dollars and carbon.",
+      execution | Maybe Execution | optional | doc "Cycles, order, gaps, limits and search.",
+      finish | Maybe (Array Step) | optional | doc "Run once and unmeasured, after the last experiment.",
+      measurement | Maybe Measurement | optional | doc "Which meters are read.",
+      metrics | Maybe (Array Metric) | optional | doc "Metrics of your own.",
+      question
+        | Maybe Question
+        | optional
+        | doc "What `exec`, `report` and `plot` answer, and what a search looks for.",
+      setup | Maybe (Array Step) | optional | doc "Run once and unmeasured, before the first experiment.",
+    },
+
+  Experiment
+    | doc "One configuration to measure. It has a `command` or an `engine`, never both. No two may share both name and params."
+    = {
+      name
+        | Text
+        | optional
+        | doc "A made name longer than 48 characters is cut, and ends in a hash. Default: made from `params`, else from the command or the engine and model.",
+      cleanup | Words | optional | doc "Unmeasured, after each attempt, however it ended.",
+      command | Words | optional | doc "What to measure.",
+      container | Maybe Container | optional | doc "The image in which the command or the engine runs.",
+      cwd | Text | optional | doc "The working folder. Default: the study's folder.",
+      engine | Maybe Engine | optional | doc "The inference server to measure.",
+      env | Env | optional | doc "Variables to set. They are recorded in the run, so put no secret here.",
+      gpu | Maybe Gpu | optional | doc "Power limit and clocks, set for each attempt and then put back.",
+      grace_seconds | Amount | optional | doc "From SIGTERM to SIGKILL. Default: as in `execution`.",
+      inputs | Texts | optional | doc "Files whose content must not change during the run.",
+      needs | Texts | optional | doc "Setup steps. If one fails, the experiment is skipped.",
+      params
+        | Data
+        | optional
+        | doc "The columns of the results: strings, numbers, booleans and nulls. Nested records are flattened with dots.",
+      prepare | Words | optional | doc "Unmeasured, before each attempt.",
+      retries | Whole 0 | optional | doc "Further attempts after a failure. Default: as in `execution`.",
+      score | Words | optional | doc "Unmeasured, after each good attempt. It may add metrics.",
+      stall_seconds
+        | Positive
+        | optional
+        | doc "Ends an attempt that shows no progress for this long. Default: as in `execution`.",
+      timeout_seconds | Positive | optional | doc "Ends an attempt that runs this long. Default: as in `execution`.",
+      workload | Maybe Workload | optional | doc "What to send to the engine. Default: all its defaults.",
+    },
+
+  Container
+    | doc "An image to run in, and what it shares with the host."
+    = {
+      image | Text | doc "For Apptainer, a `.sif` file or a URI such as `docker://vllm/vllm-openai`.",
+      args | Words | optional | doc "Further words for `docker run`, `podman run` or `apptainer exec`.",
+      cache
+        | Text
+        | optional
+        | doc "The folder in which models are kept. Default: `$HF_HOME`, else `~/.cache/huggingface`.",
+      mounts | Texts | optional | doc "Further absolute paths to share, each at the same path inside.",
+      tool | Choice ["docker", "podman", "apptainer"] | optional | doc "What runs the image. Default: `docker`.",
+    },
+
+  Engine
+    | doc "An inference server. Kind `openai` takes a `url` or a `command`, and the others need a `model`."
+    = {
+      kind
+        | Choice ["llama_cpp", "vllm", "sglang", "tensorrt_llm", "ollama", "transformers", "openai"]
+        | doc "`openai` is any compatible server.",
+      api_key_env | Text | optional | doc "The name of the variable that holds the server's key.",
+      args | Words | optional | doc "Added to the engine's command.",
+      command | Words | optional | doc "For `openai`: starts the server on `{port}`.",
+      launcher
+        | Words
+        | optional
+        | doc "Put before the engine's command. `{port}`, `{gpus}` and `{attempt}` are filled in here, in `command` and in `cleanup`.",
+      model | Text | optional | doc "A name or a path. Default: for `openai`, the first that the server lists.",
+      prefix_cache | Flag | optional | doc "Leave the engine's prefix cache on. Default: false.",
+      ready_path | Text | optional | doc "For `openai`: answers 200 once the server is ready. Default: `/v1/models`.",
+      ready_timeout_seconds
+        | Positive
+        | optional
+        | doc "How long it may take to become ready. Default: 900; 10 for a `url`.",
+      url | Text | optional | doc "For `openai`: a server that is already running.",
+    },
+
+  Gpu
+    | doc "Settings of the experiment's GPUs. They need privilege."
+    = {
+      clock_mhz | Whole 1 | optional | doc "Locks the graphics clock. Default: unchanged.",
+      memory_clock_mhz | Whole 1 | optional | doc "Locks the memory clock. Default: unchanged.",
+      power_limit_watts | Positive | optional | doc "The power cap. Default: unchanged.",
+    },
+
+  Workload
+    | doc "The requests that an engine is measured on."
+    = {
+      api | Choice ["chat", "completions"] | optional | doc "Which endpoint to call. Default: `chat`.",
+      burstiness
+        | Positive
+        | optional
+        | doc "Shape of the gamma gaps between arrivals at `rate`: 1 is Poisson, and less is burstier. Default: 1.",
+      concurrency | Whole 1 | optional | doc "Closed loop: requests in flight. Default: 1.",
+      duration_seconds | Positive | optional | doc "Instead of `requests`: how long to go on sending.",
+      extra_body | Data | optional | doc "Further fields for each request; null removes one.",
+      input_spread
+        | Amount
+        | optional
+        | doc "Sigma of log-normal input lengths, whose median is `input_tokens`. Default: 0.",
+      input_tokens | Whole 1 | optional | doc "Instead of `prompts`: synthetic text of about this length.",
+      max_tokens
+        | Whole 1
+        | optional
+        | doc "The length of each answer, or its limit. Default: 128; 1,024 if `natural`.",
+      output_length
+        | Choice ["fixed", "natural"]
+        | optional
+        | doc "Exactly `max_tokens` where the engine can, or as the model chooses. Default: `fixed`.",
+      output_spread
+        | Amount
+        | optional
+        | doc "Sigma of log-normal output lengths, whose median is `max_tokens`. Default: 0.",
+      prefix_groups | Whole 1 | optional | doc "How many different shared prefixes there are. Default: 1.",
+      prompt_field
+        | Text
+        | optional
+        | doc "Dotted path of the prompt or the messages in each record. Default: found by name.",
+      prompts | Text | optional | doc "A file of prompts. Default: a built-in set.",
+      rate | Positive | optional | doc "Instead of `concurrency`: arrivals per second.",
+      request_timeout_seconds | Positive | optional | doc "A request that takes longer has failed. Default: 600.",
+      requests
+        | Whole 1
+        | optional
+        | doc "How many to send. Default: each prompt once, the whole trace, or 100 synthetic ones.",
+      save_responses | Flag | optional | doc "Keep the answers in the attempt's folder, for `score`. Default: false.",
+      seed | Whole 0 | optional | doc "Fixes arrivals, synthetic text and sampling. Default: 0.",
+      seed_per_cycle
+        | Flag
+        | optional
+        | doc "Each cycle draws its own arrivals, text and lengths, the same for every experiment. Default: false.",
+      shared_prefix_tokens
+        | Whole 0
+        | optional
+        | doc "Synthetic text that begins every request of a group. Default: 0.",
+      slo | Maybe Slo | optional | doc "Adds the metrics `slo_attainment` and `goodput_per_second`.",
+      system | Text | optional | doc "A system message for every request.",
+      temperature | Amount | optional | doc "Sampling temperature. Default: 0.",
+      think_seconds | Amount | optional | doc "From an answer to the next turn. Default: 0.",
+      trace | Text | optional | doc "Instead of `concurrency`: a file of arrival times and lengths to replay.",
+      trace_unit
+        | Choice ["seconds", "milliseconds"]
+        | optional
+        | doc "The unit of a trace's time column that does not say. Default: by the trace's format.",
+      turns
+        | Whole 1
+        | optional
+        | doc "Conversations of up to so many user turns. `concurrency` and `rate` then count conversations.",
+      warmup
+        | Whole 0
+        | optional
+        | doc "Requests sent before the window; 0 for none. Default: 3, or one per stream if that is more.",
+      warmup_seconds | Amount | optional | doc "Instead of `warmup`: how long to warm up.",
+      window | Choice ["whole", "steady"] | optional | doc "`steady` leaves out ramp-up and drain. Default: `whole`.",
+    },
+
+  Slo
+    | doc "Limits that a good request stays within. At least one is needed."
+    = {
+      latency_seconds | Positive | optional | doc "Time to the end of the answer.",
+      tpot_seconds | Positive | optional | doc "Time per output token after the first.",
+      ttft_seconds | Positive | optional | doc "Time to the first token.",
+    },
+
+  Cost
+    | doc "Your own prices. They give the metrics `usd` and `co2e_grams`, also per million output tokens."
+    = {
+      grams_per_kwh | Amount | optional | doc "The grid's carbon intensity, in CO2e.",
+      pue | Positive | optional | doc "Multiplies the measured energy, for the building's overhead. Default: 1.",
+      usd_per_gpu_hour | Amount | optional | doc "The price of one GPU for an hour.",
+      usd_per_kwh | Amount | optional | doc "The price of energy.",
     },
 
   Execution
     | doc "How often and in what order experiments run, and what ends them."
     = {
-      cycles | Whole 1 | optional | doc "Times each experiment runs. Default 1.",
-      order
-        | Choice ["interleave", "sequential", "reverse", "shuffle", "latin_square"]
+      cleanup_timeout_seconds | Positive | optional | doc "Time allowed to each `cleanup`. Default: 30.",
+      config_gap_seconds
+        | Amount
         | optional
-        | doc "'interleave (ABCABC, the default), 'sequential (AABBCC), 'reverse (ABCCBA), 'shuffle or 'latin_square.",
-      seed | Whole 0 | optional | doc "Fixes the shuffle. Default: made from the study's name.",
-      config_gap_seconds | Amount | optional | doc "Wait between any two experiment runs, and after setup. Default 0.",
-      cycle_gap_seconds | Amount | optional | doc "Further wait between two rounds. Default 0.",
-      timeout_seconds | Positive | optional | doc "Ends an attempt that runs this long. Default: never.",
-      stall_seconds | Positive | optional | doc "Ends an attempt that shows no progress for this long. Default: never.",
-      retries | Whole 0 | optional | doc "Further attempts after a failure. Default 0.",
-      grace_seconds | Amount | optional | doc "Time between SIGTERM and SIGKILL. Default 2.",
-      cleanup_timeout_seconds | Positive | optional | doc "Time allowed to each `cleanup`. Default 30.",
-      max_consecutive_failures | Whole 1 | optional | doc "Ends the run after this many failures in a row. Default 10.",
-      max_seconds | Positive | optional | doc "Ends the run after this long, leaving the rest pending. Default: never.",
+        | doc "Rest between any two experiment runs, and after setup. Default: 0.",
+      cool_down | Maybe CoolDown | optional | doc "Makes each gap last until the devices have cooled.",
+      cycle_gap_seconds
+        | Amount
+        | optional
+        | doc "Further rest between rounds. A round is a cycle, or under `sequential` all runs of one experiment. Default: 0.",
+      cycles | Whole 1 | optional | doc "Runs of each experiment. A search does not use it. Default: 1.",
+      grace_seconds | Amount | optional | doc "From SIGTERM to SIGKILL. Default: 2.",
+      keep_engine
+        | Choice ["run", "cycle", "study"]
+        | optional
+        | doc "How often a server starts: for each attempt; once in each cycle; or as seldom as it can. Experiments share a server when `engine`, `container`, `env`, `cwd` and `inputs` are equal. Default: `run`.",
+      max_consecutive_failures
+        | Whole 1
+        | optional
+        | doc "Ends the run after this many failures in a row. The rest stays pending. Default: 10.",
+      max_seconds | Positive | optional | doc "Ends the run after this long. The rest stays pending.",
+      notify
+        | Words
+        | optional
+        | doc "Run at the first failure and when the run ends, with `LLEM_EVENT`, `LLEM_MESSAGE` and `LLEM_RUN_DIR`.",
       on_failure
         | Choice ["continue", "skip_experiment", "stop"]
         | optional
-        | doc "'continue (the default), 'skip_experiment (drop its later cycles) or 'stop.",
-      cool_down | Maybe CoolDown | optional | doc "Makes gaps last until the devices have cooled; `{}` for the defaults.",
+        | doc "After a failure: go on; skip that experiment's later cycles; or end the run. Default: `continue`.",
+      order
+        | Choice ["interleave", "sequential", "reverse", "shuffle", "latin_square"]
+        | optional
+        | doc "In turn: ABCABC; AABBCC; ABCCBA; each cycle shuffled anew; each experiment after each other equally often, which takes N cycles for an even number N of experiments and 2N for an odd one. Default: `interleave`.",
+      retries | Whole 0 | optional | doc "Further attempts after a failure. Default: 0.",
+      search | Maybe Search | optional | doc "Runs only the experiments that the `question` needs. Excludes `until`.",
+      seed | Whole 0 | optional | doc "Fixes the shuffle, on every machine. Default: from the study's `name`.",
+      stall_seconds | Positive | optional | doc "Ends an attempt that shows no progress for this long.",
+      timeout_seconds | Positive | optional | doc "Ends an attempt that runs this long.",
       until | Maybe Until | optional | doc "Repeats experiments beyond `cycles` until they are precise enough.",
     },
 
   CoolDown
     | doc "After its fixed seconds, a gap goes on until the devices are near their idle temperature."
     = {
-      within_celsius | Amount | optional | doc "How near is near enough. Default 2.",
-      max_seconds | Amount | optional | doc "The longest wait. Default 300.",
+      max_seconds | Amount | optional | doc "The longest wait, after the gap's fixed seconds. Default: 300.",
+      within_celsius | Amount | optional | doc "How near is near enough. Default: 2.",
+    },
+
+  Search
+    | doc "The experiments are candidates, and llem chooses each run. It needs a `question` with a `metric`."
+    = {
+      max_runs | Whole 1 | optional | doc "The most runs for each `by` group. Default: 60.",
+      tolerance
+        | Positive
+        | optional
+        | doc "The search ends when its winner is within this share of the best. Default: 0.02.",
     },
 
   Until
     | doc "When an experiment has been repeated enough."
     = {
-      metric | Text | doc "The metric to watch, such as \"joules_per_output_token\".",
-      precision | Positive | optional | doc "Half the 95% interval, as a share of the mean. Default 0.02.",
-      max_cycles | Whole 1 | doc "The most runs that any experiment gets.",
-    },
-
-  Measurement
-    | doc "Meters are found by themselves; this narrows or adds to them."
-    = {
-      energy | Texts | optional | doc "What `energy_joules` sums: any of \"gpu\", \"cpu\", \"dram\" and \"meter.NAME\".",
-      gpus | Words | optional | doc "Indices or UUIDs of the GPUs to charge. Default: those the experiment can see.",
-      baseline_seconds | Amount | optional | doc "Idle time measured before the first experiment; 0 for none. Default 30.",
-      interval_seconds | Positive | optional | doc "Time between samples. Default 0.1.",
-      require_energy | Flag | optional | doc "Refuse to run without a meter. Default false.",
-      meters | Maybe (Array Meter) | optional | doc "Outside meters, such as a wall plug.",
-    },
-
-  Meter
-    | doc "An outside meter."
-    = {
-      name | Text | doc "Its metric is `meter.NAME.joules`.",
-      command | Words | doc "Prints one reading in watts per line.",
+      max_cycles | Whole 1 | doc "The most runs that any experiment gets. At least `cycles`.",
+      metric | Text | doc "The metric to watch, such as `joules_per_output_token`.",
+      precision | Positive | optional | doc "Half the 95% interval, as a share of the mean. Default: 0.02.",
     },
 
   Step
     | doc "An unmeasured command of `setup` or `finish`."
     = {
-      name | Text | doc "What `needs` calls it.",
-      command | Words | doc "A program and its arguments. No shell reads them.",
+      name | Text | doc "What `needs` calls it. Unique among all steps.",
+      command | Words | doc "What to run.",
+      cwd | Text | optional | doc "The working folder. Default: the study's folder.",
       env | Env | optional | doc "Variables to set. They are recorded in the run, so put no secret here.",
-      cwd | Text | optional | doc "The working folder. Default: the study's.",
-      needs | Texts | optional | doc "Steps that must have completed first.",
-      timeout_seconds | Positive | optional | doc "Replaces `execution.timeout_seconds`.",
-      stall_seconds | Positive | optional | doc "Replaces `execution.stall_seconds`.",
-      retries | Whole 0 | optional | doc "Replaces `execution.retries`.",
-      grace_seconds | Amount | optional | doc "Replaces `execution.grace_seconds`.",
-    },
-
-  Experiment
-    | doc "One configuration to measure: a `command`, or an `engine` with a `workload`."
-    = {
-      name | Text | optional | doc "Default: made from `params`, else from the command.",
-      params | Data | optional | doc "The columns of the results: strings, numbers, booleans and nulls.",
-      command | Words | optional | doc "A program and its arguments. No shell reads them.",
-      engine | Maybe Engine | optional | doc "The inference server to start, or to reach.",
-      workload | Maybe Workload | optional | doc "The requests to send to the engine.",
-      env | Env | optional | doc "Variables to set. They are recorded in the run, so put no secret here.",
-      cwd | Text | optional | doc "The working folder. Default: the study's.",
-      needs | Texts | optional | doc "Setup steps without which it is skipped.",
-      prepare | Words | optional | doc "An unmeasured command before each attempt.",
-      score | Words | optional | doc "An unmeasured command after each good attempt, which may add metrics.",
-      cleanup | Words | optional | doc "An unmeasured command after each attempt, however it ended.",
-      inputs | Texts | optional | doc "Files whose content must not change during the run.",
-      gpu | Maybe Gpu | optional | doc "Power limit and clocks, set for each attempt and then put back.",
-      timeout_seconds | Positive | optional | doc "Replaces `execution.timeout_seconds`.",
-      stall_seconds | Positive | optional | doc "Replaces `execution.stall_seconds`.",
-      retries | Whole 0 | optional | doc "Replaces `execution.retries`.",
-      grace_seconds | Amount | optional | doc "Replaces `execution.grace_seconds`.",
-    },
-
-  Gpu
-    | doc "Settings of the experiment's GPUs. They need privilege."
-    = {
-      power_limit_watts | Positive | optional | doc "The power cap.",
-      clock_mhz | Whole 1 | optional | doc "Locks the graphics clock.",
-      memory_clock_mhz | Whole 1 | optional | doc "Locks the memory clock.",
-    },
-
-  Engine
-    | doc "An inference server."
-    = {
-      kind
-        | Choice ["llama_cpp", "vllm", "sglang", "tensorrt_llm", "ollama", "transformers", "openai"]
-        | doc "'llama_cpp, 'vllm, 'sglang, 'tensorrt_llm, 'ollama, 'transformers, or 'openai for any compatible server.",
-      model | Text | optional | doc "A name or a path. Only 'openai has a default: the first that the server lists.",
-      args | Words | optional | doc "Added to the engine's command.",
-      ready_timeout_seconds | Positive | optional | doc "How long the engine may take to start. Default 900; 10 for a `url`.",
-      launcher | Words | optional | doc "Put before the engine's command; {port}, {gpus} and {attempt} are filled in.",
-      command | Words | optional | doc "For 'openai: starts the server on {port}.",
-      ready_path | Text | optional | doc "For 'openai: answers 200 once it is ready. Default \"/v1/models\".",
-      url | Text | optional | doc "For 'openai: a server that is already running.",
-      api_key_env | Text | optional | doc "The name of the variable that holds the server's key.",
-      prefix_cache | Flag | optional | doc "Leave the engine's prefix cache on. Default false.",
-    },
-
-  Workload
-    | doc "The requests that an engine is measured on."
-    = {
-      prompts | Text | optional | doc "A file of prompts. Default: a built-in set.",
-      input_tokens | Whole 1 | optional | doc "Instead of `prompts`: synthetic text of about this length.",
-      requests | Whole 1 | optional | doc "How many to send. Default: each prompt once, or the whole trace.",
-      duration_seconds | Positive | optional | doc "Instead of `requests`: how long to go on sending.",
-      concurrency | Whole 1 | optional | doc "Closed loop: requests in flight at once. Default 1.",
-      rate | Positive | optional | doc "Open loop: Poisson arrivals per second.",
-      trace | Text | optional | doc "Open loop: a file of arrival times and lengths to replay.",
-      max_tokens | Whole 1 | optional | doc "The length of each answer, or its limit. Default 128; 1024 if 'natural.",
-      output_length
-        | Choice ["fixed", "natural"]
+      grace_seconds | Amount | optional | doc "From SIGTERM to SIGKILL. Default: as in `execution`.",
+      needs
+        | Texts
         | optional
-        | doc "'fixed (the default: exactly `max_tokens`) or 'natural (the model may stop sooner).",
-      warmup | Whole 0 | optional | doc "Requests before the window. Default 3, or one per stream if that is more.",
-      warmup_seconds | Amount | optional | doc "Instead of `warmup`: how long to warm up.",
-      window
-        | Choice ["whole", "steady"]
+        | doc "Steps that must have completed. A setup step may name any setup step; a finish step, any step.",
+      retries | Whole 0 | optional | doc "Further attempts after a failure. Default: as in `execution`.",
+      stall_seconds
+        | Positive
         | optional
-        | doc "'whole (the default) or 'steady (without ramp-up and drain).",
-      api | Choice ["chat", "completions"] | optional | doc "'chat (the default) or 'completions.",
-      temperature | Amount | optional | doc "Sampling temperature. Default 0.",
-      seed | Whole 0 | optional | doc "Fixes arrivals, synthetic text and sampling. Default 0.",
-      extra_body | Data | optional | doc "Further fields for each request; null removes one.",
-      save_responses | Flag | optional | doc "Keep the answers in the attempt's folder, for `score`. Default false.",
-      slo | Maybe Slo | optional | doc "Adds `goodput_per_second`: the requests that met these limits.",
-      request_timeout_seconds | Positive | optional | doc "A request that takes longer has failed. Default 600.",
+        | doc "Ends an attempt that shows no progress for this long. Default: as in `execution`.",
+      timeout_seconds | Positive | optional | doc "Ends an attempt that runs this long. Default: as in `execution`.",
     },
 
-  Slo
-    | doc "Limits that a good request stays within."
+  Measurement
+    | doc "llem finds the meters by itself. This narrows them, or adds to them."
     = {
-      ttft_seconds | Positive | optional | doc "Time to the first token.",
-      tpot_seconds | Positive | optional | doc "Time per output token after the first.",
+      baseline_seconds
+        | Amount
+        | optional
+        | doc "Idle time measured first, where there is a meter; 0 for none. Default: 30.",
+      energy
+        | Texts
+        | optional
+        | doc "What `energy_joules` sums, out of `gpu`, `cpu`, `dram` and `meter.NAME`. Default: `gpu`; without one `cpu` and `dram`; else a lone outside meter.",
+      gpu_method
+        | Choice ["auto", "counter", "power"]
+        | optional
+        | doc "Whether an NVIDIA GPU's energy comes from its counter or from its sampled power. Default: `auto`.",
+      gpus
+        | Words
+        | optional
+        | doc "Indices or UUIDs of the GPUs to charge. Default: those that the experiment can see.",
+      interval_seconds | Positive | optional | doc "Time between samples. Default: 0.1.",
+      meters | Maybe (Array Meter) | optional | doc "Outside meters, such as a wall plug or another host's GPUs.",
+      require_energy | Flag | optional | doc "Refuse to run without a meter. Default: false.",
     },
+
+  Meter
+    | doc "An outside meter. It has a `command` or a `url`."
+    = {
+      name | Text | doc "Letters, digits, `_` and `-`. Its metric is `meter.NAME.joules`.",
+      command | Words | optional | doc "Prints one reading in watts per line.",
+      gpus | Texts | optional | doc "For a `url`: UUIDs of the GPUs to read. Default: all on the page.",
+      url | Text | optional | doc "A DCGM exporter's metrics page.",
+    },
+
+  Metric
+    | doc "A metric worked out from others. Without a `formula`, it describes one that the command writes."
+    = {
+      name | Text | doc "What questions, tables and plots call it.",
+      better | Choice ["low", "high"] | optional | doc "Which end is best. Default: guessed from the name.",
+      formula | Text | optional | doc "Arithmetic on metrics and numeric params, worked out for each run.",
+      unit | Text | optional | doc "Shown beside its values.",
+    },
+
+  Question
+    | doc "What the study asks. The flags of `report` with these names override it."
+    = {
+      better | Choice ["low", "high"] | optional | doc "Which end is best. Default: the metric's own.",
+      by | Texts | optional | doc "Params. Each combination of their values gets its own winner.",
+      metric | Text | optional | doc "The metric, or the numeric param, to make as good as can be.",
+      where | Texts | optional | doc "Limits on metrics and choices of params, such as `slo_attainment>=0.95`.",
+    },
+
+  # End of the generated part.
 }

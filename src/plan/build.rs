@@ -88,8 +88,7 @@ impl<'a> Builder<'a> {
             (GapKind::Config, execution.config_gap_seconds, tail.is_some()),
             (GapKind::Cycle, execution.cycle_gap_seconds, begins_round),
         ];
-        let gaps =
-            gaps.iter().filter(|(_, seconds, due)| *due && (*seconds > 0.0 || execution.cool_down.is_some()));
+        let gaps = gaps.iter().filter(|(_, seconds, due)| *due && execution.has_gap(*seconds));
         let run = NodeIndex::new(self.graph.node_count() + gaps.clone().count());
         for &(kind, seconds, _) in gaps {
             tail = Some(self.add(id::gap(kind, &id), NodeKind::Gap { kind, seconds, run }, lane, tail));

@@ -109,6 +109,7 @@ proptest! {
         let plan = on_lanes(&study, lanes);
         let ids: HashSet<&str> = plan.nodes().map(|(_, node)| node.id.as_str()).collect();
         prop_assert_eq!(ids.len(), plan.node_count());
+        prop_assert_eq!(on_lanes(&study, 1).node_count() as u64, study.planned_nodes());
         prop_assert_eq!(plan.nodes().filter(|(_, node)| node.is_experiment()).count(), count * cycles as usize);
         prop_assert!(plan.edges().all(|(from, to, _)| from < to && plan[from].lane == plan[to].lane));
         // No two runs touch, and no lane ends in a gap.

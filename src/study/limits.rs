@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// Experiment runs, gaps and steps together.
 pub const MOST_NODES: u64 = 1_000_000;
+/// The experiments of a study with a search.
+pub const MOST_CANDIDATES: u64 = 100_000;
 /// Lists and records inside one another, in the evaluated study.
 pub const DEEPEST_VALUE: usize = 64;
 /// One source file, imports included.

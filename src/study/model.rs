@@ -1,272 +1,144 @@
 //! The typed study: the one model behind Nickel, Dhall and JSON.
 //!
 //! Defaults are left out when serialising, so a field added later moves no ID.
+//!
+//! A field is declared here and nowhere else. The checker's schema is derived from it, and its doc comment
+//! goes into the libraries and the reference: see `generate`. A comment may end in "Default: …".
+//! An enum's default is its first variant.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::answer::{Cost, MetricDefinition, Question};
 use super::engine::{Container, Engine, Workload};
+use super::execution::{Execution, Order};
+use super::measurement::Measurement;
+use super::takes::{above_zero, command, params, path, seconds, some_seconds};
 use crate::record::is_default;
 
 /// Flat, with nested records joined by dots. Values are strings, numbers, booleans or null.
 pub type Params = BTreeMap<String, Value>;
 pub type Env = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A whole study.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Study {
+    /// Names the run's folder, and seeds the shuffle.
     pub name: String,
+    /// At least one. Lists of lists are flattened, and a record of lists is joined in key order.
     pub experiments: Vec<Experiment>,
+    /// Run once and unmeasured, before the first experiment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Vec<Step>,
+    /// Run once and unmeasured, after the last experiment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finish: Vec<Step>,
+    /// Cycles, order, gaps, limits and search.
     #[serde(default)]
     pub execution: Execution,
+    /// Which meters are read.
     #[serde(default)]
     pub measurement: Measurement,
+    /// What `exec`, `report` and `plot` answer, and what a search looks for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub question: Question,
+    /// Metrics of your own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: Vec<MetricDefinition>,
+    /// Prices, for dollars and carbon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cost,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Execution {
-    pub cycles: u32,
-    pub order: Order,
-    pub seed: Option<u64>,
-    pub config_gap_seconds: f64,
-    pub cycle_gap_seconds: f64,
-    pub timeout_seconds: Option<f64>,
-    pub stall_seconds: Option<f64>,
-    pub retries: u32,
-    pub grace_seconds: f64,
-    pub cleanup_timeout_seconds: f64,
-    pub max_consecutive_failures: u32,
-    pub max_seconds: Option<f64>,
-    pub on_failure: OnFailure,
-    pub cool_down: Option<CoolDown>,
-    pub until: Option<Until>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub keep_engine: KeepEngine,
-    #[serde(skip_serializing_if = "is_default")]
-    pub search: Option<Search>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub notify: Vec<String>,
-}
-
-impl Default for Execution {
-    fn default() -> Self {
-        Self {
-            cycles: 1,
-            order: Order::default(),
-            seed: None,
-            config_gap_seconds: 0.0,
-            cycle_gap_seconds: 0.0,
-            timeout_seconds: None,
-            stall_seconds: None,
-            retries: 0,
-            grace_seconds: 2.0,
-            cleanup_timeout_seconds: 30.0,
-            max_consecutive_failures: 10,
-            max_seconds: None,
-            on_failure: OnFailure::default(),
-            cool_down: None,
-            until: None,
-            keep_engine: KeepEngine::default(),
-            search: None,
-            notify: Vec::new(),
-        }
+impl Study {
+    /// The nodes of the plan on one lane, before `until` or a search adds to it.
+    pub fn planned_nodes(&self) -> u64 {
+        let execution = &self.execution;
+        let experiments = if execution.search.is_some() { 0 } else { self.experiments.len() as u64 };
+        let runs = experiments * u64::from(execution.cycles);
+        let rounds = if execution.order == Order::Sequential { experiments } else { execution.cycles.into() };
+        let gaps = |seconds, count| if execution.has_gap(seconds) { count } else { 0 };
+        runs + gaps(execution.config_gap_seconds, runs.saturating_sub(self.setup.is_empty().into()))
+            + gaps(execution.cycle_gap_seconds, rounds.min(runs).saturating_sub(1))
+            + (self.setup.len() + self.finish.len()) as u64
     }
 }
 
-impl Execution {
-    /// The most cycles that any experiment can get.
-    pub fn most_cycles(&self) -> u32 {
-        let further = self.until.as_ref().map_or(0, |until| until.max_cycles);
-        self.cycles.max(further)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    #[default]
-    Interleave,
-    Sequential,
-    Reverse,
-    Shuffle,
-    LatinSquare,
-}
-
-impl Order {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Interleave => "interleave",
-            Self::Sequential => "sequential",
-            Self::Reverse => "reverse",
-            Self::Shuffle => "shuffle",
-            Self::LatinSquare => "latin_square",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OnFailure {
-    #[default]
-    Continue,
-    SkipExperiment,
-    Stop,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct CoolDown {
-    pub within_celsius: f64,
-    pub max_seconds: f64,
-}
-
-impl Default for CoolDown {
-    fn default() -> Self {
-        Self { within_celsius: 2.0, max_seconds: 300.0 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Until {
-    pub metric: String,
-    #[serde(default = "Until::default_precision")]
-    pub precision: f64,
-    pub max_cycles: u32,
-}
-
-impl Until {
-    fn default_precision() -> f64 {
-        0.02
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum KeepEngine {
-    #[default]
-    Run,
-    Cycle,
-    Study,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Search {
-    pub tolerance: f64,
-    pub max_runs: u32,
-}
-
-impl Default for Search {
-    fn default() -> Self {
-        Self { tolerance: 0.02, max_runs: 60 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Measurement {
-    /// The scope of `energy_joules`: `gpu`, `cpu`, `dram` or `meter.NAME`.
-    pub energy: Option<Vec<String>>,
-    /// Indices or UUIDs.
-    pub gpus: Option<Vec<String>>,
-    pub baseline_seconds: f64,
-    pub interval_seconds: f64,
-    pub require_energy: bool,
-    pub meters: Vec<OutsideMeter>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub gpu_method: GpuMethod,
-}
-
-impl Default for Measurement {
-    fn default() -> Self {
-        Self {
-            energy: None,
-            gpus: None,
-            baseline_seconds: 30.0,
-            interval_seconds: 0.1,
-            require_energy: false,
-            meters: Vec::new(),
-            gpu_method: GpuMethod::default(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum GpuMethod {
-    #[default]
-    Auto,
-    Counter,
-    Power,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OutsideMeter {
-    pub name: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub command: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub url: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub gpus: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// One configuration to measure. It has a `command` or an `engine`, never both. No two may share both name
+/// and params.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Experiment {
-    /// Never empty once the study is loaded.
+    /// A made name longer than 48 characters is cut, and ends in a hash.
+    /// Default: made from `params`, else from the command or the engine and model.
     pub name: String,
+    /// The columns of the results: strings, numbers, booleans and nulls. Nested records are flattened with
+    /// dots.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = params)]
     pub params: Params,
-    /// Empty exactly when there is an `engine`.
+    /// What to measure.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = command)]
     pub command: Vec<String>,
+    /// The inference server to measure.
     #[serde(skip_serializing_if = "is_default")]
     pub engine: Option<Box<Engine>>,
+    /// What to send to the engine. Default: all its defaults.
     #[serde(skip_serializing_if = "is_default")]
     pub workload: Option<Box<Workload>>,
+    /// The image in which the command or the engine runs.
     #[serde(skip_serializing_if = "is_default")]
     pub container: Option<Box<Container>>,
+    /// Variables to set. They are recorded in the run, so put no secret here.
     #[serde(skip_serializing_if = "is_default")]
     pub env: Env,
+    /// The working folder. Default: the study's folder.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = path)]
     pub cwd: Option<PathBuf>,
+    /// Setup steps. If one fails, the experiment is skipped.
     #[serde(skip_serializing_if = "is_default")]
     pub needs: Vec<String>,
+    /// Unmeasured, before each attempt.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = command)]
     pub prepare: Vec<String>,
+    /// Unmeasured, after each good attempt. It may add metrics.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = command)]
     pub score: Vec<String>,
+    /// Unmeasured, after each attempt, however it ended.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = command)]
     pub cleanup: Vec<String>,
+    /// Files whose content must not change during the run.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = path)]
     pub inputs: Vec<PathBuf>,
+    /// Power limit and clocks, set for each attempt and then put back.
     #[serde(skip_serializing_if = "is_default")]
     pub gpu: GpuSettings,
+    /// Ends an attempt that runs this long. Default: as in `execution`.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = some_seconds)]
     pub timeout_seconds: Option<f64>,
+    /// Ends an attempt that shows no progress for this long. Default: as in `execution`.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = some_seconds)]
     pub stall_seconds: Option<f64>,
+    /// Further attempts after a failure. Default: as in `execution`.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(max = 1000))]
     pub retries: Option<u32>,
+    /// From SIGTERM to SIGKILL. Default: as in `execution`.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(transform = seconds)]
     pub grace_seconds: Option<f64>,
 }
 
@@ -298,34 +170,58 @@ pub fn describe_params(params: &Params) -> String {
     pairs.collect::<Vec<_>>().join(" ")
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Settings of the experiment's GPUs. They need privilege.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Gpu")]
 pub struct GpuSettings {
+    /// The power cap. Default: unchanged.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(max = 100_000), transform = above_zero)]
     pub power_limit_watts: Option<f64>,
+    /// Locks the graphics clock. Default: unchanged.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 100_000))]
     pub clock_mhz: Option<u32>,
+    /// Locks the memory clock. Default: unchanged.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 100_000))]
     pub memory_clock_mhz: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// An unmeasured command of `setup` or `finish`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
+    /// What `needs` calls it. Unique among all steps.
     pub name: String,
+    /// What to run.
+    #[schemars(transform = command)]
     pub command: Vec<String>,
+    /// Variables to set. They are recorded in the run, so put no secret here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: Env,
+    /// The working folder. Default: the study's folder.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(transform = path)]
     pub cwd: Option<PathBuf>,
+    /// Steps that must have completed. A setup step may name any setup step; a finish step, any step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Vec<String>,
+    /// Ends an attempt that runs this long. Default: as in `execution`.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(transform = some_seconds)]
     pub timeout_seconds: Option<f64>,
+    /// Ends an attempt that shows no progress for this long. Default: as in `execution`.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(transform = some_seconds)]
     pub stall_seconds: Option<f64>,
+    /// Further attempts after a failure. Default: as in `execution`.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(max = 1000))]
     pub retries: Option<u32>,
+    /// From SIGTERM to SIGKILL. Default: as in `execution`.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(transform = seconds)]
     pub grace_seconds: Option<f64>,
 }

@@ -39,8 +39,8 @@ fn a_study_over_a_million_nodes_is_refused_before_it_is_built() {
     refused("study.json", &study(json!({"cycles": 1e12}))).says("execution.cycles: ").says("1,000,000");
     refused("study.json", &study(json!({"cycles": 500_001, "config_gap_seconds": 1})))
         .says("makes 1,000,001 nodes");
-    let until = json!({"cycle_gap_seconds": 1, "until": {"metric": "m", "max_cycles": 600_000}});
-    refused("study.json", &study(until)).says("execution.until.max_cycles: ");
+    // With `cool_down`, a cycle gap of no seconds is a node too.
+    refused("study.json", &study(json!({"cycles": 333_335, "cool_down": {}}))).says("makes 1,000,003 nodes");
     refused_in(Sandbox::new().write("a.json", study(json!({}))), &["a.json", "--cycles", "1000001"])
         .says("the limit is 1,000,000");
     for axes in ["{ a = llem.range 1 1e12 1 }", "let r = llem.range 1 1000 1 in { a = r, b = r, c = r }"] {

@@ -1,6 +1,6 @@
 //! What to tell someone whose field is unknown, or holds the wrong thing.
 
-use super::schema::{Field, STUDY, Shape};
+use crate::study::schema::{Field, STUDY, Shape};
 use crate::study::suggest::{self, fold};
 use crate::study::tree::{Kind, Node};
 
@@ -43,7 +43,7 @@ pub fn unknown_field(key: &str, fields: &'static [Field]) -> Unknown {
     let ours = OTHER_NAMES.iter().find(|(theirs, _)| fold(theirs) == fold(key)).map_or(key, |(_, ours)| ours);
     let same = names().find(|name| fold(name) == fold(ours));
     // From here, then from the top: `cycles` beside `name`, or `cycles` in an experiment.
-    let elsewhere = home_of(ours, fields).or_else(|| home_of(ours, STUDY));
+    let elsewhere = home_of(ours, fields).or_else(|| home_of(ours, &STUDY.fields));
     let slip = suggest::meant(ours, names());
     let one_slip = slip.filter(|name| strsim::damerau_levenshtein(name, ours) == 1);
     if let (None, Some(home)) = (same.or(one_slip), elsewhere) {
@@ -83,7 +83,7 @@ pub fn for_mismatch(shape: Shape, found: &Node) -> Option<String> {
         (Shape::List(Shape::Word), Kind::Text(line)) => format!("write {:?}", shlex::split(line)?),
         (Shape::List(Shape::Word), Kind::Number(number)) => format!("write [{number}]"),
         (Shape::List(Shape::Text), Kind::Text(text)) => format!("write [{text:?}]"),
-        (Shape::List(_) | Shape::Experiments, Kind::Record(_)) => "put it in a list: [ { … } ]".into(),
+        (Shape::List(_) | Shape::Experiments(_), Kind::Record(_)) => "put it in a list: [ { … } ]".into(),
         (Shape::Text, Kind::Number(number)) => format!("write \"{number}\""),
         (Shape::Word, Kind::Bool(value)) => format!("write \"{value}\""),
         (Shape::Word, Kind::List(_)) => {
@@ -93,7 +93,7 @@ pub fn for_mismatch(shape: Shape, found: &Node) -> Option<String> {
             "to leave words out, join lists: in Nickel, args @ (if p.x == null then [] else [\"-x\", p.x])"
                 .into()
         }
-        (Shape::Record(fields), Kind::List(_)) if fields.iter().any(|field| field.name == "experiments") => {
+        (Shape::Record(record), Kind::List(_)) if record.name == "Study" => {
             "a study is a record: give it a `name`, and this list as its `experiments`".into()
         }
         (Shape::Bool, Kind::Text(_)) => "write it without quotes".into(),
@@ -104,11 +104,11 @@ pub fn for_mismatch(shape: Shape, found: &Node) -> Option<String> {
         (Shape::Positive { .. }, Kind::Number(number)) if number.as_u64() == Some(0) => {
             "leave the field out for none".into()
         }
-        (Shape::Record([first, ..]), Kind::Text(text)) if first.name == "kind" => {
+        (Shape::Record(record), Kind::Text(text)) if record.name == "Engine" => {
             format!("write {{ kind = {text:?}, model = … }}")
         }
         (_, Kind::Other("a function")) => "is the function missing an argument?".into(),
-        (Shape::Experiments | Shape::List(_) | Shape::Command, _) => return None,
+        (Shape::Experiments(_) | Shape::List(_) | Shape::Command, _) => return None,
         (_, Kind::List(_)) => "to try several values, make an experiment of each with llem.sweep".into(),
         _ => return None,
     })

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::advice;
-use super::schema::{EXPERIMENT, Field, Shape};
 use crate::study::Experiment;
 use crate::study::problem::Problem;
+use crate::study::schema::{Field, Record, Shape};
 use crate::study::suggest::{self, fold};
 use crate::study::tree::{FieldPath, Kind, Node, Segment};
 
@@ -43,7 +43,7 @@ impl Conformer {
             (Shape::Word, Kind::Text(text)) => self.text(text),
             (Shape::Word, Kind::Number(number)) => Some(number.to_string().into()),
             (_, Kind::Number(number)) if is_within(shape, number) => Some(number.clone().into()),
-            (Shape::Choice(names), Kind::Text(word)) => match choose(word, names) {
+            (Shape::Choice(choice), Kind::Text(word)) => match choose(word, &choice.words) {
                 Ok(name) => Some(name.into()),
                 Err(message) => self.report(Problem::new(message)),
             },
@@ -51,7 +51,7 @@ impl Conformer {
             (Shape::List(item), Kind::List(items)) => {
                 Some(self.list(items, |this, node| this.value(*item, node)))
             }
-            (Shape::Record(fields), Kind::Record(entries)) => self.record(fields, entries),
+            (Shape::Record(record), Kind::Record(entries)) => self.record(&record.fields, entries),
             (Shape::Env, Kind::Record(entries)) => Some(self.env(entries)),
             (Shape::Params, Kind::Record(entries)) => {
                 let mut flat = Map::new();
@@ -59,7 +59,7 @@ impl Conformer {
                 Some(flat.into())
             }
             (Shape::Json, Kind::Record(_)) => self.json(node),
-            (Shape::Experiments, _) => self.all_experiments(node),
+            (Shape::Experiments(each), _) => self.all_experiments(each, node),
             _ => self.mismatch(shape, node),
         }
     }
@@ -215,7 +215,7 @@ impl Conformer {
         }
     }
 
-    fn all_experiments(&mut self, node: &Node) -> Option<Value> {
+    fn all_experiments(&mut self, each: &'static Record, node: &Node) -> Option<Value> {
         let flaws = self.flaws;
         match &node.kind {
             Kind::Record(groups) if !is_one_experiment(node) => {
@@ -223,34 +223,34 @@ impl Conformer {
                     groups.iter().filter(|(_, group)| !matches!(group.kind, Kind::Null)).collect();
                 groups.sort_by_key(|(key, _)| key);
                 for (key, group) in groups {
-                    self.in_field(key, |this| this.experiment_list(group));
+                    self.in_field(key, |this| this.experiment_list(each, group));
                 }
             }
-            _ => self.experiment_list(node),
+            _ => self.experiment_list(each, node),
         }
         if self.experiments.is_empty() && self.flaws == flaws {
             let problem = Problem::new("expected at least one experiment, found none");
             return self.report(problem.hint("a sweep is empty when one of its axes is, or all is excluded"));
         }
-        Some(stand_in(Shape::Experiments))
+        Some(stand_in(Shape::Experiments(each)))
     }
 
-    fn experiment_list(&mut self, node: &Node) {
+    fn experiment_list(&mut self, each: &'static Record, node: &Node) {
         let Kind::List(items) = &node.kind else {
-            self.mismatch(Shape::Experiments, node);
+            self.mismatch(Shape::Experiments(each), node);
             return;
         };
         for (index, item) in items.iter().enumerate() {
             self.below(Segment::Index(index), |this| match item.kind {
-                Kind::List(_) => this.experiment_list(item),
-                _ => this.experiment(item),
+                Kind::List(_) => this.experiment_list(each, item),
+                _ => this.experiment(each, item),
             });
         }
     }
 
-    fn experiment(&mut self, node: &Node) {
+    fn experiment(&mut self, each: &'static Record, node: &Node) {
         let flaws = self.flaws;
-        let Some(record) = self.value(Shape::Record(EXPERIMENT), node) else { return };
+        let Some(record) = self.value(Shape::Record(each), node) else { return };
         match serde_json::from_value(record) {
             Ok(experiment) => {
                 self.experiments.push(Found {
@@ -286,11 +286,13 @@ fn is_within(shape: Shape, number: &serde_json::Number) -> bool {
     }
 }
 
-/// Null does; so does an empty optional name, which spares Dhall a `Some` before every name.
+/// Null does; so does an empty string where that is the model's default, as for an experiment's name.
 fn means_default(field: &Field, node: &Node) -> bool {
     match &node.kind {
         Kind::Null => true,
-        Kind::Text(text) => text.is_empty() && matches!(field.name, "name" | "cache") && !field.required,
+        Kind::Text(text) => {
+            text.is_empty() && matches!(field.shape, Shape::Text) && !field.is_option && !field.required
+        }
         Kind::List(words) => words.is_empty() && matches!(field.shape, Shape::Command),
         _ => false,
     }
@@ -306,8 +308,8 @@ fn is_one_experiment(node: &Node) -> bool {
 fn stand_in(shape: Shape) -> Value {
     match shape {
         Shape::Whole { most, .. } => most.into(),
-        Shape::Choice(names) => names.first().copied().into(),
-        Shape::Command | Shape::Experiments => Value::Array(Vec::new()),
+        Shape::Choice(choice) => choice.words.first().copied().into(),
+        Shape::Command | Shape::Experiments(_) => Value::Array(Vec::new()),
         _ => "".into(),
     }
 }

@@ -2,24 +2,21 @@
 
 mod advice;
 mod conform;
-#[cfg(test)]
-mod drift;
 mod experiment;
-mod schema;
 mod steps;
 mod whole;
 
 use serde::de::DeserializeOwned;
 
 use super::problem::Problem;
+use super::schema::{self, STUDY, Shape};
 use super::tree::Node;
 use super::{Overrides, Study};
 use conform::Conformer;
-use schema::{STUDY, Shape};
 
 pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> {
     let mut conformer = Conformer::default();
-    let outline = conformer.value(Shape::Record(STUDY), root);
+    let outline = conformer.value(Shape::Record(&STUDY), root);
     let Conformer { mut problems, mut experiments, flaws, .. } = conformer;
     let Some(outline) = outline else { return Err(problems) };
     let mut study: Study =
@@ -45,14 +42,13 @@ pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> 
         return Err(unanswerable);
     }
     overrides.apply(&mut study).map_err(|message| vec![Problem::new(message).nowhere()])?;
-    whole::too_many_nodes(&study, overrides).map_or(Ok(study), |problem| Err(vec![problem]))
+    whole::too_large(&study, overrides).map_or(Ok(study), |problem| Err(vec![problem]))
 }
 
 /// Reads a word of the command line as a study's field would: `parse_choice("execution.order", "Shuffle")`.
 pub fn parse_choice<T: DeserializeOwned>(field: &str, word: &str) -> Result<T, String> {
-    let shape = field.split('.').try_fold(Shape::Record(STUDY), |shape, name| {
-        shape.fields().iter().find(|field| field.name == name).map(|field| field.shape)
-    });
-    let Some(Shape::Choice(names)) = shape else { return Err(format!("{field} is no choice")) };
-    serde_json::from_value(conform::choose(word, names)?.into()).map_err(|error| error.to_string())
+    let Some(Shape::Choice(choice)) = schema::field(field).map(|field| field.shape) else {
+        return Err(format!("{field} is no choice"));
+    };
+    serde_json::from_value(conform::choose(word, &choice.words)?.into()).map_err(|error| error.to_string())
 }

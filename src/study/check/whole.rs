@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::experiment::url_mistake;
-use crate::study::limits::{MOST_NODES, thousands};
+use crate::study::limits::{MOST_CANDIDATES, MOST_NODES, thousands};
 use crate::study::problem::Problem;
 use crate::study::tree::{FieldPath, Kind, Node};
-use crate::study::{Measurement, Order, OutsideMeter, Overrides, Study, suggest};
+use crate::study::{Measurement, OutsideMeter, Overrides, Study, suggest};
 
 pub fn mistakes(study: &Study, root: &Node) -> Vec<Problem> {
     let mut problems = meter_mistakes(&study.measurement);
@@ -106,15 +106,17 @@ fn scope_mistakes(measurement: &Measurement) -> Vec<Problem> {
     problems.collect()
 }
 
-pub fn too_many_nodes(study: &Study, overrides: &Overrides) -> Option<Problem> {
+pub fn too_large(study: &Study, overrides: &Overrides) -> Option<Problem> {
     let execution = &study.execution;
-    let (experiments, cycles) = (study.experiments.len() as u64, u64::from(execution.most_cycles()));
-    let runs = experiments * cycles;
-    let rounds = if execution.order == Order::Sequential { experiments } else { cycles };
-    let has_config_gaps = execution.config_gap_seconds > 0.0 || execution.cool_down.is_some();
-    let config_gaps = if has_config_gaps { runs - u64::from(study.setup.is_empty()) } else { 0 };
-    let cycle_gaps = if execution.cycle_gap_seconds > 0.0 { rounds - 1 } else { 0 };
-    let nodes = runs + config_gaps + cycle_gaps + (study.setup.len() + study.finish.len()) as u64;
+    let (experiments, cycles) = (study.experiments.len() as u64, u64::from(execution.cycles));
+    if execution.search.is_some() && experiments > MOST_CANDIDATES {
+        let [found, most] = [experiments, MOST_CANDIDATES].map(thousands);
+        let message = format!("a search takes at most {most} candidates, found {found}");
+        return Some(
+            Problem::about(FieldPath::of("experiments"), message).hint("take larger steps on an axis"),
+        );
+    }
+    let nodes = study.planned_nodes();
     if nodes <= MOST_NODES {
         return None;
     }
@@ -126,10 +128,7 @@ pub fn too_many_nodes(study: &Study, overrides: &Overrides) -> Option<Problem> {
     let problem = match cycles {
         _ if overrides.cycles.map(u64::from) == Some(cycles) => Problem::new(message).nowhere(),
         1 => Problem::about(FieldPath::of("experiments"), message),
-        _ if cycles == u64::from(execution.cycles) => {
-            Problem::about(FieldPath::of("execution.cycles"), message)
-        }
-        _ => Problem::about(FieldPath::of("execution.until.max_cycles"), message),
+        _ => Problem::about(FieldPath::of("execution.cycles"), message),
     };
     Some(problem.hint("run fewer cycles, pick experiments with --only, or split the study"))
 }

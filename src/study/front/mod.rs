@@ -16,6 +16,8 @@ use super::tree::Node;
 
 pub const NICKEL_LIBRARY: &str = include_str!("../../../schemas/llem.ncl");
 pub const DHALL_LIBRARY: &str = include_str!("../../../schemas/llem.dhall");
+/// In a comment of each library and of the reference, above the part that is made from the model.
+pub const GENERATED: &str = "Generated from the structs in src/study";
 
 pub struct Evaluated {
     pub root: Node,

@@ -3,6 +3,7 @@
 
 mod depth;
 mod imports;
+mod older_records;
 mod places;
 mod type_errors;
 
@@ -31,6 +32,10 @@ pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<P
     // Evaluated despite its types, a study shows all its mistakes by their paths, as in Nickel.
     let root = places::evaluate_untyped(&program).unwrap_or(Kind::Failed.into());
     let mut problems = type_errors::explain(&whole, sources);
+    let is_older = |problem: &Problem| problem.message == older_records::LACKS_NEWER_FIELDS;
+    if !problems.is_empty() && problems.iter().all(is_older) && root.is_whole() {
+        return Ok(Evaluated { root, problems: Vec::new(), placed: None });
+    }
     for problem in problems.iter_mut().take(MOST_TRACED) {
         let Some(mut path) = problem.place.and_then(|place| root.path_to(place)) else { continue };
         if problem.message.starts_with("missing") && problem.path.0.len() == 1 {

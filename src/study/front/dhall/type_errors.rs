@@ -1,6 +1,7 @@
 //! Says what is wrong with a study's types. The checker gives only a bare name, such as
 //! `BinOpTypeMismatch`, or two whole types; so the smallest part that fails is found and compared here.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use dhall::Ctxt;
@@ -9,8 +10,10 @@ use dhall::operations::{BinOp, OpKind};
 use dhall::semantics::{Hir, HirKind, NameEnv, Nir, NirKind, TyEnv, Type, type_with};
 use dhall::syntax::{Expr, ExprKind, Label, Span};
 
+use super::older_records::{LACKS_NEWER_FIELDS, is_released};
 use super::places::{is_params, place_in, resolve_names};
 use crate::study::problem::Problem;
+use crate::study::schema::{self, Record};
 use crate::study::source::{Place, Sources, shorten};
 use crate::study::suggest;
 use crate::study::tree::{FieldPath, Segment};
@@ -193,7 +196,11 @@ impl Search<'_> {
         match (expected.kind(), found.kind()) {
             _ if expected == found => return Some(()),
             (NirKind::RecordType(wanted), NirKind::RecordType(given)) => {
-                let mut names: Vec<_> = wanted.keys().chain(given.keys()).collect();
+                let mut names: Vec<_> = given.keys().collect();
+                match incomplete(wanted, given) {
+                    Some(problem) => self.add(value, Problem { path: path.clone(), ..problem }),
+                    None => names.extend(wanted.keys()),
+                }
                 names.sort();
                 names.dedup();
                 for name in names {
@@ -248,6 +255,31 @@ impl Search<'_> {
     }
 }
 
+/// For one of the library's records that was written without `::`, and so lacks the fields with defaults.
+fn incomplete(wanted: &HashMap<Label, Nir>, given: &HashMap<Label, Nir>) -> Option<Problem> {
+    let record = library_record(wanted)?;
+    let mut lacking = record.fields.iter().filter(|field| !given.contains_key(field.name));
+    lacking.find(|field| !field.required)?;
+    let names: Vec<_> = given.keys().map(Label::as_ref).collect();
+    let written = format!("llem.{}::{{ … }}", record.name);
+    let message = match is_released(&names) {
+        true => LACKS_NEWER_FIELDS.into(),
+        false => format!("expected {written}, found a plain record"),
+    };
+    Some(
+        Problem::new(message)
+            .hint(format!("write {written}; the `::` fills in the fields that you leave out")),
+    )
+}
+
+/// The library's record that has exactly these fields.
+fn library_record(fields: &HashMap<Label, Nir>) -> Option<&'static Record> {
+    schema::records().into_iter().find(|record| {
+        record.fields.len() == fields.len()
+            && record.fields.iter().all(|field| fields.contains_key(field.name))
+    })
+}
+
 /// `Experiment`, of the `llem.Experiment.Type` that `llem.Experiment::{ … }` stands for.
 fn completed_name(annotation: &Hir) -> FieldPath {
     let HirKind::Expr(ExprKind::Op(OpKind::Field(schema, _))) = annotation.kind() else {
@@ -281,10 +313,7 @@ fn brief(of: &Nir) -> String {
         NirKind::Const(_) => "a type".into(),
         NirKind::ListType(item) => format!("List {}", inner(item).unwrap_or_default()),
         NirKind::OptionalType(item) => format!("Optional {}", inner(item).unwrap_or_default()),
-        NirKind::RecordType(fields) if fields.contains_key("params") && fields.contains_key("cleanup") => {
-            "Experiment".into()
-        }
-        NirKind::RecordType(_) => "a record".into(),
+        NirKind::RecordType(fields) => library_record(fields).map_or("a record", |record| record.name).into(),
         NirKind::UnionType(tags) => {
             let mut names: Vec<_> = tags.keys().map(Label::as_ref).collect();
             names.sort_unstable();

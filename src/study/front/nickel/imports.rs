@@ -11,17 +11,12 @@ use nickel_lang_core::traverse::{TraverseAlloc, TraverseControl};
 
 use super::UserFiles;
 use super::errors::Explainer;
+use crate::study::front::GENERATED;
 use crate::study::problem::Problem;
 use crate::study::source::{Source, Sources};
-use crate::study::{NICKEL_LIBRARY, suggest};
+use crate::study::{NICKEL_LIBRARY, schema, suggest};
 
 const LIBRARY_NAME: &str = "llem.ncl";
-/// The library's contracts run from this field to its end.
-const FIRST_CONTRACT: &str = "\n  Study\n";
-const OPEN_CONTRACTS: &str = "
-  Study = { .. }, Execution = { .. }, CoolDown = { .. }, Until = { .. }, Measurement = { .. }, Meter = { .. },
-  Step = { .. }, Experiment = { .. }, Gpu = { .. }, Engine = { .. }, Workload = { .. }, Slo = { .. },
-}";
 
 struct Wanted {
     written: PathBuf,
@@ -75,8 +70,10 @@ fn add(cache: &mut CacheHub, path: &Path, format: InputFormat, text: &str) -> Fi
 /// Nickel would stop at the first broken contract and blame a whole record. llem checks the same and
 /// more itself, so in the copy that a study is given, the contracts let any record through.
 fn add_library(cache: &mut CacheHub, path: &Path) {
-    let functions = NICKEL_LIBRARY.split(FIRST_CONTRACT).next().unwrap_or_default();
-    let id = add(cache, path, InputFormat::Nickel, &[functions, OPEN_CONTRACTS].concat());
+    let functions = NICKEL_LIBRARY.split(GENERATED).next().unwrap_or_default();
+    let open: String =
+        schema::records().iter().map(|record| format!("{} = {{ .. }}, ", record.name)).collect();
+    let id = add(cache, path, InputFormat::Nickel, &format!("{functions}\n{open}}}"));
     // The tests check its types; doing so again would cost every study milliseconds.
     if cache.parse_to_ast(id).is_ok() {
         let _ = cache.asts.update_state(id, AstEntryState::Typechecked);
