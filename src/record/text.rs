@@ -41,6 +41,16 @@ pub fn list(items: &[impl Display], most: usize) -> String {
     }
 }
 
+/// A value without JSON's quotes.
+pub fn plain(value: &serde_json::Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+}
+
+/// A share as a percentage, without the digits that floats add: 0.07 is `7%`.
+pub fn percent(share: f64) -> String {
+    format!("{}%", (share * 1e6).round() / 1e4)
+}
+
 /// One line that cannot move a terminal's cursor or change its colours.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let acts = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -7,15 +7,19 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::analysis::Places;
-use super::document::{self, ABSENT, Column, Document, Medium, Role, Section, Table, list};
+use super::document::{self, ABSENT, Column, Document, Medium, Role, Section, Table};
 use super::format::{json, markdown, terminal};
-use super::metric::{self, Better, Reading};
-use super::question::{Measure, check_metric};
+use super::names::{check_formulas, check_metric};
+use super::question::Measure;
+use super::reading::Reading;
 use super::results::{Results, describe_scope, share_scope};
-use crate::record::{NodeStatus, text};
+use crate::record::NodeStatus;
+use crate::record::metric::{self, Better};
+use crate::record::text::{self, list};
 use crate::refuse;
 use crate::stats::{Blocks, Confidence, Contrast, Model, Scale, Summary};
 use crate::store::Run;
+use crate::study::Goal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,8 +54,13 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(runs: &'a [Run; 2], measure: &'a Measure, tolerance: Option<f64>) -> anyhow::Result<Self> {
-        let sides = runs.each_ref().map(|run| Results::of(run, &measure.exclude));
+    pub fn new(runs: &'a [Run; 2], flags: &'a Measure, tolerance: Option<f64>) -> anyhow::Result<Self> {
+        // A param is the same on both sides, so a question about one is of no use here.
+        let asks_for_param = Goal::of(&runs[0].study).is_some_and(|goal| goal.is_param);
+        let measure = &if asks_for_param { flags.clone() } else { flags.over(&runs[0].study) };
+        let derived = measure.derived(runs, [].iter())?;
+        let sides = runs.each_ref().map(|run| Results::of(run, &flags.exclude, derived.clone()));
+        sides.iter().try_for_each(|side| check_formulas(flags, side))?;
         let metric = choose_metric(&sides, measure)?;
         let later: HashMap<String, usize> =
             sides[1].configs.iter().map(|config| config.key()).zip(0..).collect();
@@ -70,7 +79,7 @@ impl<'a> Comparison<'a> {
         let is_widened = sides.iter().any(|side| side.confidence == Confidence::Widened);
         let mut comparison = Self {
             reading: sides[0].reading(metric).resolving(&sides[0].summaries(metric)),
-            better: measure.better.unwrap_or_else(|| Better::of(metric)),
+            better: measure.better.unwrap_or_else(|| derived.better(metric)),
             confidence: if is_widened { Confidence::Widened } else { Confidence::Plain },
             sides,
             tolerance,
@@ -183,9 +192,9 @@ impl<'a> Comparison<'a> {
 
     fn verdicts(&self) -> Vec<String> {
         let title = &self.reading.title;
-        let percent = (self.tolerance.unwrap_or_default() * 1e6).round() / 1e4;
+        let percent = text::percent(self.tolerance.unwrap_or_default());
         let kinds = [
-            (Outcome::Regression, format!("Regression in {title}, clearly beyond {percent}%")),
+            (Outcome::Regression, format!("Regression in {title}, clearly beyond {percent}")),
             (Outcome::Broken, "Completed in A, but fails in B".to_owned()),
             (Outcome::Worse, format!("Worse {title} in B")),
             (Outcome::Better, format!("Better {title} in B")),
@@ -201,7 +210,7 @@ impl<'a> Comparison<'a> {
             0 => String::new(),
             count => format!(", but {} could not be judged", text::counted(count, "experiment")),
         };
-        let passes = passes.then(|| format!("Nothing is clearly worse by more than {percent}%{unjudged}."));
+        let passes = passes.then(|| format!("Nothing is clearly worse by more than {percent}{unjudged}."));
         passes.into_iter().chain(kinds.into_iter().filter_map(line)).collect()
     }
 
@@ -212,7 +221,16 @@ impl<'a> Comparison<'a> {
             format!("Only in {name}, {}: {}.", text::counted(labels.len(), "experiment"), list(labels, 5))
         });
         let only = Some(Section::new("Not compared", only.collect())).filter(|section| !section.is_empty());
-        let legend = format!("{} {}", document::interval_legend(self.confidence), document::BRACKETS);
+        let mut legend = format!("{} {}", document::interval_legend(self.confidence), document::BRACKETS);
+        if self
+            .pairs
+            .iter()
+            .flat_map(|pair| pair.summaries)
+            .flatten()
+            .any(|each| self.reading.is_too_wide(&each))
+        {
+            legend = format!("{legend} {}", document::TOO_FEW);
+        }
         Document {
             title: format!("B ({b}) against A ({a})"),
             answer: self.verdicts().into_iter().map(|sentence| vec![sentence]).collect(),
@@ -263,7 +281,7 @@ fn choose_metric<'a>(sides: &[Results; 2], measure: &'a Measure) -> anyhow::Resu
     let metric =
         measure.metric.as_deref().or_else(|| sides[0].leading_metrics().next()).unwrap_or(metric::WALL);
     let [a, b] = sides.each_ref().map(|side| side.first);
-    if metric::is_scoped(metric) && !share_scope(a, b) {
+    if sides[0].derived.is_scoped(metric) && !share_scope(a, b) {
         refuse!(
             "the energy scope of {} is {} and that of {} is {}, so their {metric} cannot be compared; choose another, \
              such as --metric {}",

@@ -1,8 +1,9 @@
 //! An experiment with its runs.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::record::NodeStatus;
+use crate::record::{Metrics, NodeStatus};
 use crate::stats;
 use crate::store::NodeState;
 use crate::study::{Experiment, describe_params};
@@ -11,6 +12,8 @@ use crate::study::{Experiment, describe_params};
 pub struct Trial<'a> {
     pub id: &'a str,
     pub state: &'a NodeState,
+    /// Those of the journal, with formulas and costs added.
+    pub metrics: Cow<'a, Metrics>,
     /// The position of its run's folder among those pooled.
     pub source: usize,
     pub cycle: u32,
@@ -27,7 +30,7 @@ impl Trial<'_> {
 
     /// Its part in the statistics.
     pub fn value(&self, metric: &str) -> Option<f64> {
-        self.state.outcome.metrics.get(metric).filter(|_| self.counts())
+        self.metrics.get(metric).filter(|_| self.counts())
     }
 }
 
@@ -36,6 +39,8 @@ pub struct Config<'a> {
     pub experiment: &'a Experiment,
     /// No more than tells it from the others.
     pub label: String,
+    /// Whether its name says more than its params.
+    is_named: bool,
     pub trials: Vec<Trial<'a>>,
     /// The counted runs' values, sorted by metric. Looking them up run by run would be most of a
     /// large report's time.
@@ -44,14 +49,16 @@ pub struct Config<'a> {
 
 impl<'a> Config<'a> {
     pub fn new(experiment: &'a Experiment) -> Self {
-        Self { experiment, label: String::new(), trials: Vec::new(), values: Vec::new() }
+        let is_named = experiment.name != describe_params(&experiment.params);
+        Self { experiment, label: String::new(), is_named, trials: Vec::new(), values: Vec::new() }
     }
 
     /// Gathers the values, once all trials are there.
     pub fn close(&mut self) {
+        self.values.clear();
         for trial in self.trials.iter().filter(|trial| trial.counts()) {
             let mut at = 0;
-            for (name, value) in trial.state.outcome.metrics.iter() {
+            for (name, value) in trial.metrics.iter() {
                 at += self.values[at..].iter().take_while(|(known, _)| *known < name).count();
                 match self.values.get_mut(at) {
                     Some((known, values)) if *known == name => values.push(value),
@@ -64,6 +71,11 @@ impl<'a> Config<'a> {
 
     pub fn values(&self, metric: &str) -> &[f64] {
         self.values.binary_search_by_key(&metric, |(name, _)| name).map_or(&[], |at| &self.values[at].1)
+    }
+
+    /// Each metric that a counted run has, with its values.
+    pub fn measured(&self) -> impl Iterator<Item = (&'static str, &[f64])> {
+        self.values.iter().map(|(name, values)| (*name, values.as_slice()))
     }
 
     pub fn counted(&self) -> usize {
@@ -91,7 +103,12 @@ impl<'a> Config<'a> {
     }
 
     pub fn is_named(&self) -> bool {
-        self.experiment.name != describe_params(&self.experiment.params)
+        self.is_named
+    }
+
+    /// Whether its load lasts as long however fast the engine is.
+    pub fn has_set_duration(&self) -> bool {
+        self.experiment.workload.as_ref().is_some_and(|workload| workload.duration_seconds.is_some())
     }
 
     /// What matches it with itself in another run's folder.

@@ -10,23 +10,24 @@ mod document;
 mod figure;
 mod format;
 mod html;
-mod metric;
+mod names;
 mod params;
 mod question;
+mod reading;
+mod released;
 mod results;
+mod split;
 mod traces;
 
 use std::io::{self, Write};
 
 use crate::store::Run;
-use analysis::{Answer, Findings};
+pub use analysis::Report;
 pub use compare::Comparison;
 use document::{Document, Medium};
 pub use figure::Plot;
 use format::sheet;
-use question::Condition;
 pub use question::{Measure, Question};
-use results::Results;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -42,30 +43,10 @@ pub enum Format {
     Html,
 }
 
-pub struct Report<'a> {
-    results: Results<'a>,
-    question: &'a Question,
-    /// The conditions that chose which experiments to report.
-    choices: Vec<Condition>,
-    answer: Answer,
-}
-
-impl<'a> Report<'a> {
-    pub fn new(runs: &'a [Run], question: &'a Question) -> anyhow::Result<Self> {
-        let mut results = Results::pool(runs, &question.measure.exclude)?;
-        let (limits, choices) = question.apply(&mut results)?;
-        let mut answer = Answer::new(&results, question, limits);
-        answer.rebase(&results, question)?;
-        Ok(Self { results, question, choices, answer })
-    }
-
-    fn findings(&self) -> Findings {
-        Findings::new(&self.results, self.question, &self.answer)
-    }
-
+impl Report<'_> {
     /// What a reader must know before trusting any number.
     pub fn caveats(&self) -> Vec<String> {
-        document::caveats(&self.results, &self.choices)
+        document::of_report(self)
     }
 
     /// `per_run` gives a row to each run instead of each experiment.
@@ -87,8 +68,8 @@ impl<'a> Report<'a> {
 
 /// The short table that `exec` and `resume` end with.
 pub fn summary(run: &Run) -> String {
-    let (results, question) = (Results::of(run, &[]), Question::default());
-    let answer = Answer::new(&results, &question, Vec::new());
-    let report = Report { results, question: &question, choices: Vec::new(), answer };
-    format::terminal::render(&Document::summary(&report))
+    match Report::new(std::slice::from_ref(run), &Question::default()) {
+        Ok(report) => format::terminal::render(&Document::summary(&report)),
+        Err(error) => format!("There is no report: {error:#}\n"),
+    }
 }

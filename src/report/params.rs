@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
+use crate::record::text::plain;
 use crate::study::Experiment;
 
 pub struct Param<'a> {
@@ -13,6 +14,9 @@ pub struct Param<'a> {
     pub levels: Vec<&'a Value>,
     /// By experiment, the position of its value in `levels`.
     pub level_of: Vec<Option<usize>>,
+    /// One of its values is text that reads like another, as "1" does like 1.
+    pub is_ambiguous: bool,
+    varies: bool,
 }
 
 impl<'a> Param<'a> {
@@ -29,11 +33,22 @@ impl<'a> Param<'a> {
         let rank = |value: &Value| value.as_f64().unwrap_or(f64::NEG_INFINITY);
         levels.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
         let positions: HashMap<&Value, usize> = levels.iter().copied().zip(0..).collect();
-        Self { name, levels, level_of: values().map(|value| positions.get(value?).copied()).collect() }
+        let has_twin = |text: &str| {
+            text.parse().is_ok_and(|twin: Value| !twin.is_string() && positions.contains_key(&twin))
+        };
+        let is_ambiguous = levels.iter().filter_map(|level| level.as_str()).any(has_twin);
+        let level_of: Vec<_> = values().map(|value| positions.get(value?).copied()).collect();
+        let varies = levels.len() > 1 || level_of.contains(&None);
+        Self { name, levels, level_of, is_ambiguous, varies }
+    }
+
+    /// One of its values. Text has quotes only where it could be taken for a number.
+    pub fn show<'v>(&self, value: &'v Value) -> Cow<'v, str> {
+        if self.is_ambiguous { value.to_string().into() } else { plain(value) }
     }
 
     pub fn varies(&self) -> bool {
-        self.levels.len() > 1 || self.level_of.contains(&None)
+        self.varies
     }
 
     pub fn is_numeric(&self) -> bool {
@@ -43,9 +58,4 @@ impl<'a> Param<'a> {
     pub fn value_of(&self, config: usize) -> Option<&'a Value> {
         self.level_of[config].map(|level| self.levels[level])
     }
-}
-
-/// A value without JSON's quotes.
-pub fn plain(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
 }

@@ -1,25 +1,25 @@
-//! What the reader asks of a report, and checking it against what the run holds.
+//! What the reader asks of a report: the flags, over the study's own question.
 
-use super::config::Config;
-use super::metric::Better;
-use super::results::Results;
+use crate::record::metric::Better;
 use crate::refuse;
-pub use crate::study::Condition;
+use crate::store::Run;
+use crate::study::{Condition, Cost, Derived, MetricDefinition, Study};
 
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "The question")]
+#[command(next_help_heading = "The question (each flag replaces that part of the study's own)")]
 pub struct Question {
     #[command(flatten)]
     pub measure: Measure,
     /// Give ratios to this experiment instead of the best: its name, or params such as `bits=16`
     #[arg(long, value_name = "EXPERIMENT", allow_hyphen_values = true)]
     pub baseline: Option<String>,
-    /// Find the best for each value of these params
+    /// Find the best for each value of these params, or for each gpu (its model), host or run; '' for none
     #[arg(long, value_name = "PARAM", value_delimiter = ',')]
     pub by: Vec<String>,
-    /// A limit on a metric's mean, such as 'tpot_p95_seconds<=0.1', or a choice of params, such as 'model=small'
-    #[arg(long = "where", value_name = "CONDITION")]
-    pub conditions: Vec<Condition>,
+    /// A limit on a metric's mean, such as 'tpot_p95_seconds<=0.1', or a choice of params, such as
+    /// 'model=small'; '' for none
+    #[arg(long = "where", value_name = "CONDITION", value_parser = condition)]
+    pub conditions: Vec<String>,
     /// The metrics and params to show; a metric may end in :median or :stddev
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub columns: Vec<String>,
@@ -31,7 +31,8 @@ pub struct Question {
 /// The part of a question that `report` and `compare` share.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Measure {
-    /// The metric to judge by [default: joules per token or request, else energy, else time]
+    /// The metric, or numeric param, to judge by [default: the study's, else joules per token or
+    /// request, else energy, else time]
     #[arg(long)]
     pub metric: Option<String>,
     /// Which way the metric is better [default: high for rates and scores, else low]
@@ -40,58 +41,127 @@ pub struct Measure {
     /// Leave out the runs that carry this warning code
     #[arg(long, value_name = "WARNING", value_delimiter = ',')]
     pub exclude: Vec<String>,
+    /// Add a metric, such as 'tokens_per_joule=output_tokens/energy_joules'
+    #[arg(long, value_name = "NAME=FORMULA", value_parser = definition)]
+    pub define: Vec<(String, String)>,
+    /// Set usd_per_kwh, usd_per_gpu_hour, grams_per_kwh or pue
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = factor)]
+    pub cost: Vec<(Factor, f64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Factor {
+    UsdPerKwh,
+    UsdPerGpuHour,
+    GramsPerKwh,
+    Pue,
+}
+
+fn condition(text: &str) -> Result<String, String> {
+    if text.is_empty() { Ok(String::new()) } else { text.parse::<Condition>().map(|_| text.to_owned()) }
+}
+
+fn definition(text: &str) -> Result<(String, String), String> {
+    let (name, formula) =
+        text.split_once('=').ok_or("write NAME=FORMULA, such as 'kwh=energy_joules/3.6e6'")?;
+    Ok((name.trim().to_owned(), formula.trim().to_owned()))
+}
+
+fn factor(text: &str) -> Result<(Factor, f64), String> {
+    let keys = "the keys are usd_per_kwh, usd_per_gpu_hour, grams_per_kwh and pue";
+    let (key, value) =
+        text.split_once('=').ok_or(format!("write KEY=VALUE, such as usd_per_kwh=0.15; {keys}"))?;
+    let factor: Factor = clap::ValueEnum::from_str(&key.trim().replace('-', "_"), true).map_err(|_| keys)?;
+    let least = if factor == Factor::Pue { 1.0 } else { 0.0 };
+    let number = value.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= least);
+    Ok((factor, number.ok_or(format!("give a plain number of at least {least}, with no unit"))?))
 }
 
 impl Question {
-    /// Refuses names that the run lacks, and drops the experiments that are not chosen. Returns
-    /// the conditions on metrics, and those on params.
-    pub fn apply(&self, results: &mut Results) -> anyhow::Result<(Vec<Condition>, Vec<Condition>)> {
-        let is_choice =
-            |condition: &Condition| condition.name == "name" || results.param(&condition.name).is_some();
-        let (choices, limits): (Vec<_>, Vec<_>) = self.conditions.iter().cloned().partition(is_choice);
-        for name in self.by.iter().filter(|name| *name != "name" && results.param(name).is_none()) {
-            unknown("--by", "param", name, results.params.iter().map(|param| param.name))?;
+    /// These flags, with the study's question for each that is not given.
+    pub fn over(&self, study: &Study) -> Self {
+        let either = |flags: &[String], own: &[String]| {
+            let chosen = if flags.is_empty() { own } else { flags };
+            chosen.iter().filter(|text| !text.is_empty()).cloned().collect()
+        };
+        Self {
+            measure: self.measure.over(study),
+            by: either(&self.by, &study.question.by),
+            conditions: either(&self.conditions, &study.question.conditions),
+            ..self.clone()
         }
-        self.measure.metric.iter().try_for_each(|name| check_metric("--metric", name, results))?;
-        self.against.iter().try_for_each(|name| check_metric("--against", name, results))?;
-        for column in self.columns.iter().filter(|name| *name != "name" && results.param(name).is_none()) {
-            check_metric_or_param("--columns", Statistic::split(column).0, results)?;
-        }
-        for limit in &limits {
-            check_metric_or_param("--where", &limit.name, results)?;
-            if limit.number().is_none() {
-                refuse!(
-                    "--where {limit}: give one plain number, in the unit that ends the metric's name (0.1, not 100ms)"
-                );
-            }
-        }
-        if !choices.is_empty() {
-            results.retain(|config| choices.iter().all(|choice| choice.selects(config.experiment)));
-        }
-        if results.configs.is_empty() {
-            refuse!("--where: no experiment has {}; `llem report` lists them", join(&choices));
-        }
-        Ok((limits, choices))
     }
 
-    /// Whether `--baseline` names this experiment.
-    pub fn is_baseline(&self, config: &Config) -> bool {
-        let Some(wanted) = self.baseline.as_deref() else { return false };
-        let matches = |part: &str| match part.parse::<Condition>() {
-            Ok(condition) => condition.selects(config.experiment),
-            Err(_) => part == config.experiment.name,
-        };
-        let mut parts = wanted.split([',', ' ']).filter(|part| !part.is_empty()).peekable();
-        [&config.label, &config.experiment.name, &config.experiment.label()]
-            .iter()
-            .any(|name| *name == wanted)
-            || (wanted.contains('=') && matches(wanted))
-            || (parts.peek().is_some() && parts.all(matches))
+    /// The flag's parser and the study's checks refuse a condition that cannot be read.
+    pub fn parsed_conditions(&self) -> impl Iterator<Item = Condition> {
+        self.conditions.iter().filter_map(|text| text.parse().ok())
+    }
+
+    pub fn derived(&self, runs: &[Run]) -> anyhow::Result<Derived> {
+        self.measure.derived(runs, self.conditions.iter().chain(&self.columns).chain(&self.against))
     }
 }
 
-pub fn join(conditions: &[Condition]) -> String {
-    conditions.iter().map(Condition::to_string).collect::<Vec<_>>().join(" and ")
+impl Measure {
+    /// The study's `better` is about its own metric, and says nothing of another.
+    pub fn over(&self, study: &Study) -> Self {
+        let own = &study.question;
+        let is_same = self.metric.is_none() || self.metric == own.metric;
+        Self {
+            metric: self.metric.clone().or(own.metric.clone()),
+            better: self.better.or(own.better.filter(|_| is_same)),
+            ..self.clone()
+        }
+    }
+
+    /// One set of formulas and prices for all the runs: the flags', else those of the first run that has them.
+    pub fn derived<'a>(
+        &'a self,
+        runs: &'a [Run],
+        mentions: impl Iterator<Item = &'a String>,
+    ) -> anyhow::Result<Derived> {
+        let mut definitions: Vec<MetricDefinition> = Vec::new();
+        for own in runs.iter().flat_map(|run| &run.study.metrics) {
+            if definitions.iter().all(|known| known.name != own.name) {
+                definitions.push(own.clone());
+            }
+        }
+        for (name, formula) in &self.define {
+            if runs.iter().any(|run| run.study.has_param(name)) {
+                refuse!("--define {name}: `{name}` is a param; choose another name");
+            }
+            let formula = Some(formula.clone());
+            match definitions.iter_mut().find(|known| known.name == *name) {
+                Some(known) => known.formula = formula,
+                None => {
+                    definitions.push(MetricDefinition { name: name.clone(), formula, ..Default::default() })
+                }
+            }
+        }
+        let until =
+            runs.iter().filter_map(|run| run.study.execution.until.as_ref()).map(|until| &until.metric);
+        let (derived, bad) =
+            Derived::checked(definitions, self.prices(runs), mentions.chain(&self.metric).chain(until));
+        match bad.first() {
+            Some(bad) => refuse!("--define {}: {}", derived.definitions[bad.index].name, bad.message),
+            None => Ok(derived),
+        }
+    }
+
+    fn prices(&self, runs: &[Run]) -> Cost {
+        let mut cost =
+            runs.iter().map(|run| run.study.cost).find(|cost| *cost != Cost::default()).unwrap_or_default();
+        for &(factor, value) in &self.cost {
+            match factor {
+                Factor::UsdPerKwh => cost.usd_per_kwh = Some(value),
+                Factor::UsdPerGpuHour => cost.usd_per_gpu_hour = Some(value),
+                Factor::GramsPerKwh => cost.grams_per_kwh = Some(value),
+                Factor::Pue => cost.pue = value,
+            }
+        }
+        cost
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,39 +180,4 @@ impl Statistic {
             _ => (column, Self::Mean),
         }
     }
-}
-
-/// Until a run has completed, any metric may still come.
-fn may_have(metric: &str, results: &Results) -> bool {
-    results.metrics.contains(metric) || !results.trials().any(|(_, trial)| trial.counts())
-}
-
-pub fn check_metric(flag: &str, name: &str, results: &Results) -> anyhow::Result<()> {
-    if may_have(name, results) {
-        return Ok(());
-    }
-    unknown(flag, "metric", name, results.metrics.iter().copied())
-}
-
-fn check_metric_or_param(flag: &str, name: &str, results: &Results) -> anyhow::Result<()> {
-    if may_have(name, results) {
-        return Ok(());
-    }
-    let params = results.params.iter().map(|param| param.name);
-    unknown(flag, "metric or param", name, params.chain(results.metrics.iter().copied()))
-}
-
-fn unknown<'a>(
-    flag: &str,
-    kind: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a str>,
-) -> anyhow::Result<()> {
-    let known: Vec<&str> = known.collect();
-    let likeness = |other: &str| strsim::jaro_winkler(name, other);
-    let nearest =
-        known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|near| likeness(near) > 0.85);
-    let hint = nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or(".".to_owned());
-    let all = if known.is_empty() { "none".to_owned() } else { super::document::list(&known, 60) };
-    refuse!("{flag}: this run has no {kind} `{name}`{hint} It has {all}")
 }

@@ -1,16 +1,18 @@
 //! The runs of one study, gathered by experiment: what every report is made from.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::config::{Config, Trial, key};
-use super::metric::{self, Reading};
 use super::params::Param;
+use super::reading::Reading;
+use super::{released, split};
 use crate::plan::NodeKind;
-use crate::record::{Machine, NodeStatus};
+use crate::record::{Machine, NodeStatus, metric, text};
 use crate::refuse;
 use crate::stats::{Confidence, Summary};
 use crate::store::Run;
-use crate::study::{Experiment, OutputLength, Params, describe_params};
+use crate::study::{Condition, Derived, Experiment, OutputLength, Params};
 
 pub struct Results<'a> {
     pub runs: &'a [Run],
@@ -23,22 +25,29 @@ pub struct Results<'a> {
     pub excluded_codes: &'a [String],
     /// Experiments that ran something else under the same name and params in another folder.
     pub redefined: usize,
+    pub derived: Derived,
+    /// Runs whose journal has a command's number under a name that llem measures.
+    pub corrected: usize,
+    /// The params that were added to say where a run took place.
+    pub places: Vec<&'static str>,
+    /// The metrics that at least half of the experiments with results have.
+    common: HashSet<&'static str>,
 }
 
 impl<'a> Results<'a> {
-    pub fn pool(runs: &'a [Run], excluded_codes: &'a [String]) -> anyhow::Result<Self> {
+    pub fn pool(runs: &'a [Run], excluded_codes: &'a [String], derived: Derived) -> anyhow::Result<Self> {
         let Some((first, others)) = runs.split_first() else { refuse!("name a run's folder") };
         for (at, run) in others.iter().enumerate() {
             check_poolable(run, &runs[..=at])?;
         }
-        Ok(Self::gather(runs, first, excluded_codes))
+        Ok(Self::gather(runs, first, excluded_codes, derived))
     }
 
-    pub fn of(run: &'a Run, excluded_codes: &'a [String]) -> Self {
-        Self::gather(std::slice::from_ref(run), run, excluded_codes)
+    pub fn of(run: &'a Run, excluded_codes: &'a [String], derived: Derived) -> Self {
+        Self::gather(std::slice::from_ref(run), run, excluded_codes, derived)
     }
 
-    fn gather(runs: &'a [Run], first: &'a Run, excluded_codes: &'a [String]) -> Self {
+    fn gather(runs: &'a [Run], first: &'a Run, excluded_codes: &'a [String], derived: Derived) -> Self {
         let stops_early =
             runs.iter().any(|run| run.study.execution.most_cycles() > run.study.execution.cycles);
         let mut results = Self {
@@ -50,6 +59,10 @@ impl<'a> Results<'a> {
             confidence: if stops_early { Confidence::Widened } else { Confidence::Plain },
             excluded_codes,
             redefined: 0,
+            derived,
+            corrected: 0,
+            places: Vec::new(),
+            common: HashSet::new(),
         };
         let mut known = HashMap::new();
         for (source, run) in runs.iter().enumerate() {
@@ -80,7 +93,16 @@ impl<'a> Results<'a> {
             let is_listed = |code: &str| self.excluded_codes.iter().any(|listed| listed == code);
             let is_doubted = state.outcome.warnings.iter().any(|warning| is_listed(&warning.code));
             let has_not_run = matches!(state.status(), NodeStatus::Pending | NodeStatus::Skipped);
-            let names = || state.outcome.metrics.iter().map(|(name, _)| name);
+            let (experiment, journalled) = (&run.study.experiments[index], &state.outcome.metrics);
+            let is_old = run.history.sessions.get(state.session).is_some_and(|session| session.opened.format == 1);
+            let dir = state.dir.as_deref().filter(|_| is_old && !journalled.is_empty());
+            let corrected = dir.and_then(|dir| released::corrected(journalled, experiment, &run.dir, dir));
+            self.corrected += usize::from(corrected.is_some());
+            let mut metrics = corrected.map_or(Cow::Borrowed(journalled), Cow::Owned);
+            if !self.derived.is_empty() && !metrics.is_empty() {
+                self.derived.apply(&experiment.params, metrics.to_mut());
+            }
+            let names = || metrics.iter().map(|(name, _)| name);
             if !names().eq(last_names.iter().copied()) {
                 last_names = names().collect();
                 self.metrics.extend(&last_names);
@@ -88,6 +110,7 @@ impl<'a> Results<'a> {
             self.configs[places[index]].trials.push(Trial {
                 id: &node.id,
                 state,
+                metrics,
                 source,
                 cycle,
                 excluded: is_doubted && state.status() == NodeStatus::Completed,
@@ -96,25 +119,63 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// Sets each experiment's runs apart by those of these places that are no params.
+    pub fn split(&mut self, places: Vec<&'static str>) {
+        self.places = places.into_iter().filter(|name| self.param(name).is_none()).collect();
+        if !self.places.is_empty() {
+            self.configs = split::by_place(std::mem::take(&mut self.configs), &self.places, self.runs);
+            self.configs.iter_mut().for_each(Config::close);
+            self.retain(|_| true);
+        }
+    }
+
+    /// Lets a numeric param be read as a metric of each completed run.
+    pub fn measure_param(&mut self, name: &str) {
+        for config in &mut self.configs {
+            let value = config.experiment.params.get(name).and_then(|value| value.as_f64());
+            for trial in config.trials.iter_mut().filter(|trial| trial.counts()) {
+                trial.metrics.to_mut().set(name, value);
+            }
+            config.close();
+        }
+    }
+
     /// Keeps some experiments, and names them by what tells them apart.
     pub fn retain(&mut self, keep: impl FnMut(&Config) -> bool) {
         self.configs.retain(keep);
         self.params = Param::all(&self.configs.iter().map(|config| config.experiment).collect::<Vec<_>>());
+        self.common = common_metrics(&self.configs);
         let mut names = HashSet::new();
         let names_differ = self.configs.iter().all(|config| names.insert(&config.experiment.name));
-        let varying: HashSet<&str> = self.varying().map(|param| param.name).collect();
-        for config in &mut self.configs {
-            let Experiment { name, params, .. } = config.experiment;
-            let varying = params.iter().filter(|(key, _)| varying.contains(key.as_str()));
-            let varying = describe_params(
-                &varying.map(|(key, value)| (key.clone(), value.clone())).collect::<Params>(),
-            );
+        let is_placed = self.varying().any(|param| self.places.contains(&param.name));
+        for at in 0..self.configs.len() {
+            let pair = |param: &Param| Some(format!("{}={}", param.name, param.show(param.value_of(at)?)));
+            let varying = self.varying().filter_map(pair).collect::<Vec<_>>().join(" ");
+            let config = &mut self.configs[at];
+            let name = &config.experiment.name;
             config.label = match config.is_named() {
                 _ if varying.is_empty() => name.clone(),
-                true if names_differ => name.clone(),
+                true if names_differ && !is_placed => name.clone(),
                 true => format!("{name} {varying}"),
                 false => varying,
             };
+        }
+    }
+
+    /// `level=1 tool=gzip`.
+    pub fn describe(&self, params: &Params) -> String {
+        let pair = |(name, value): (&String, &serde_json::Value)| {
+            let shown = self.param(name).map_or_else(|| text::plain(value), |param| param.show(value));
+            format!("{name}={shown}")
+        };
+        params.iter().map(pair).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Where a param has both 1 and "1", only the kind that the choice spells out meets it.
+    pub fn selects(&self, choice: &Condition, config: &Config) -> bool {
+        match self.param(&choice.name) {
+            Some(param) if param.is_ambiguous => choice.selects_exactly(config.experiment),
+            _ => choice.selects(config.experiment),
         }
     }
 
@@ -152,15 +213,17 @@ impl<'a> Results<'a> {
     pub fn reading(&self, metric: &str) -> Reading {
         let is_net = metric == metric::NET_ENERGY && self.metrics.contains(metric::ENERGY);
         let sized_by = if is_net { metric::ENERGY } else { metric };
-        Reading::new(metric, self.configs.iter().filter_map(|config| config.mean(sized_by)))
+        let unit = self.derived.definition(metric).and_then(|definition| definition.unit.as_deref());
+        let means = self.configs.iter().filter_map(|config| config.mean(sized_by));
+        let mut reading = Reading::in_unit(metric, unit, means);
+        let mut values = self.configs.iter().flat_map(|config| config.values(metric));
+        reading.is_positive = metric != metric::NET_ENERGY && values.all(|&value| value >= 0.0);
+        reading
     }
 
     /// Whether at least half of the experiments that have results have this metric.
     pub fn is_common(&self, metric: &str) -> bool {
-        let having =
-            |test: &dyn Fn(&Config) -> bool| self.configs.iter().filter(|config| test(config)).count();
-        let with = having(&|config| !config.values(metric).is_empty());
-        with > 0 && 2 * with >= having(&|config| config.counted() > 0)
+        self.common.contains(metric)
     }
 
     /// The metrics that could lead a report, most telling first.
@@ -193,9 +256,22 @@ impl<'a> Results<'a> {
     }
 }
 
+fn common_metrics(configs: &[Config]) -> HashSet<&'static str> {
+    fn names<'c>(config: &'c Config) -> impl Iterator<Item = &'static str> + 'c {
+        config.measured().map(|(name, _)| name)
+    }
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    // Neighbours mostly have the same metrics, and comparing names is quicker than hashing them.
+    for alike in configs.chunk_by(|one, next| names(one).eq(names(next))) {
+        names(&alike[0]).for_each(|name| *counts.entry(name).or_default() += alike.len());
+    }
+    let with_results = configs.iter().filter(|config| config.counted() > 0).count();
+    counts.into_iter().filter(|(_, count)| 2 * count >= with_results).map(|(name, _)| name).collect()
+}
+
 fn what_runs(experiment: &Experiment) -> impl PartialEq {
-    let Experiment { command, engine, workload, env, gpu, .. } = experiment;
-    (command, engine, workload, env, gpu)
+    let Experiment { command, engine, workload, container, env, gpu, .. } = experiment;
+    (command, engine, workload, container, env, gpu)
 }
 
 pub fn describe_scope(scope: &[String]) -> String {

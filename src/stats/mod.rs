@@ -19,7 +19,7 @@ pub use nuisance::{place_effect, trend};
 pub use shape::{pareto_front, thin};
 pub use student::Confidence;
 use student::Estimate;
-pub use summary::{Summary, mean, outliers, quantile};
+pub use summary::{Summary, mean, median, outliers, quantile};
 
 /// Where in the range `holds` stops holding.
 fn bisect([mut low, mut high]: [f64; 2], holds: impl Fn(f64) -> bool) -> f64 {

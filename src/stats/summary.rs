@@ -14,7 +14,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(values: &[f64], confidence: Confidence) -> Option<Self> {
-        let (n, mean, median) = (values.len(), mean(values)?, median(values.to_vec())?);
+        let (n, mean, median) = (values.len(), mean(values)?, median(values)?);
         let stddev = variance(values).map(f64::sqrt);
         let ci95 = stddev.and_then(|stddev| {
             let error = stddev / (n as f64).sqrt();
@@ -48,7 +48,8 @@ pub fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
     Some(below + (above - below) * rank.fract())
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut values = values.to_vec();
     values.sort_unstable_by(f64::total_cmp);
     quantile(&values, 0.5)
 }
@@ -60,11 +61,11 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 /// Nor is one explained by `typical_noise`, the study's usual standard deviation as a share of the mean.
 pub fn outliers(values: &[f64], typical_noise: f64) -> Vec<usize> {
     const MAD_TO_STDDEV: f64 = 1.4826;
-    let Some(centre) = median(values.to_vec()).filter(|_| values.len() >= 3) else {
+    let Some(centre) = median(values).filter(|_| values.len() >= 3) else {
         return Vec::new();
     };
     let distances: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
-    let spread = MAD_TO_STDDEV * median(distances.clone()).unwrap_or_default();
+    let spread = MAD_TO_STDDEV * median(&distances).unwrap_or_default();
     let limit =
         ((3.5 + 20.0 / values.len() as f64) * spread).max((3.5 * typical_noise).max(0.05) * centre.abs());
     distances.iter().enumerate().filter(|(_, distance)| **distance > limit).map(|(at, _)| at).collect()

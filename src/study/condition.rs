@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::Experiment;
+use crate::record::metric;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
@@ -39,14 +40,25 @@ impl FromStr for Condition {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.name, self.operator, self.operand)
+        let quote = if self.is_quoted && self.operand.parse::<Value>().is_ok() { "\"" } else { "" };
+        write!(f, "{} {} {quote}{}{quote}", self.name, self.operator, self.operand)
     }
 }
 
 impl Condition {
-    /// What to say of a limit that has no `number`.
-    pub const NEEDS_NUMBER: &str =
-        "give one plain number, in the unit that ends the metric's name (0.1, not 100ms; 0.95, not 95%)";
+    /// Why it cannot be a limit on a metric.
+    pub fn mistake_as_limit(&self) -> Option<String> {
+        let is_share = metric::find(&self.name).is_some_and(|entry| entry.unit == metric::SHARE);
+        match self.number() {
+            None => Some(format!(
+                "{self}: give one plain number, in the unit that ends the metric's name (0.1, not 100ms; 0.95, not 95%)"
+            )),
+            Some(number) if is_share && number > 1.0 => {
+                Some(format!("{self}: this metric is a share of 1, so write {}", number / 100.0))
+            }
+            Some(_) => None,
+        }
+    }
 
     pub fn number(&self) -> Option<f64> {
         self.operand.parse().ok().filter(|number: &f64| number.is_finite())
@@ -83,7 +95,10 @@ impl Condition {
     pub fn selects_exactly(&self, experiment: &Experiment) -> bool {
         let is_text = experiment.params.get(&self.name).is_none_or(Value::is_string);
         let is_ambiguous = self.operand.parse::<Value>().is_ok();
-        self.selects(experiment) && (!is_ambiguous || is_text == self.is_quoted)
+        match self.operator {
+            "=" | "==" | "!=" if is_ambiguous && is_text != self.is_quoted => self.operator == "!=",
+            _ => self.selects(experiment),
+        }
     }
 
     /// `a < 1 and b = x`.

@@ -33,7 +33,7 @@ pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
                 let is_met = study.experiments.iter().any(|experiment| choice.selects(experiment));
                 (!is_met).then(|| format!("no experiment has {choice}"))?
             }
-            Ok(limit) => limit_mistake(&limit)?,
+            Ok(limit) => limit.mistake_as_limit()?,
         };
         Some(Problem::about(FieldPath::of("question.where").index(index), message))
     }));
@@ -49,17 +49,6 @@ pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
         problems.extend(why_never(&name, study, &derived).map(|message| Problem::about(path, message)));
     }
     problems
-}
-
-fn limit_mistake(limit: &Condition) -> Option<String> {
-    let is_share = metric::find(&limit.name).is_some_and(|entry| entry.unit == metric::SHARE);
-    match limit.number() {
-        None => Some(format!("{limit}: {}", Condition::NEEDS_NUMBER)),
-        Some(number) if is_share && number > 1.0 => {
-            Some(format!("{limit}: this metric is a share of 1, so write {}", number / 100.0))
-        }
-        Some(_) => None,
-    }
 }
 
 /// What to tell the user if the first completed run lacks a metric that the question

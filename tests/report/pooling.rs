@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::forge::{Forge, named, took};
+use crate::forge::{Forge, named, sweep, took};
 use crate::scenes::{assert_says, csv, each, json, report};
 use crate::support::Sandbox;
 
@@ -51,4 +51,51 @@ fn a_damaged_journal_is_named() {
     sandbox.write(journal, sandbox.read(journal).replace("2.25", "7.25"));
     assert_says(&report(&sandbox, &[]), "The journal is damaged at run/journal/000001-main.log:6");
     assert_eq!(each(&json(&sandbox, &[]), "/metrics/wall_seconds/mean"), json!([2.25]));
+}
+
+#[test]
+fn unlike_gpus_are_pointed_out_first_and_stand_side_by_side_on_request() {
+    let sandbox = two_runs(Forge::new(named(&["a", "b"]), 2).on("Simulated B"));
+    assert!(
+        report(&sandbox, &["later"]).lines().nth(1).unwrap().starts_with("These results mix unlike GPUs")
+    );
+    assert_says(&report(&sandbox, &["later"]), "--by gpu puts them side by side");
+    let apart = json(&sandbox, &["later", "--by", "gpu"]);
+    assert_eq!(each(&apart, "/metrics/wall_seconds/mean"), json!([1.0, 2.0, 1.0, 2.0]));
+    assert_eq!(apart["answer"]["groups"][1]["by"], json!({"gpu": "Simulated B"}));
+    assert_eq!(csv(&sandbox, &["later", "--by", "gpu", "--runs"])[2]["gpu"], "Simulated B");
+    for format in ["table", "markdown", "latex", "html"] {
+        let text = report(&sandbox, &["later", "--by", "gpu", "--format", format]);
+        assert_says(&text, "for gpu=Simulated B");
+        assert!(!text.contains("mix unlike"), "{text}");
+    }
+    assert_eq!(
+        json(&sandbox, &["later", "--by", "run"])["answer"]["groups"][1]["by"],
+        json!({"run": "later"})
+    );
+    assert_eq!(each(&json(&sandbox, &["later", "--by", "host"]), "/metrics/wall_seconds/n"), json!([4, 4]));
+}
+
+#[test]
+fn a_param_named_gpu_wins_over_the_model() {
+    let sandbox = Forge::new(sweep(json!({"gpu": [0, 1]})), 1).on("Simulated A").run(|_| took(1.0));
+    assert_eq!(json(&sandbox, &["--by", "gpu"])["answer"]["groups"][1]["by"], json!({"gpu": 1}));
+}
+
+#[test]
+fn the_cycles_that_a_replan_adds_are_no_blocks_with_the_earlier_ones() {
+    let experiment = |at: usize| {
+        let script = format!(
+            r#"echo "{{\"x\": $((100 + {at} + LLEM_CYCLE * 20 + LLEM_CYCLE * {at} % 2))}}" > "$LLEM_METRICS""#
+        );
+        json!({"name": format!("e{at}"), "command": ["sh", "-c", script]})
+    };
+    let study = |count| json!({"name": "s", "execution": {"cycles": 3}, "experiments": Vec::from_iter((0..count).map(experiment))});
+    let sandbox = Sandbox::with_study(study(3));
+    sandbox.exec().exits(0);
+    let blocks = || json(&sandbox, &["--metric", "x"])["answer"]["blocks"]["cycles"].clone();
+    assert_eq!(blocks(), true);
+    sandbox.write("study.json", study(5).to_string()).run(&["resume", "run", "--replan"]).exits(0);
+    assert_eq!(blocks(), false);
+    assert_says(&report(&sandbox, &[]), "2 experiments ran later than the rest (e3, e4)");
 }

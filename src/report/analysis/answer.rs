@@ -4,15 +4,16 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::Places;
+use super::places::Places;
+use crate::record::metric::{self, Better};
+use crate::record::text::list;
 use crate::refuse;
 use crate::report::config::{Config, Trial};
-use crate::report::document::list;
-use crate::report::metric::{self, Better, Reading};
-use crate::report::question::{Condition, Question};
+use crate::report::question::Question;
+use crate::report::reading::Reading;
 use crate::report::results::Results;
 use crate::stats::{self, Blocks, Contrast, Model, Summary};
-use crate::study::{Params, describe_params};
+use crate::study::{Condition, Params, question};
 
 /// In the order in which tables list them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -31,6 +32,7 @@ pub enum Verdict {
 /// The experiments that share the values of `--by`.
 pub struct Group {
     pub params: Params,
+    label: String,
     /// Best first.
     pub ranked: Vec<usize>,
     pub best: Option<usize>,
@@ -39,7 +41,7 @@ pub struct Group {
 
 impl Group {
     pub fn label(&self) -> String {
-        describe_params(&self.params)
+        self.label.clone()
     }
 
     /// What ratios are taken to.
@@ -50,6 +52,8 @@ impl Group {
 
 pub struct Answer {
     pub reading: Reading,
+    /// The metric is a numeric param, which has no noise.
+    pub is_param: bool,
     pub better: Better,
     pub model: Model,
     pub limits: Vec<Condition>,
@@ -63,11 +67,15 @@ pub struct Answer {
 
 impl Answer {
     /// With ratios to the best of each group.
-    pub fn new(results: &Results, question: &Question, limits: Vec<Condition>) -> Self {
+    pub fn new(results: &Results, question: &Question, limits: Vec<Condition>, is_param: bool) -> Self {
         let chosen = question.measure.metric.as_deref();
         let metric = chosen.or_else(|| results.leading_metrics().next()).unwrap_or(metric::WALL);
         let samples = Places::devices(results).observations(results, metric);
-        let summaries = results.summaries(metric);
+        let mut summaries = results.summaries(metric);
+        for summary in summaries.iter_mut().flatten().filter(|_| is_param) {
+            (summary.stddev, summary.ci95) = (None, None);
+        }
+        let usual = if is_param { question::better_param(metric) } else { results.derived.better(metric) };
         let verdict = |(config, summary): (&Config, &Option<Summary>)| {
             let meets =
                 |limit: &Condition| config.mean(&limit.name).is_some_and(|mean| limit.holds_for(mean));
@@ -79,7 +87,8 @@ impl Answer {
         };
         let mut answer = Self {
             reading: results.reading(metric).resolving(&summaries),
-            better: question.measure.better.unwrap_or_else(|| Better::of(metric)),
+            is_param,
+            better: question.measure.better.unwrap_or(usual),
             model: Model::new(samples, Blocks { cycles: true, places: true }, results.confidence),
             groups: Vec::new(),
             verdicts: results.configs.iter().zip(&summaries).map(verdict).collect(),
@@ -94,14 +103,29 @@ impl Answer {
     }
 
     fn rank(&self, mut group: Group) -> Group {
-        let cost =
-            |config: usize| self.model.level(config).map_or(f64::INFINITY, |level| self.better.cost(level));
+        let level = |config: usize| if self.is_param { self.mean(config) } else { self.model.level(config) };
+        let cost = |config: usize| level(config).map_or(f64::INFINITY, |level| self.better.cost(level));
         group
             .ranked
             .sort_by(|&a, &b| self.verdicts[a].cmp(&self.verdicts[b]).then(cost(a).total_cmp(&cost(b))));
         group.best =
             group.ranked.first().copied().filter(|&first| self.verdicts[first] == Verdict::Undecided);
         group
+    }
+
+    pub fn mean(&self, config: usize) -> Option<f64> {
+        self.summaries[config].map(|summary| summary.mean)
+    }
+
+    /// The experiments of the group that have this verdict, best first.
+    pub fn with(&self, group: &Group, verdict: Verdict) -> Vec<usize> {
+        group.ranked.iter().copied().filter(|&config| self.verdicts[config] == verdict).collect()
+    }
+
+    /// Whether the group has rivals to its best, and none of them can be told from it.
+    pub fn is_all_tied(&self, group: &Group) -> bool {
+        let has = |verdict| group.ranked.iter().any(|&config| self.verdicts[config] == verdict);
+        !self.is_param && has(Verdict::Tied) && !has(Verdict::Worse)
     }
 
     fn measured(&self, group: &Group) -> usize {
@@ -116,8 +140,12 @@ impl Answer {
             let Some(best) = group.best else { continue };
             self.verdicts[best] = Verdict::Best;
             for &config in group.ranked.iter().filter(|&&config| config != best) {
-                self.contrasts[config] = self.model.compare(config, best, family);
-                let is_clear = self.contrasts[config].and_then(|contrast| contrast.is_clear());
+                let is_clear = if self.is_param {
+                    Some(self.mean(config) != self.mean(best))
+                } else {
+                    self.contrasts[config] = self.model.compare(config, best, family);
+                    self.contrasts[config].and_then(|contrast| contrast.is_clear())
+                };
                 if let (Verdict::Undecided, Some(is_clear)) = (self.verdicts[config], is_clear) {
                     self.verdicts[config] = if is_clear { Verdict::Worse } else { Verdict::Tied };
                 }
@@ -128,7 +156,7 @@ impl Answer {
     /// Takes ratios to `--baseline`: in each group its own, or else one for all.
     pub fn rebase(&mut self, results: &Results, question: &Question) -> anyhow::Result<()> {
         let Some(wanted) = &question.baseline else { return Ok(()) };
-        let is_named: Vec<bool> = results.configs.iter().map(|config| question.is_baseline(config)).collect();
+        let is_named: Vec<bool> = named_by(wanted, results);
         let labels = |configs: &[usize]| {
             list(&configs.iter().map(|&at| &results.configs[at].label).collect::<Vec<_>>(), 5)
         };
@@ -192,26 +220,48 @@ impl Answer {
     }
 }
 
+/// By experiment, whether `--baseline` names it. A label is more exact than a name or params.
+fn named_by(wanted: &str, results: &Results) -> Vec<bool> {
+    let is_label: Vec<bool> = results.configs.iter().map(|config| config.label == wanted).collect();
+    if is_label.contains(&true) && results.params.iter().any(|param| param.is_ambiguous) {
+        return is_label;
+    }
+    let is_named = |config: &Config| {
+        let matches = |part: &str| match part.parse::<Condition>() {
+            Ok(condition) => results.selects(&condition, config),
+            Err(_) => part == config.experiment.name,
+        };
+        let mut parts = wanted.split([',', ' ']).filter(|part| !part.is_empty()).peekable();
+        [&config.label, &config.experiment.name, &config.experiment.label()]
+            .iter()
+            .any(|name| *name == wanted)
+            || (wanted.contains('=') && matches(wanted))
+            || (parts.peek().is_some() && parts.all(matches))
+    };
+    results.configs.iter().map(is_named).collect()
+}
+
 /// The median standard deviation as a share of the mean. With few experiments, an outlier would set it.
 fn typical_noise(summaries: &[Option<Summary>]) -> f64 {
     let share =
         |summary: &Summary| Some(summary.stddev? / summary.mean.abs()).filter(|share| share.is_finite());
-    let mut shares: Vec<f64> = summaries.iter().flatten().filter_map(share).collect();
-    shares.sort_unstable_by(f64::total_cmp);
-    stats::quantile(&shares, 0.5).filter(|_| shares.len() >= 3).unwrap_or_default()
+    let shares: Vec<f64> = summaries.iter().flatten().filter_map(share).collect();
+    stats::median(&shares).filter(|_| shares.len() >= 3).unwrap_or_default()
 }
 
 fn group(results: &Results, by: &[String]) -> Vec<Group> {
     let (mut groups, mut known) = (Vec::new(), HashMap::new());
     for (at, config) in results.configs.iter().enumerate() {
-        let value = |name: &String| match config.experiment.params.get(name) {
-            None if name == "name" => config.experiment.name.as_str().into(),
-            value => value.cloned().unwrap_or_default(),
-        };
-        let params: Params = by.iter().map(|name| (name.clone(), value(name))).collect();
+        let params = question::group(by, config.experiment);
         let position = *known.entry(params.clone()).or_insert(groups.len());
         if position == groups.len() {
-            groups.push(Group { params, ranked: Vec::new(), best: None, baseline: None });
+            groups.push(Group {
+                label: results.describe(&params),
+                params,
+                ranked: Vec::new(),
+                best: None,
+                baseline: None,
+            });
         }
         groups[position].ranked.push(at);
     }

@@ -1,12 +1,13 @@
 //! Whether results depend on run order, start temperature, device or host.
 
-use super::Places;
+use super::places::Places;
+use crate::record::metric;
 use crate::report::config::Trial;
-use crate::report::metric;
 use crate::report::results::Results;
 use crate::stats::{self, Contrast, Observation};
 
 /// A metric's change with something that should not matter.
+#[derive(Default)]
 pub struct Checks {
     /// Over the stretch of the study that a typical experiment's runs span.
     pub order: Option<Contrast>,

@@ -1,10 +1,13 @@
 //! The trade between the report's metric and another.
 
-use super::Answer;
-use crate::report::metric::{self, Better, Reading};
+use super::answer::Answer;
+use super::places::Places;
+use crate::record::guess;
+use crate::record::metric::{self, Better};
 use crate::report::question::Question;
+use crate::report::reading::Reading;
 use crate::report::results::Results;
-use crate::stats::{self, Summary};
+use crate::stats::{self, Blocks, Model, Summary};
 
 /// A command that reports its own figures may have only some of them.
 const LATENCIES: [&str; 4] =
@@ -27,7 +30,7 @@ impl Front {
     }
 
     fn new(results: &Results, answer: &Answer, other: &str) -> Option<Self> {
-        let (better, summaries) = (Better::of(other), results.summaries(other));
+        let (better, summaries) = (results.derived.better(other), results.summaries(other));
         let point = |config: usize| {
             let (own, other) = (answer.summaries[config]?, summaries[config]?);
             Some((config, [answer.better.cost(own.mean), better.cost(other.mean)]))
@@ -35,6 +38,32 @@ impl Front {
         let (configs, costs): (Vec<usize>, Vec<[f64; 2]>) = (0..summaries.len()).filter_map(point).unzip();
         let members = stats::pareto_front(&costs).into_iter().map(|at| configs[at]).collect();
         (configs.len() > 1).then(|| Self { reading: results.reading(other), better, summaries, members })
+    }
+
+    /// The experiments whose place may be due to noise. With one member, those that it does not
+    /// clearly match or beat on both metrics; else the members that cannot be told from a neighbour.
+    pub fn in_doubt(&self, results: &Results, answer: &Answer) -> Vec<usize> {
+        let has_both = |&config: &usize| answer.summaries[config].and(self.summaries[config]).is_some();
+        let pairs: Vec<[usize; 2]> = match self.members[..] {
+            [only] => (0..self.summaries.len())
+                .filter(has_both)
+                .filter(|&other| other != only)
+                .map(|other| [other, only])
+                .collect(),
+            _ => self.members.windows(2).map(|pair| [pair[1], pair[0]]).collect(),
+        };
+        let samples = Places::devices(results).observations(results, &self.reading.metric);
+        let other = Model::new(samples, Blocks { cycles: true, places: true }, results.confidence);
+        let is_settled = |model: &Model, [one, next]: [usize; 2]| {
+            let found = model.compare(one, next, pairs.len());
+            found.is_some_and(|found| {
+                found.is_clear() == Some(true) || found.ci95.is_some_and(|[low, high]| low == high)
+            })
+        };
+        let is_sure = |pair: [usize; 2]| {
+            (answer.is_param || is_settled(&answer.model, pair)) && is_settled(&other, pair)
+        };
+        pairs.iter().filter(|&&pair| !is_sure(pair)).map(|pair| pair[0]).collect()
     }
 }
 
@@ -47,13 +76,13 @@ fn counterparts<'a>(results: &Results, answer: &'a Answer) -> Vec<&'a str> {
     let kinds = [
         results
             .leading_metrics()
-            .filter(|metric| metric::is_scoped(metric) && !metric::is_scoped(own))
+            .filter(|metric| metric::is_scoped(metric) && !results.derived.is_scoped(own))
             .find(usable),
         limited.chain(LATENCIES).find(usable),
-        all().filter(|metric| metric::is_score(metric)).find(usable),
+        all().filter(|metric| guess::is_score(metric)).find(usable),
         [metric::THROUGHPUT]
             .into_iter()
-            .chain(all().filter(|metric| metric::is_rate(metric)))
+            .chain(all().filter(|metric| guess::is_rate(metric)))
             .find(usable)
             .filter(|_| !own.ends_with("_per_second")),
     ];

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use crate::report::config::Trial;
 use crate::report::results::Results;
 use crate::stats::Observation;
+use crate::store::{Role, Run};
 use crate::study::Order;
 
 type Place<'a> = (Option<&'a str>, Option<&'a str>);
@@ -13,6 +16,8 @@ type Place<'a> = (Option<&'a str>, Option<&'a str>);
 pub struct Places<'a> {
     numbers: BTreeMap<Place<'a>, usize>,
     by_device: bool,
+    /// By folder, when each `exec`, `resume` or `submit` began.
+    sittings: Vec<Vec<Timestamp>>,
 }
 
 impl<'a> Places<'a> {
@@ -27,7 +32,11 @@ impl<'a> Places<'a> {
     fn new(results: &Results<'a>, by_device: bool) -> Self {
         let counted = results.trials().filter(|(_, trial)| trial.counts());
         let places: BTreeSet<Place> = counted.map(|(_, trial)| place(trial, by_device)).collect();
-        Self { numbers: places.into_iter().zip(0..).collect(), by_device }
+        Self {
+            numbers: places.into_iter().zip(0..).collect(),
+            by_device,
+            sittings: results.runs.iter().map(sittings).collect(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -65,7 +74,14 @@ impl<'a> Places<'a> {
         if BTreeSet::from_iter(&short).len() == names.len() { short } else { names }
     }
 
-    /// By experiment. Under `sequential` a cycle is no stretch of time, so only a folder is a block.
+    /// Which `exec`, `resume` or `submit` of its folder a run belongs to.
+    pub fn sitting(&self, trial: &Trial) -> usize {
+        self.sittings[trial.source]
+            .partition_point(|&began| Some(began) <= trial.state.started_at)
+            .saturating_sub(1)
+    }
+
+    /// By experiment.
     pub fn observations(&self, results: &Results<'a>, metric: &str) -> Vec<Vec<Observation>> {
         let of_config = |trials: &[Trial<'a>]| {
             trials.iter().filter_map(|trial| self.observe(results, trial, metric)).collect()
@@ -73,12 +89,20 @@ impl<'a> Places<'a> {
         results.configs.iter().map(|config| of_config(&config.trials)).collect()
     }
 
+    /// A block is a stretch of time: one cycle within one sitting. Cycle 1 of the runs that a replan
+    /// adds is not the cycle 1 of last week. Under `sequential` a cycle is no stretch of time at all.
     pub fn observe(&self, results: &Results, trial: &Trial<'a>, metric: &str) -> Option<Observation> {
         let is_sequential = results.runs[trial.source].study.execution.order == Order::Sequential;
         let cycle = if is_sequential { 0 } else { trial.cycle as usize };
+        let cycle = cycle * self.sittings[trial.source].len().max(1) + self.sitting(trial);
         let cycle = cycle * results.runs.len() + trial.source;
         Some(Observation { value: trial.value(metric)?, cycle, place: self.number(trial) })
     }
+}
+
+fn sittings(run: &Run) -> Vec<Timestamp> {
+    let whole = run.history.sessions.iter().filter(|session| session.opened.role == Role::Whole);
+    whole.map(|session| session.opened.at).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn place<'a>(trial: &Trial<'a>, by_device: bool) -> Place<'a> {

@@ -1,59 +1,101 @@
-//! The answer, in sentences.
+//! The headline: the answer in sentences, with what is clear first and what undermines it beside it.
 
-use super::{contrast, list};
-use crate::record::{NodeStatus, text};
-use crate::report::Report;
-use crate::report::analysis::{Group, Verdict};
-use crate::report::question::join;
-use crate::stats::Summary;
+use super::doubts;
+use super::ratios::contrast;
+use crate::record::text::{self, list};
+use crate::report::analysis::{Findings, Group, Report, Verdict};
+use crate::stats::{Contrast, Scale};
+use crate::study::Condition;
 
 const MOST_GROUPS: usize = 12;
+const MOST_EFFECTS: usize = 2;
 
-pub fn sentences(report: &Report) -> Vec<Vec<String>> {
-    let groups = &report.answer.groups;
-    let mut lines: Vec<_> = groups.iter().take(MOST_GROUPS).map(|group| of_group(report, group)).collect();
-    if groups.len() > MOST_GROUPS {
-        lines.push(vec![format!(
-            "The table marks the best of {}.",
-            text::counted(groups.len() - MOST_GROUPS, "more group")
-        )]);
+/// Paragraphs, each of sentences. The first sentence of each can stand alone.
+pub fn headline(report: &Report, findings: &Findings) -> Vec<Vec<String>> {
+    let answer = &report.answer;
+    let mut paragraphs: Vec<_> =
+        answer.groups.iter().take(MOST_GROUPS).map(|group| of_group(report, group)).collect();
+    if answer.groups.len() > MOST_GROUPS {
+        let more = text::counted(answer.groups.len() - MOST_GROUPS, "more group");
+        paragraphs.push(vec![format!("The table marks the best of {more}.")]);
     }
-    lines
+    if answer.verdicts.contains(&Verdict::Tied) {
+        let is_undecided = answer.groups.iter().all(|group| answer.is_all_tied(group));
+        paragraphs.insert(if is_undecided { 0 } else { paragraphs.len() }, clear_effects(report, findings));
+    }
+    paragraphs.push(doubts::drift(report, findings));
+    paragraphs.retain(|sentences| !sentences.is_empty());
+    paragraphs
+}
+
+/// The largest effect of each param that has a clear one.
+fn clear_effects(report: &Report, findings: &Findings) -> Vec<String> {
+    let Report { results, answer, question, .. } = report;
+    let clearest = findings.effects.iter().filter_map(|effect| {
+        let param = &results.params[effect.param];
+        let clear = effect.levels.iter().filter(|(_, found)| found.is_clear() == Some(true));
+        let size = |found: &Contrast| {
+            if found.scale == Scale::Ratio { found.value.ln().abs() } else { found.value.abs() }
+        };
+        let (level, found) = clear.max_by(|a, b| size(&a.1).total_cmp(&size(&b.1)))?;
+        let [value, reference] = [*level, effect.reference].map(|level| param.show(param.levels[level]));
+        let (name, title, change) = (param.name, &answer.reading.title, contrast(&answer.reading, found));
+        let is_told = !effect.confounded && !question.by.iter().any(|by| by == name);
+        is_told.then(|| match found.scale {
+            Scale::Ratio => {
+                format!("With {name}={value}, {title} is clearly {change} that with {name}={reference}.")
+            }
+            Scale::Difference => {
+                format!("With {name}={value}, {title} clearly differs by {change} from {name}={reference}.")
+            }
+        })
+    });
+    clearest.take(MOST_EFFECTS).collect()
 }
 
 fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let Report { results, answer, .. } = report;
-    let title = &answer.reading.title;
+    let (title, superlative) = (&answer.reading.title, answer.better.superlative());
     let within = if group.params.is_empty() { String::new() } else { format!(" for {}", group.label()) };
     let Some((best, summary)) = group.best.and_then(|best| Some((best, answer.summaries[best]?))) else {
         if group.ranked.iter().any(|&config| answer.verdicts[config] == Verdict::OutsideLimit) {
-            return vec![format!("No experiment{within} meets {}.", join(&answer.limits))];
+            return vec![format!("No experiment{within} meets {}.", Condition::join(&answer.limits))];
         }
         return vec![format!("There is no result of {title}{within}.")];
     };
     let (label, value) = (&results.configs[best].label, answer.reading.summary(&summary));
-    let limits =
-        if answer.limits.is_empty() { String::new() } else { format!(" with {}", join(&answer.limits)) };
-    let lead = if answer.is_contested(group) {
-        format!("{} {title}{within}{limits}: {label}, at {value}.", answer.better.superlative())
+    let limits = if answer.limits.is_empty() {
+        String::new()
+    } else {
+        format!(" with {}", Condition::join(&answer.limits))
+    };
+    let lead = if answer.is_param {
+        let shown = format!("{}={}", answer.reading.metric, summary.mean);
+        let value =
+            if label.split(' ').any(|pair| pair == shown) { String::new() } else { format!(", at {value}") };
+        format!("{superlative} {title}{within}{limits}: {label}{value}.")
+    } else if answer.is_all_tied(group) {
+        let lowest = superlative.to_lowercase();
+        format!(
+            "No clear winner in {title}{within}{limits}: the {lowest} mean is that of {label}, at {value}."
+        )
+    } else if answer.is_contested(group) {
+        format!("{superlative} {title}{within}{limits}: {label}, at {value}.")
     } else {
         format!("{label}: {title} {value}{limits}.")
     };
+    // These change what the lead means, so they are never parted from it.
+    let lead = [Some(lead), doubts::missed_slo(report, group), doubts::unequal_work(report, group, best)];
     let further = [
-        failures(report, best),
+        doubts::failures(report, best),
+        doubts::warnings(report, best),
         against_baseline(report, group, best),
-        rivals(report, group),
-        near_limits(report, best),
+        if answer.is_param { beyond(report, group, best) } else { rivals(report, group) },
+        doubts::too_few_runs(report, group, best),
+        doubts::near_limits(report, best),
     ];
+    let lead = lead.into_iter().flatten().collect::<Vec<_>>().join(" ");
     [lead].into_iter().chain(further.into_iter().flatten()).collect()
-}
-
-/// Failed runs stay out of the mean, so an experiment that mostly fails can still lead.
-fn failures(report: &Report, best: usize) -> Option<String> {
-    let config = &report.results.configs[best];
-    let failed = config.count(NodeStatus::Failed);
-    let ended = failed + config.count(NodeStatus::Completed);
-    (failed > 0).then(|| format!("It failed in {failed} of its {ended} runs."))
 }
 
 fn against_baseline(report: &Report, group: &Group, best: usize) -> Option<String> {
@@ -68,20 +110,20 @@ fn against_baseline(report: &Report, group: &Group, best: usize) -> Option<Strin
     })
 }
 
+fn labels(report: &Report, configs: &[usize]) -> String {
+    list(&configs.iter().map(|&config| &report.results.configs[config].label).collect::<Vec<_>>(), 5)
+}
+
 fn rivals(report: &Report, group: &Group) -> Option<String> {
-    let Report { results, answer, .. } = report;
-    let with =
-        |verdict| group.ranked.iter().copied().filter(move |&config| answer.verdicts[config] == verdict);
-    let label = |config: usize| &results.configs[config].label;
-    let (tied, undecided) =
-        (with(Verdict::Tied).map(label).collect::<Vec<_>>(), with(Verdict::Undecided).count());
+    let answer = &report.answer;
+    let (tied, undecided) = (answer.with(group, Verdict::Tied), answer.with(group, Verdict::Undecided).len());
     let mut parts = Vec::new();
     if !tied.is_empty() {
-        parts.push(format!("Cannot be told from it: {}.", list(&tied, 5)));
-    } else if let Some(next) = with(Verdict::Worse).next() {
+        parts.push(format!("Cannot be told from it: {}.", labels(report, &tied)));
+    } else if let Some(&next) = answer.with(group, Verdict::Worse).first() {
         let gap = answer.contrasts[next].filter(|_| !answer.has_baseline());
         let gap = gap.map(|gap| format!(", at {}", contrast(&answer.reading, &gap))).unwrap_or_default();
-        parts.push(format!("The next is clearly worse: {}{gap}.", label(next)));
+        parts.push(format!("The next is clearly worse: {}{gap}.", labels(report, &[next])));
     }
     if undecided > 0 {
         let others = text::counted(undecided, "other");
@@ -90,16 +132,33 @@ fn rivals(report: &Report, group: &Group) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(" "))
 }
 
-/// A limit is judged on the mean, which may have met it by luck.
-fn near_limits(report: &Report, best: usize) -> Option<String> {
+/// Where the metric is a param: what equals the winner, and the nearest better value that was tried.
+fn beyond(report: &Report, group: &Group, best: usize) -> Option<String> {
     let Report { results, answer, .. } = report;
-    let crossed = answer.limits.iter().filter(|limit| {
-        let summary = Summary::of(results.configs[best].values(&limit.name), results.confidence);
-        summary
-            .and_then(|summary| summary.ci95)
-            .is_some_and(|ends| !ends.iter().all(|&end| limit.holds_for(end)))
+    let cost = |config: usize| answer.mean(config).map(|value| answer.better.cost(value));
+    let outside = answer.with(group, Verdict::OutsideLimit);
+    let next = outside.iter().rev().find(|&&config| cost(config) < cost(best)).map(|&next| {
+        let config = &results.configs[next];
+        let missed = answer.limits.iter().find_map(|limit| {
+            let mean = config.mean(&limit.name).filter(|&mean| !limit.holds_for(mean))?;
+            let reading = results.reading(&limit.name);
+            Some(format!(" ({} {})", reading.title, reading.quantity(mean)))
+        });
+        format!(
+            "The next that was run, {}, is outside the limit{}.",
+            config.label,
+            missed.unwrap_or_default()
+        )
     });
-    let crossed: Vec<_> = crossed.cloned().collect();
-    (!crossed.is_empty())
-        .then(|| format!("Its mean meets {}, but its interval crosses that limit.", join(&crossed)))
+    let own = |config: usize| results.configs[config].experiment.params.get(&answer.reading.metric)?.as_f64();
+    let is_last = !group
+        .ranked
+        .iter()
+        .filter_map(|&config| own(config))
+        .any(|value| Some(answer.better.cost(value)) < cost(best));
+    let end = (is_last && !answer.limits.is_empty())
+        .then(|| "The study has no value beyond it, so the limit may lie further out.".to_owned());
+    let equal = answer.with(group, Verdict::Tied);
+    let equal = (!equal.is_empty()).then(|| format!("Equal to it: {}.", labels(report, &equal)));
+    [equal, next, end].into_iter().flatten().reduce(|one, other| format!("{one} {other}"))
 }

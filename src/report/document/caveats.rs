@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::list;
-use crate::record::{NodeStatus, RunStatus, text};
-use crate::report::analysis::Savings;
-use crate::report::question::{Condition, join};
+use crate::record::text::{self, list};
+use crate::record::{NodeStatus, RunStatus, metric};
+use crate::report::analysis::{Places, Report, Savings};
+use crate::report::config::Config;
+use crate::report::names::absences;
 use crate::report::results::{Results, describe_scope};
-use crate::stats::Confidence;
+use crate::report::split::gpu_model;
 use crate::store::Run;
+use crate::study::{Condition, Order};
 
 pub const SIMULATED: &str = "simulated device";
 
@@ -19,19 +21,109 @@ pub fn progress(results: &Results) -> String {
     format!("{experiments}, {completed} of {} completed", text::counted(asked, "run"))
 }
 
+pub fn of_report(report: &Report) -> Vec<String> {
+    let mut lines = caveats(&report.results, &report.choices);
+    lines.splice(..0, unlike_hardware(&report.results));
+    lines.extend(of_question(report));
+    lines
+}
+
+/// For the end of `exec`, which says for itself how the run ended.
+pub fn of_summary(report: &Report) -> Vec<String> {
+    let first = [unlike_hardware(&report.results), chosen(&report.choices)];
+    first.into_iter().flatten().chain(of_measurement(&report.results)).chain(of_question(report)).collect()
+}
+
 pub fn caveats(results: &Results, choices: &[Condition]) -> Vec<String> {
     let mut lines: Vec<String> =
         results.runs.iter().flat_map(|run| of_folder(run, results.runs.len() > 1)).collect();
-    lines.extend(pooling(results));
-    lines.extend(
-        (!choices.is_empty()).then(|| format!("Only experiments with {} are reported.", join(choices))),
-    );
-    lines.extend(exclusion(results));
+    lines.extend([pooling(results), chosen(choices), exclusion(results)].into_iter().flatten());
     lines.extend(of_measurement(results));
     lines
 }
 
-pub fn of_measurement(results: &Results) -> Vec<String> {
+fn chosen(choices: &[Condition]) -> Option<String> {
+    (!choices.is_empty()).then(|| format!("Only experiments with {} are reported.", Condition::join(choices)))
+}
+
+fn of_question(report: &Report) -> Vec<String> {
+    let Report { results, question, answer, .. } = report;
+    let limited = answer.limits.iter().map(|limit| limit.name.as_str());
+    let mut lines = absences(question.measure.metric.as_deref().into_iter().chain(limited.clone()), results);
+    let mut others = limited.chain(question.columns.iter().chain(&question.against).map(String::as_str));
+    if others.any(|name| name == metric::EDP) && results.configs.iter().any(Config::has_set_duration) {
+        lines.push(format!(
+            "The load lasts a set time, so {} favours whatever does the least work; use {}.",
+            metric::EDP,
+            metric::EDP_PER_TOKEN
+        ));
+    }
+    lines
+}
+
+/// Points to `--by` where one row may hold runs of unlike machines.
+fn unlike_hardware(results: &Results) -> Option<String> {
+    if results.machines().all(|machine| machine.gpus.len() <= 1) && results.machines().count() <= 1 {
+        return None;
+    }
+    let counted = || results.trials().map(|(_, trial)| trial).filter(|trial| trial.counts());
+    let gpus: BTreeSet<String> =
+        counted().filter_map(|trial| gpu_model(trial, &results.runs[trial.source])).collect();
+    let cpus: BTreeSet<String> = results.machines().filter_map(|machine| machine.cpu.clone()).collect();
+    let (kind, models, flags): (_, _, &[&str]) = if gpus.len() > 1 {
+        ("GPUs", gpus, &["gpu", "host", "run"])
+    } else {
+        ("CPUs", cpus, &["host", "run"])
+    };
+    let hosts: BTreeSet<&str> = results.machines().map(|machine| machine.host.as_str()).collect();
+    let parts = |name: &&&str| match **name {
+        "host" => hosts.len() > 1,
+        "run" => results.runs.len() > 1,
+        _ => true,
+    };
+    let mut flags = flags.iter().filter(parts);
+    if models.len() < 2 || flags.clone().any(|flag| results.places.contains(flag)) {
+        return None;
+    }
+    let flag = flags.find(|flag| results.param(flag).is_none())?;
+    let models = list(&Vec::from_iter(models), 4);
+    Some(format!("These results mix unlike {kind} ({models}); --by {flag} puts them side by side."))
+}
+
+/// The experiments that a replan added after the others had gone through their cycles.
+fn added_later(results: &Results) -> Option<String> {
+    let execution = &results.first.study.execution;
+    let is_in_cycles = execution.order != Order::Sequential && execution.search.is_none();
+    if results.runs.len() > 1 || results.first.history.sessions.len() < 2 || !is_in_cycles {
+        return None;
+    }
+    let places = Places::hosts(results);
+    let repeats = results.trials().filter(|(_, trial)| trial.counts() && trial.cycle > 1);
+    let first_repeat = repeats.map(|(_, trial)| places.sitting(trial)).min()?;
+    let is_later = |config: &&Config| {
+        let sittings = config.trials.iter().filter(|trial| trial.counts()).map(|trial| places.sitting(trial));
+        sittings.min().is_some_and(|first| first > first_repeat)
+    };
+    let later: Vec<&String> = results.configs.iter().filter(is_later).map(|config| &config.label).collect();
+    (!later.is_empty()).then(|| {
+        format!(
+            "{} ran later than the rest ({}), so a difference from those includes whatever changed in between.",
+            text::counted(later.len(), "experiment"),
+            list(&later, 3)
+        )
+    })
+}
+
+fn corrected(results: &Results) -> Option<String> {
+    (results.corrected > 0).then(|| {
+        let runs = text::counted(results.corrected, "run");
+        format!(
+            "In {runs} the command wrote a number under a name that llem measures; it is shown as own.NAME."
+        )
+    })
+}
+
+fn of_measurement(results: &Results) -> Vec<String> {
     let scope = match results.scope() {
         [] => None,
         scope => Some(format!("Energy scope: {}.", describe_scope(scope))),
@@ -40,7 +132,11 @@ pub fn of_measurement(results: &Results) -> Vec<String> {
         results.is_simulated().then(|| format!("From a {SIMULATED}: these are not real measurements."));
     let energy =
         [scope, simulated].into_iter().flatten().reduce(|scope, simulated| format!("{scope} {simulated}"));
-    [energy, hardware(results), Savings::of(results).map(until)].into_iter().flatten().collect()
+    let until = Savings::of(results).map(until);
+    [energy, hardware(results), added_later(results), corrected(results), until]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn of_folder(run: &Run, is_pooled: bool) -> impl Iterator<Item = String> {
@@ -105,19 +201,12 @@ fn exclusion(results: &Results) -> Option<String> {
 fn until(savings: Savings) -> String {
     let Savings { metric, precision, precise, experiments, runs, fixed_cycles, saved } = savings;
     format!(
-        "Repeated until {metric} was within ±{}%: {precise} of {} reached that, in {}; {} saved against the {} that \
+        "Repeated until {metric} was within ±{}: {precise} of {} reached that, in {}; {} saved against the {} that \
          the noisiest took.",
-        (precision * 1e6).round() / 1e4,
+        text::percent(precision),
         text::counted(experiments, "experiment"),
         text::counted(runs, "run"),
         text::counted(saved, "run"),
         text::counted(fixed_cycles, "cycle"),
     )
-}
-
-pub fn interval_legend(confidence: Confidence) -> &'static str {
-    match confidence {
-        Confidence::Plain => "± is Student's 95% interval of the mean.",
-        Confidence::Widened => "± is a 95% interval, widened because runs stopped once it was narrow.",
-    }
 }

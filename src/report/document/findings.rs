@@ -1,10 +1,12 @@
 //! Effects, fronts and checks, in sentences and small tables.
 
-use super::{Column, Medium, Role, Section, Table, change, contrasts, names};
-use crate::report::Report;
-use crate::report::analysis::{Effect, Findings, Front, Where};
-use crate::report::metric::{Reading, decimals_for, fixed};
-use crate::report::params::plain;
+use super::doubts::runs_to_tell;
+use super::layout::{Column, Medium, Role, Section, Table};
+use super::ratios::{change, contrasts};
+use super::table::names;
+use crate::record::text::list;
+use crate::report::analysis::{Effect, Findings, Front, Report, Where};
+use crate::report::reading::{Reading, decimals_for, fixed};
 use crate::stats::{Contrast, Summary};
 
 const MOST_ROWS: usize = 12;
@@ -24,7 +26,8 @@ pub fn effects(report: &Report, findings: &Findings) -> Section {
     let (params, reading) = (&report.results.params, &report.answer.reading);
     let (mut labels, mut column, mut lines) = (Vec::new(), Vec::new(), Vec::new());
     for Effect { param, reference, levels, confounded, .. } in &findings.effects {
-        let (name, value) = (params[*param].name, |level: usize| plain(params[*param].levels[level]));
+        let param = &params[*param];
+        let (name, value) = (param.name, |level: usize| param.show(param.levels[level]));
         for (level, found) in sample(levels) {
             labels.push(format!("{name}: {} → {}", value(*reference), value(*level)));
             column.push(Some(*found));
@@ -46,11 +49,23 @@ pub fn effects(report: &Report, findings: &Findings) -> Section {
 pub fn front(report: &Report, front: &Front, medium: Medium) -> Section {
     let Report { results, answer, .. } = report;
     let title = format!("Pareto front of {} and {}", answer.reading.title, front.reading.title);
+    let in_doubt = front.in_doubt(results, answer);
+    let doubted = list(&in_doubt.iter().map(|&config| &results.configs[config].label).collect::<Vec<_>>(), 3);
+    let each = in_doubt.iter().chain(&front.members);
+    let needed = [&answer.summaries, &front.summaries]
+        .into_iter()
+        .find_map(|summaries| runs_to_tell(each.clone().filter_map(|&config| summaries[config].as_ref())));
+    let needed = needed.map(|sentence| format!(" {sentence}")).unwrap_or_default();
     if let [only] = front.members[..] {
-        return Section::new(
-            &title,
-            vec![format!("There is no trade: {} leads on both.", results.configs[only].label)],
-        );
+        let label = &results.configs[only].label;
+        let line = if in_doubt.is_empty() {
+            format!("There is no trade: {label} leads on both.")
+        } else {
+            format!(
+                "{label} has the best mean on both, but the runs are too few to rule out a trade with {doubted}.{needed}"
+            )
+        };
+        return Section::new(&title, vec![line]);
     }
     let members: Vec<usize> = sample(&front.members).into_iter().copied().collect();
     let means = |reading: &Reading, summaries: &[Option<Summary>]| {
@@ -62,7 +77,10 @@ pub fn front(report: &Report, front: &Front, medium: Medium) -> Section {
     };
     let mut columns = names(results, &members, medium);
     columns.extend([means(&answer.reading, &answer.summaries), means(&front.reading, &front.summaries)]);
-    let lines = sampled(front.members.len(), "experiments on it").into_iter().collect();
+    let doubt = (!in_doubt.is_empty()).then(|| {
+        format!("The front goes by means. The runs are too few to tell these from a neighbour on both: {doubted}.{needed}")
+    });
+    let lines = doubt.into_iter().chain(sampled(front.members.len(), "experiments on it")).collect();
     Section { title, lines, table: Some(Table::new(columns)) }
 }
 

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{SIMULATED, list};
+use super::caveats::SIMULATED;
+use super::setup::setup;
 use crate::plan::NodeKind;
-use crate::record::{Machine, NodeStatus, text};
-use crate::report::Report;
-use crate::report::metric::{self, Reading};
-use crate::report::results::Results;
+use crate::record::text::{self, list};
+use crate::record::{Machine, NodeStatus, metric};
+use crate::report::analysis::Report;
+use crate::report::reading::Reading;
+use crate::report::results::{Results, describe_scope};
 use crate::stats::{self, Blocks, Confidence, Scale};
 use crate::store::Run;
-use crate::study::Order;
+use crate::study::{Cost, KeepEngine, Order};
 
 pub fn methods(report: &Report) -> String {
     let results = &report.results;
@@ -20,9 +22,10 @@ pub fn methods(report: &Report) -> String {
     let pooled = (results.runs.len() > 1)
         .then(|| format!("Results are pooled from {} runs of the study.", results.runs.len()));
     let parts =
-        [Some(hardware(results)), software(results), pooled, Some(designs.join(" ")), Some(energy(results))];
+        [Some(hardware(results)), software(results), Some(setup(results)), pooled, Some(designs.join(" "))];
+    let measures = [Some(energy(results)), baseline(results), cost(results), formulas(results)];
     let parts =
-        parts.into_iter().chain([baseline(results), Some(statistics(report)), Some(exclusions(results))]);
+        parts.into_iter().chain(measures).chain([Some(statistics(report)), Some(exclusions(results))]);
     parts.flatten().collect::<Vec<_>>().join(" ")
 }
 
@@ -59,11 +62,12 @@ fn software(results: &Results) -> Option<String> {
 
 fn design(run: &Run) -> String {
     let execution = &run.study.execution;
+    let seed = execution.seed.map(|seed| format!(" (seed {seed})")).unwrap_or_default();
     let order = match execution.order {
         Order::Interleave => "in the same order each cycle",
         Order::Sequential => "with all cycles of an experiment in a row",
         Order::Reverse => "in an order reversed each cycle",
-        Order::Shuffle => "in an order shuffled anew each cycle",
+        Order::Shuffle => &format!("in an order shuffled anew each cycle{seed}"),
         Order::LatinSquare => "in the order of a Williams Latin square",
     };
     let experiments = text::counted(run.study.experiments.len(), "experiment");
@@ -73,10 +77,22 @@ fn design(run: &Run) -> String {
         _ => String::new(),
     };
     let until = execution.until.as_ref().map(|until| {
-        let (metric, percent, most) = (&until.metric, (until.precision * 1e6).round() / 1e4, until.max_cycles);
-        format!(" Each was then repeated until the interval of {metric} was within ±{percent}%, up to {most} cycles.")
+        let (metric, percent, most) = (&until.metric, text::percent(until.precision), until.max_cycles);
+        format!(" Each was then repeated until the interval of {metric} was within ±{percent}, up to {most} cycles.")
     });
-    format!("The study has {experiments} in {cycles}, {order}{lanes}.{}", until.unwrap_or_default())
+    let starts_engine = run
+        .study
+        .experiments
+        .iter()
+        .filter_map(|each| each.engine.as_ref())
+        .any(|engine| engine.url.is_none());
+    let starts = match execution.keep_engine {
+        _ if !starts_engine => "",
+        KeepEngine::Run => " The engine was started anew for each run.",
+        KeepEngine::Cycle => " Each server was started once in each cycle, and kept between its runs.",
+        KeepEngine::Study => " Each server was kept between its runs, across cycles.",
+    };
+    format!("The study has {experiments} in {cycles}, {order}{lanes}.{}{starts}", until.unwrap_or_default())
 }
 
 fn gaps(run: &Run) -> String {
@@ -143,6 +159,38 @@ fn baseline(results: &Results) -> Option<String> {
     let idle =
         if watts.len() > 1 { format!("{idle} on average over {} baselines", watts.len()) } else { idle };
     Some(format!("Net energy is gross energy less the idle power measured beforehand ({idle})."))
+}
+
+fn cost(results: &Results) -> Option<String> {
+    let Cost { usd_per_kwh, usd_per_gpu_hour, grams_per_kwh, pue } = results.derived.cost;
+    let kwh = format!(
+        "the window's gross energy in the scope {}, times a PUE of {pue},",
+        describe_scope(results.scope())
+    );
+    let prices = [
+        usd_per_kwh.map(|price| format!("{kwh} at {price} USD per kWh")),
+        usd_per_gpu_hour.map(|price| format!("the window's GPU-hours at {price} USD each")),
+    ];
+    let prices = prices.into_iter().flatten().reduce(|energy, hours| format!("{energy}, plus {hours}"));
+    let dollars =
+        prices.filter(|_| results.metrics.contains(metric::USD)).map(|prices| format!("Cost is {prices}."));
+    let carbon = grams_per_kwh.filter(|_| results.metrics.contains(metric::CARBON)).map(|grams| {
+        format!(
+            "Carbon is {kwh} at {grams} g CO2e per kWh. It is the operational carbon of what was measured: \
+             it leaves out the making of the hardware, and whatever is outside that scope and window."
+        )
+    });
+    dollars.into_iter().chain(carbon).reduce(|one, other| format!("{one} {other}"))
+}
+
+fn formulas(results: &Results) -> Option<String> {
+    let definitions = results.derived.definitions.iter();
+    let mut each: Vec<String> =
+        definitions.filter_map(|own| Some(format!("{} = {}", own.name, own.formula.as_ref()?))).collect();
+    if results.metrics.contains(metric::EDP_PER_TOKEN) {
+        each.push(format!("{} = {} / {}", metric::EDP_PER_TOKEN, metric::PER_TOKEN, metric::THROUGHPUT));
+    }
+    (!each.is_empty()).then(|| format!("Worked out for each run before any statistics: {}.", each.join("; ")))
 }
 
 fn statistics(report: &Report) -> String {

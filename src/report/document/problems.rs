@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Section, list};
-use crate::record::{NodeStatus, text};
-use crate::report::Report;
+use super::layout::Section;
+use crate::record::NodeStatus;
+use crate::record::text::{self, list};
+use crate::report::analysis::Report;
 use crate::report::config::{Config, Trial};
 
 /// Runs with the same trouble, and the first one's own words for it.

@@ -1,43 +1,48 @@
 //! The tables that people read: which columns, and what stands in each cell.
 
-use super::{ABSENT, BRACKETS, Column, Medium, Role, RowStyle, Table, contrasts, interval_legend};
+use super::columns::{is_commands_own, metrics};
+use super::layout::{ABSENT, Column, DOUBTED, Medium, Role, RowStyle, Table};
+use super::legend::{Mark, Marks};
+use super::ratios::contrasts;
 use crate::record::NodeStatus;
-use crate::report::Report;
-use crate::report::analysis::{Answer, Group, Places, Verdict};
+use crate::report::analysis::{Answer, Group, Places, Report, Verdict};
 use crate::report::config::{Config, Trial};
-use crate::report::metric::{self, ENERGY, NET_ENERGY};
-use crate::report::params::{Param, plain};
+use crate::report::params::Param;
 use crate::report::question::Statistic;
 use crate::report::results::Results;
 use crate::stats::Summary;
 
-pub const DOUBTED: &str = "*";
-const MOST_OWN_METRICS: usize = 6;
-const MOST_IN_PRINT: usize = 3;
-
-pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> Table {
+/// With the marks that its cells use.
+pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> (Table, Marks) {
     let Report { results, answer, .. } = report;
     let rows: Vec<(usize, &Group)> = answer.ranked().take(most_rows).collect();
     let configs: Vec<usize> = rows.iter().map(|(config, _)| *config).collect();
-    let mut columns = names(results, &configs, medium);
-    let counts = configs.iter().map(|&config| count(answer, &results.configs[config], medium));
+    let (mut columns, mut marks) = (names(results, &configs, medium), Marks::new());
+    let counts = configs.iter().map(|&config| count(answer, &results.configs[config], medium, &mut marks));
     columns.push(Column::numbers("n", "", Role::Main, counts));
-    let (beside, after): (Vec<_>, Vec<_>) =
-        metrics(report, medium).into_iter().partition(|(_, role)| *role == Role::Main);
-    let summarised = |(name, role): (String, Role)| summarised(report, &configs, &name, role, medium);
-    columns.extend(beside.into_iter().map(summarised));
+    let (beside, after): (Vec<_>, Vec<_>) = metrics(report, medium)
+        .into_iter()
+        .map(|(name, role)| summarised(report, &configs, &name, role, medium, &mut marks))
+        .partition(|column| column.role == Role::Main);
+    columns.extend(beside);
     let ratios: Vec<_> = configs.iter().map(|&config| answer.contrasts[config]).collect();
+    marks.extend(ratios.iter().flatten().any(|ratio| ratio.ci95.is_some()).then_some(Mark::Brackets));
     let title = if answer.has_baseline() { "vs baseline" } else { "vs best" };
     let ratios = Column::numbers(title, "", Role::Main, contrasts(&answer.reading, &ratios).into_iter());
     let notes = Column::text("", Role::Main, rows.iter().map(|&(config, group)| note(report, config, group)));
+    marks.extend(configs.iter().filter_map(|&config| match answer.verdicts[config] {
+        Verdict::Tied => Some(Mark::Tie),
+        Verdict::OutsideLimit => Some(Mark::Outside),
+        _ => None,
+    }));
     columns.extend([ratios, notes].into_iter().filter(|column| !column.is_blank()));
     let is_asked = !report.question.columns.is_empty();
-    columns.extend(after.into_iter().map(summarised).filter(|column| is_asked || !column.is_blank()));
+    columns.extend(after.into_iter().filter(|column| is_asked || !column.is_blank()));
     let style = |(at, &(config, group)): (usize, &(usize, &Group))| RowStyle {
         is_best: answer.verdicts[config] == Verdict::Best && answer.is_contested(group),
         begins_group: at > 0 && group.ranked.first() == Some(&config),
     };
-    Table { columns, rows: rows.iter().enumerate().map(style).collect() }
+    (Table { columns, rows: rows.iter().enumerate().map(style).collect() }, marks)
 }
 
 /// The columns that say which experiment a row is: its label, or its name and a column per param.
@@ -67,64 +72,20 @@ pub fn names(results: &Results, configs: &[usize], medium: Medium) -> Vec<Column
 }
 
 fn values(param: &Param, configs: &[usize], role: Role) -> Column {
-    let cells =
-        configs.iter().map(|&config| param.value_of(config).map_or(ABSENT.into(), plain).into_owned());
+    let cells = configs
+        .iter()
+        .map(|&config| param.value_of(config).map_or(ABSENT.into(), |value| param.show(value)).into_owned());
     Column { is_numeric: param.is_numeric(), ..Column::text(param.name, role, cells) }
 }
 
-/// The names of the columns of results, each with its role.
-pub fn metrics(report: &Report, medium: Medium) -> Vec<(String, Role)> {
-    let Report { results, answer, question, .. } = report;
-    let own = answer.reading.metric.as_str();
-    let mut chosen = vec![(own.to_owned(), Role::Main)];
-    let mut add = |name: &str, role| {
-        let is_key = name == "name" || results.param(name).is_some_and(Param::varies);
-        if !is_key && chosen.iter().all(|(known, _)| known != name) {
-            chosen.push((name.to_owned(), role));
-        }
-    };
-    if !question.columns.is_empty() {
-        question.columns.iter().for_each(|name| add(name, Role::Extra));
-        return chosen;
-    }
-    let mut add_all = |names: &mut dyn Iterator<Item = &str>, role| {
-        names.filter(|name| results.metrics.contains(name)).for_each(|name| add(name, role));
-    };
-    let gross_and_net = if [ENERGY, NET_ENERGY].contains(&own) { Role::Main } else { Role::Extra };
-    add_all(&mut [ENERGY, NET_ENERGY].into_iter(), gross_and_net);
-    add_all(&mut answer.limits.iter().map(|limit| limit.name.as_str()), Role::Extra);
-    let serves = results.configs.iter().any(|config| config.experiment.engine.is_some());
-    let mut commands: Vec<&str> =
-        results.metrics.iter().copied().filter(|name| is_commands_own(name, serves)).collect();
-    commands.sort_by_key(|name| !metric::is_score(name) && !metric::is_rate(name));
-    add_all(
-        &mut [metric::THROUGHPUT].into_iter().chain(commands.into_iter().take(MOST_OWN_METRICS)),
-        Role::Extra,
-    );
-    add_all(&mut ["ttft_p50_seconds", "tpot_p50_seconds"].into_iter(), Role::Extra);
-    add_all(&mut [metric::WALL].into_iter().filter(|_| !serves), Role::Extra);
-    add_all(
-        &mut ["latency_p95_seconds", "mean_watts", "cpu_seconds", "max_rss_bytes"].into_iter(),
-        Role::Spare,
-    );
-    match medium {
-        Medium::Latex => chosen.truncate(MOST_IN_PRINT + answer.limits.len()),
-        Medium::Page => {
-            chosen.extend(["median", "stddev"].map(|statistic| (format!("{own}:{statistic}"), Role::Main)))
-        }
-        Medium::Terminal | Medium::Markdown => {}
-    }
-    chosen
-}
-
-fn is_commands_own(name: &str, serves: bool) -> bool {
-    !(metric::is_measured_by_llem(name)
-        || name.starts_with("phase.")
-        || name == metric::THROUGHPUT
-        || serves && metric::is_from_harness(name))
-}
-
-fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium: Medium) -> Column {
+fn summarised(
+    report: &Report,
+    configs: &[usize],
+    name: &str,
+    role: Role,
+    medium: Medium,
+    marks: &mut Marks,
+) -> Column {
     let Report { results, answer, question, .. } = report;
     if let Some(param) = results.param(name).filter(|_| !results.metrics.contains(name)) {
         return values(param, configs, role);
@@ -133,12 +94,21 @@ fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium
     let is_own = metric == answer.reading.metric;
     let summarise = |&config: &usize| Summary::of(results.configs[config].values(metric), results.confidence);
     let summaries: Vec<Option<Summary>> = configs.iter().map(summarise).collect();
-    let has_interval = is_own || medium != Medium::Terminal || !question.columns.is_empty();
+    let has_interval = is_own
+        || role == Role::Main && answer.is_param
+        || medium != Medium::Terminal
+        || !question.columns.is_empty();
     let reading = match results.reading(metric) {
         _ if is_own => answer.reading.clone(),
         reading if has_interval => reading.resolving(&summaries),
         reading => reading,
     };
+    let with_interval = summaries.iter().flatten().filter(|summary| summary.ci95.is_some());
+    for summary in
+        with_interval.filter(|_| has_interval && statistic == Statistic::Mean && role != Role::Spare)
+    {
+        marks.insert(if reading.is_too_wide(summary) { Mark::TooWide } else { Mark::Interval });
+    }
     let cell = |summary: &Option<Summary>| {
         let summary = summary.as_ref()?;
         Some(match statistic {
@@ -166,11 +136,16 @@ fn summarised(report: &Report, configs: &[usize], name: &str, role: Role, medium
 }
 
 /// `3`, or `2/3` where not every run counts; marked where a run is in doubt.
-fn count(answer: &Answer, config: &Config, medium: Medium) -> String {
+fn count(answer: &Answer, config: &Config, medium: Medium, marks: &mut Marks) -> String {
     let (counted, asked) = (config.values(&answer.reading.metric).len(), config.asked().count());
     let is_warned =
         config.trials.iter().any(|trial| trial.counts() && !trial.state.outcome.warnings.is_empty());
     let is_doubted = medium != Medium::Latex && (is_warned || !answer.outliers(config).is_empty());
+    marks.extend(
+        [is_doubted.then_some(Mark::Doubted), (counted != asked).then_some(Mark::NotAllCounted)]
+            .into_iter()
+            .flatten(),
+    );
     let mark = if is_doubted { DOUBTED } else { "" };
     if counted == asked { format!("{counted}{mark}") } else { format!("{counted}/{asked}{mark}") }
 }
@@ -206,7 +181,7 @@ pub fn runs(report: &Report, medium: Medium) -> Table {
     let (configs, trials): (Vec<usize>, Vec<&Trial>) = (0..results.configs.len()).flat_map(of_config).unzip();
     let each = |cell: fn(&Trial) -> String| trials.iter().map(move |trial| cell(trial));
     let mut columns = names(results, &configs, medium);
-    if results.runs.len() > 1 {
+    if results.runs.len() > 1 && !results.places.contains(&"run") {
         columns.push(Column::numbers("run", "", Role::Key, each(|trial| (trial.source + 1).to_string())));
     }
     columns.push(Column::numbers("cycle", "", Role::Key, each(|trial| trial.cycle.to_string())));
@@ -225,9 +200,8 @@ pub fn runs(report: &Report, medium: Medium) -> Table {
         } else {
             results.reading(&name)
         };
-        let cell = |trial: &&Trial| {
-            trial.state.outcome.metrics.get(&name).map_or(ABSENT.into(), |value| reading.number(value))
-        };
+        let cell =
+            |trial: &&Trial| trial.metrics.get(&name).map_or(ABSENT.into(), |value| reading.number(value));
         columns.push(Column::numbers(&reading.title, &reading.unit, role, trials.iter().map(cell)));
     }
     let codes = |trial: &Trial| {
@@ -249,26 +223,4 @@ pub fn runs(report: &Report, medium: Medium) -> Table {
     ];
     columns.extend(further.into_iter().flatten().filter(|column| !column.is_blank()));
     Table::new(columns)
-}
-
-/// Explains only the marks that the table uses.
-pub fn legend(report: &Report, table: &Table, per_run: bool) -> Vec<String> {
-    let has = |title: &str, test: &dyn Fn(&str) -> bool| {
-        let mut columns = table
-            .columns
-            .iter()
-            .filter(|column| column.role == Role::Main && column.title.starts_with(title));
-        !per_run && columns.any(|column| column.cells.iter().any(|cell| test(cell)))
-    };
-    let entries = [
-        (has("", &|cell| cell.contains('±')), interval_legend(report.results.confidence)),
-        (has("vs ", &|cell| cell.contains('(')), BRACKETS),
-        (has("", &|cell| cell.starts_with("tie")), "A tie cannot be told from the best."),
-        (has("", &|cell| cell.starts_with("outside")), "One outside does not meet the limit."),
-        (has("n", &|cell| cell.contains('/')), "n is runs counted/planned."),
-        (has("n", &|cell| cell.ends_with(DOUBTED)), "* A run has a warning or is an outlier."),
-    ];
-    let used: Vec<&str> =
-        entries.into_iter().filter_map(|(is_used, entry)| is_used.then_some(entry)).collect();
-    (!used.is_empty()).then(|| used.join(" ")).into_iter().collect()
 }

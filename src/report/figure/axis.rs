@@ -1,6 +1,6 @@
 //! An axis: its range, its ticks, and where a value falls on it.
 
-use crate::report::metric::{decimals_for, fixed};
+use crate::report::reading::{decimals_for, fixed};
 
 pub type Tick = (f64, String);
 

@@ -3,12 +3,12 @@
 use super::file::parse_width;
 use super::kinds::{self, heatmap, intervals, latency, lines, pareto, power, search};
 use super::sheet::Figure;
+use crate::record::text::list;
 use crate::refuse;
 use crate::report::Report;
 use crate::report::analysis::{Effect, Front};
-use crate::report::document::list;
+use crate::report::names::check_metric;
 use crate::report::params::Param;
-use crate::report::question::check_metric;
 
 /// Up to this many experiments are best compared row by row.
 const FEW: usize = 12;
@@ -88,7 +88,7 @@ impl Plot {
             }
             Kind::Pareto => {
                 let y = metric("--y", y, own)?;
-                let fronts = Front::all(&report.results, report.question, &report.answer);
+                let fronts = Front::all(&report.results, &report.question, &report.answer);
                 let others = fronts.iter().map(|front| front.reading.metric.as_str()).chain([own]);
                 let Some(default) = others.chain(x).find(|other| *other != y) else {
                     refuse!(

@@ -6,9 +6,9 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::record::NodeStatus;
-use crate::report::Report;
-use crate::report::analysis::{Effect, Front, Group, Savings, Verdict, Where};
+use crate::report::analysis::{Effect, Front, Group, MissedSlo, Report, Savings, Time, Verdict, Where};
 use crate::report::config::{Config, Trial};
+use crate::report::document;
 use crate::report::results::Results;
 use crate::stats::{Contrast, Summary};
 
@@ -42,13 +42,11 @@ impl Serialize for Experiments<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Report { results, answer, .. } = self.report;
         serializer.collect_seq(results.configs.iter().enumerate().map(|(at, config)| {
-            let summary = |&metric: &&'static str| {
-                Some((metric, Summary::of(config.values(metric), results.confidence)?))
-            };
+            let summary = |(metric, values)| Some((metric, Summary::of(values, results.confidence)?));
             Entry {
                 name: &config.experiment.name,
                 params: &config.experiment.params,
-                metrics: results.metrics.iter().filter_map(summary).collect(),
+                metrics: config.measured().filter_map(summary).collect(),
                 verdict: answer.verdicts[at],
                 comparison: answer.contrasts[at],
                 counts: counts(config),
@@ -76,7 +74,12 @@ fn head(report: &Report) -> Value {
     let group = |group: &Group| {
         let tied = group.ranked.iter().filter(|&&config| answer.verdicts[config] == Verdict::Tied);
         let label = group.best.map(|best| &results.configs[best].label);
-        json!({"by": group.params, "best": group.best, "best_label": label, "tied": tied.collect::<Vec<_>>(), "baseline": group.baseline})
+        let mut entry = json!({"by": group.params, "best": group.best, "best_label": label, "tied": tied.collect::<Vec<_>>(), "baseline": group.baseline});
+        if let Some(missed) = MissedSlo::of(results, answer, group) {
+            entry["missed_slo"] =
+                json!({"attainment": missed.attainment, "best_meeting": missed.best_meeting});
+        }
+        entry
     };
     let front = |front: &Front| json!({"against": front.reading.metric, "better": front.better, "front": front.members});
     json!({
@@ -89,7 +92,11 @@ fn head(report: &Report) -> Value {
         "interval": results.confidence,
         "excluded_warnings": results.excluded_codes,
         "until": Savings::of(results),
+        "time": Time::of(results.runs),
+        "definitions": results.derived.definitions,
+        "cost": Some(results.derived.cost).filter(|cost| *cost != Default::default()),
         "answer": {
+            "headline": document::headline(report, &findings).iter().map(|sentences| sentences.join(" ")).collect::<Value>(),
             "metric": answer.reading.metric,
             "better": answer.better,
             "limits": answer.limits.iter().map(ToString::to_string).collect::<Value>(),
@@ -103,7 +110,7 @@ fn head(report: &Report) -> Value {
         "drift": {"order": findings.checks.order, "per_celsius": findings.checks.temperature},
         "devices": findings.checks.devices.as_ref().map(places),
         "hosts": findings.checks.hosts.as_ref().map(places),
-        "methods": crate::report::document::methods(report),
+        "methods": document::methods(report),
     })
 }
 
@@ -141,7 +148,7 @@ fn run(results: &Results, trial: &Trial) -> Value {
         "started_at": state.started_at,
         "excluded": trial.excluded,
         "error": outcome.error,
-        "metrics": outcome.metrics,
+        "metrics": trial.metrics,
         "warnings": outcome.warnings,
     })
 }

@@ -184,7 +184,7 @@ fn grid(table: &Table, part: &[Placed]) -> String {
     let widths: Vec<_> = part.iter().map(|placed| (placed.width, alignment(placed))).collect();
     let across = |cell: &dyn Fn(&Placed) -> String| part.iter().map(cell).collect::<Vec<_>>();
     let titles = across(&|placed| printable(&placed.column.title).into_owned());
-    let units = Some(across(&|placed| placed.column.unit.clone()))
+    let units = Some(across(&|placed| printable(&placed.column.unit).into_owned()))
         .filter(|units| units.iter().any(|unit| !unit.is_empty()));
     let mut text: String =
         [titles].into_iter().chain(units).map(|row| lay_out(row, &widths, GUTTER)).collect();

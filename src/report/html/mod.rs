@@ -4,11 +4,10 @@ mod table;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::analysis::Findings;
+use super::analysis::{Findings, Report};
 use super::document::{self, Document, Medium, Section};
 use super::figure::kinds::{drift, heatmap, intervals, latency, lines, pareto, power};
 use super::figure::{Figure, HALF, WIDE};
-use super::{Report, metric};
 use crate::record::text::printable;
 use table::table;
 
@@ -74,6 +73,11 @@ fn sections(
     };
     let params = param_figures(report, findings);
     let checks = html! { (body(&document::checks(report, findings))) (gallery(drift::figures(report))) };
+    let time = document::time(report);
+    let methods = html! {
+        p { (printable(&document::methods(report))) }
+        @if !time.is_empty() { h3 { (time.title) } (body(&time)) }
+    };
     vec![
         ("results", "Results", results),
         ("params", "Effect of each param", part(document::effects(report, findings), params)),
@@ -82,7 +86,7 @@ fn sections(
         ("latency", "Latency", gallery(latency::figures(report))),
         ("checks", "Checks", checks),
         ("warnings", "Warnings and failures", body(&document::problems(report, 100))),
-        ("methods", "Methods", html! { p { (printable(&document::methods(report))) } }),
+        ("methods", "Methods", methods),
     ]
 }
 
@@ -134,7 +138,7 @@ fn further_metrics(report: &Report) -> Markup {
     html! {
         @for name in names.take(MOST_FURTHER_METRICS) {
             details {
-                summary { "Plot of " (printable(&metric::Reading::new(&name, []).title)) " " code { (printable(&name)) } }
+                summary { "Plot of " (printable(&report.results.reading(&name).title)) " " code { (printable(&name)) } }
                 (gallery(intervals::figure(report, WIDE, &name)))
             }
         }

@@ -59,7 +59,7 @@ fn part(table: &Table, columns: &[&Column], rows: usize) -> Markup {
         div.scroll tabindex="0" { table {
             thead { tr {
                 @for column in columns {
-                    th.text[!column.is_numeric].key[column.role == Role::Key] scope="col" { (printable(&column.title)) @if has_units { small { (column.unit) } } }
+                    th.text[!column.is_numeric].key[column.role == Role::Key] scope="col" { (printable(&column.title)) @if has_units { small { (printable(&column.unit)) } } }
                 }
             } }
             tbody {

@@ -1,5 +1,6 @@
 //! How far each run lies from its experiment's mean, against what should not matter.
 
+use crate::record::metric::START_TEMPERATURE;
 use crate::report::Report;
 use crate::report::analysis::{Checks, Places};
 use crate::report::config::Trial;
@@ -7,7 +8,6 @@ use crate::report::figure::axis::Axis;
 use crate::report::figure::chart::Chart;
 use crate::report::figure::sheet::{Figure, HALF, WIDE};
 use crate::report::figure::style::{GREY, PALETTE, Point, Shape, Style};
-use crate::report::metric::START_TEMPERATURE;
 use crate::stats::Scale;
 
 pub fn figures(report: &Report) -> Vec<Figure> {

@@ -10,16 +10,16 @@ use super::{
     sentence,
 };
 use crate::record::NodeStatus;
+use crate::record::metric::Better;
+use crate::record::text::list;
 use crate::report::Report;
 use crate::report::analysis::Verdict;
-use crate::report::document::list;
 use crate::report::figure::axis::Axis;
 use crate::report::figure::chart::{Chart, MOST_MARKS, Span};
 use crate::report::figure::sheet::Figure;
 use crate::report::figure::style::{Colour, GREY, INK, PALE, Shape, Style, WHITE};
 use crate::report::figure::text::{self, Anchor};
-use crate::report::metric::Better;
-use crate::report::params::{Param, plain};
+use crate::report::params::Param;
 
 const TIED: Style = Style(Shape::Ring, INK);
 const FAILED: Style = Style(Shape::Cross, INK);
@@ -130,7 +130,7 @@ impl Heatmap<'_> {
         let [x, y] = self.params.map(|param| {
             Axis::categories(
                 param.name.into(),
-                param.levels.iter().map(|level| plain(level).into()).collect(),
+                param.levels.iter().map(|level| param.show(level).into()).collect(),
             )
         });
         let [columns, rows] = self.params.map(|param| param.levels.len() as f64);

@@ -7,7 +7,7 @@ use crate::report::Report;
 use crate::report::figure::axis::Axis;
 use crate::report::figure::sheet::{Figure, WIDE};
 use crate::report::figure::style::{BLUE, Colour, INK, RED, Shape, Style};
-use crate::report::metric::Reading;
+use crate::report::reading::Reading;
 use crate::report::traces::{self, REQUEST_TIMES};
 use crate::stats;
 

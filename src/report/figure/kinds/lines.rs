@@ -12,7 +12,7 @@ use crate::report::figure::axis::Axis;
 use crate::report::figure::chart::{Chart, MOST_MARKS, UP};
 use crate::report::figure::sheet::Figure;
 use crate::report::figure::style::{Colour, GREY, PALETTE, Point, Shape, Style};
-use crate::report::params::{Param, plain};
+use crate::report::params::Param;
 use crate::stats;
 
 /// With more lines of one colour, their medians are drawn instead.
@@ -43,7 +43,7 @@ impl Colouring {
         let count = param.levels.len();
         let is_ramp = count > PALETTE.len();
         let look = |at: usize| {
-            let label = format!("{}={}", param.name, plain(param.levels[at]));
+            let label = format!("{}={}", param.name, param.show(param.levels[at]));
             if !is_ramp {
                 return (Style::nth(at), Some(label));
             }
@@ -95,7 +95,7 @@ pub fn figure(report: &Report, width: f64, effect: &Effect, metric: &str) -> Opt
         colouring = Some(Colouring::by_sets(report, &panels));
         panels = vec![(String::new(), all.clone())];
     }
-    let labels = param.levels.iter().map(|level| plain(level).into_owned());
+    let labels = param.levels.iter().map(|level| param.show(level).into_owned());
     let x = match &numbers {
         Some(numbers) => Axis::levels(param.name.into(), numbers.iter().copied().zip(labels).collect()),
         None => Axis::categories(param.name.into(), labels.collect()),

@@ -16,8 +16,8 @@ use super::chart::{Chart, Span};
 use super::style::{Colour, GREY, Point, Shape, Style};
 use crate::report::Report;
 use crate::report::analysis::Verdict;
-use crate::report::metric::Reading;
 use crate::report::params::Param;
+use crate::report::reading::Reading;
 use crate::stats::Summary;
 use crate::study::describe_params;
 

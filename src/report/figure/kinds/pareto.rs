@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use maud::html;
 
 use super::{BEST, Measured, has_verdict, height_for, panels, sentence};
+use crate::record::metric::Better;
 use crate::report::Report;
 use crate::report::analysis::Verdict;
 use crate::report::figure::chart::{ACROSS, Chart, MOST_MARKS, Span, UP};
@@ -12,7 +13,6 @@ use crate::report::figure::labels::{Layout, Place};
 use crate::report::figure::sheet::{Figure, WIDE};
 use crate::report::figure::style::{BLUE, GREY, PALETTE, Point, Shape, Style};
 use crate::report::figure::text::{self, Anchor};
-use crate::report::metric::Better;
 use crate::stats;
 
 /// So few that those off the front are labelled too.

@@ -6,7 +6,6 @@ use crate::report::figure::axis::Axis;
 use crate::report::figure::chart::Chart;
 use crate::report::figure::style::{PALE, WHITE};
 use crate::report::figure::text;
-use crate::report::params::plain;
 
 const ROW: f64 = 22.0;
 const CAPTION: f64 = 17.0;
@@ -48,9 +47,9 @@ impl Rows {
             let (own, mut words) = (&report.results.configs[config], Vec::new());
             for (param, value) in params.iter().filter_map(|param| Some((param, param.value_of(config)?))) {
                 words.push(if with_names {
-                    format!("{}={}", param.name, plain(value))
+                    format!("{}={}", param.name, param.show(value))
                 } else {
-                    plain(value).into()
+                    param.show(value).into()
                 });
             }
             match (own.is_named() || words.is_empty(), with_names) {

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub use self::csv::Csv;
 pub use self::parquet::Parquet;
 use crate::record::{NodeStatus, json_number};
-use crate::report::Report;
+use crate::report::analysis::Report;
 use crate::report::config::Config;
 use crate::report::results::Results;
 use crate::stats::{Scale, Summary};
@@ -113,8 +113,7 @@ fn write_runs(report: &Report, sheet: &mut dyn Sheet) -> io::Result<()> {
                 state.status().name().into(),
             ];
             row.extend(
-                params(results, config)
-                    .chain(metrics.iter().map(|metric| number(outcome.metrics.get(metric)))),
+                params(results, config).chain(metrics.iter().map(|metric| number(trial.metrics.get(metric)))),
             );
             row.extend([
                 state.host.as_deref().into(),
@@ -167,7 +166,10 @@ fn header(results: &Results, first: &[&str], metrics: Vec<Heading>, last: Vec<He
 }
 
 fn params(results: &Results, config: &Config) -> impl Iterator<Item = Value> {
-    results.params.iter().map(|param| config.experiment.params.get(param.name).cloned().unwrap_or_default())
+    results.params.iter().map(|param| match config.experiment.params.get(param.name) {
+        Some(value) if param.is_ambiguous => param.show(value).into(),
+        value => value.cloned().unwrap_or_default(),
+    })
 }
 
 fn measurement(results: &Results) -> [Value; 2] {

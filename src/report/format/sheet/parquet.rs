@@ -14,7 +14,7 @@ use parquet::schema::types::Type;
 use serde_json::{Value, json};
 
 use super::{Heading, Holds, Sheet};
-use crate::report::params::plain;
+use crate::record::text::plain;
 
 /// pandas makes the JSON under this key the frame's `attrs`.
 const ATTRS: &str = "PANDAS_ATTRS";

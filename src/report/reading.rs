@@ -1,14 +1,16 @@
 //! A metric as people read it: its title, its unit and its digits.
 
-pub use crate::record::guess::{is_rate, is_score};
-use crate::record::guess::{mentions, split_unit};
-pub use crate::record::metric::*;
+pub use crate::record::guess::{mentions, split_unit};
+use crate::record::metric::{self, SHARE};
 use crate::stats::{self, Summary};
 
+/// Stands for an interval that says nothing, because it reaches below zero where no value can.
+pub const TOO_WIDE: &str = "?";
+
 /// The title, and the symbol of the base unit.
-fn title_and_symbol(metric: &str) -> (String, &'static str) {
-    let (stem, guessed) = split_unit(metric);
-    let (title, symbol) = find(metric).map_or(("", guessed), |entry| (entry.title, entry.unit));
+fn title_and_symbol(name: &str) -> (String, &'static str) {
+    let (stem, guessed) = split_unit(name);
+    let (title, symbol) = metric::find(name).map_or(("", guessed), |entry| (entry.title, entry.unit));
     let title = match title {
         "" if guessed.is_empty() => stem.to_owned(),
         "" => stem.replace('_', " ") + quantity_word(stem, symbol),
@@ -69,21 +71,37 @@ pub struct Reading {
     pub metric: String,
     pub title: String,
     pub unit: String,
+    /// No value of it can be below zero.
+    pub is_positive: bool,
     factor: f64,
     decimals: usize,
 }
 
 impl Reading {
     pub fn new(metric: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        Self::in_unit(metric, None, values)
+    }
+
+    /// A `declared` unit is the study's own, and replaces whatever the name suggests.
+    pub fn in_unit(metric: &str, declared: Option<&str>, values: impl IntoIterator<Item = f64>) -> Self {
         let mut sizes: Vec<f64> = values.into_iter().map(f64::abs).filter(|size| *size > 0.0).collect();
         sizes.sort_unstable_by(f64::total_cmp);
         let typical = stats::quantile(&sizes, 0.5).unwrap_or_default();
-        let (title, symbol) = title_and_symbol(metric);
+        let (title, symbol) = match (title_and_symbol(metric), declared) {
+            ((_, usual), Some(declared)) if usual != declared => (metric.to_owned(), declared),
+            (usual, _) => usual,
+        };
         let (prefix, factor) = prefix(symbol, typical);
+        let (unit, factor) =
+            if symbol == SHARE { ("%".into(), 0.01) } else { (format!("{prefix}{symbol}"), factor) };
         let smallest = sizes.first().map_or(0.0, |smallest| smallest.max(typical / 10.0));
         let is_count = factor == 1.0 && sizes.iter().all(|size| size.fract() == 0.0);
-        let decimals = if is_count { 0 } else { decimals_for(smallest / factor, 3) };
-        Self { metric: metric.to_owned(), title, unit: format!("{prefix}{symbol}"), factor, decimals }
+        let decimals = match symbol {
+            SHARE => 1,
+            _ if is_count => 0,
+            _ => decimals_for(smallest / factor, 3),
+        };
+        Self { metric: metric.to_owned(), title, unit, is_positive: false, factor, decimals }
     }
 
     /// Adds up to two decimals, so that a typical interval does not round to nothing, or drops one
@@ -110,7 +128,12 @@ impl Reading {
     }
 
     pub fn with_unit(&self, numbers: &str) -> String {
-        format!("{numbers} {}", self.unit).trim_end().to_owned()
+        let space = if ["", "%"].contains(&self.unit.as_str()) { "" } else { " " };
+        format!("{numbers}{space}{}", self.unit)
+    }
+
+    pub fn is_too_wide(&self, summary: &Summary) -> bool {
+        self.is_positive && summary.ci95.is_some_and(|[low, _]| low < 0.0)
     }
 
     pub fn quantity(&self, value: f64) -> String {
@@ -119,6 +142,9 @@ impl Reading {
 
     /// The interval's half-width, never rounded down to nothing.
     fn margin(&self, summary: &Summary) -> Option<String> {
+        if self.is_too_wide(summary) {
+            return Some(TOO_WIDE.to_owned());
+        }
         let half = self.scaled(summary.half_width()?);
         let least = if half > 0.0 { 0.1_f64.powi(self.decimals as i32) } else { 0.0 };
         Some(fixed(half.max(least), self.decimals))
@@ -132,7 +158,11 @@ impl Reading {
 
     /// `112 ± 4 ms`.
     pub fn summary(&self, summary: &Summary) -> String {
-        self.with_unit(&self.with_margin(summary))
+        if self.is_too_wide(summary) {
+            self.quantity(summary.mean)
+        } else {
+            self.with_unit(&self.with_margin(summary))
+        }
     }
 
     /// `wall time (ms)`.
@@ -155,6 +185,7 @@ mod tests {
         assert_eq!(read("max_rss_bytes", 3_145_728.0), "peak memory 3.00 MiB");
         assert_eq!(read("net_joules", -12_345.0), "net energy −12.3 kJ");
         assert_eq!(read("phase.load.seconds", 2.5), "phase.load time 2.50 s");
+        assert_eq!(read("slo_attainment", 0.062), "SLO met 6.2%");
         assert_eq!(read("requests", 32.0), "requests 32");
         assert_eq!(read("odd", 1.5e300), "odd 1.50e300");
         assert_eq!(read("odd", 1.5e-300), "odd 1.50e-300");

@@ -1,0 +1,65 @@
+//! The runs, the question and its answer: what every format is written from.
+
+use super::answer::Answer;
+use crate::refuse;
+use crate::report::config::Config;
+use crate::report::names;
+use crate::report::question::Question;
+use crate::report::results::Results;
+use crate::store::Run;
+use crate::study::question::PLACES;
+use crate::study::{Condition, Goal};
+
+pub struct Report<'a> {
+    pub(in crate::report) results: Results<'a>,
+    /// The flags, over the study's own question.
+    pub(in crate::report) question: Question,
+    /// The conditions that chose which experiments to report.
+    pub(in crate::report) choices: Vec<Condition>,
+    pub(in crate::report) answer: Answer,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(runs: &'a [Run], flags: &'a Question) -> anyhow::Result<Self> {
+        let Some(study) = runs.first().map(|run| &run.study) else { refuse!("name a run's folder") };
+        let question = flags.over(study);
+        let mut results = Results::pool(runs, &flags.measure.exclude, question.derived(runs)?)?;
+        let conditions: Vec<Condition> = question.parsed_conditions().collect();
+        let limited = |name: &str| conditions.iter().any(|condition| condition.name == name);
+        let is_wanted = |name: &&str| {
+            question.by.iter().any(|by| by == name) || limited(name) && !results.metrics.contains(name)
+        };
+        let places = PLACES.into_iter().filter(is_wanted).collect();
+        results.split(places);
+        names::check_flags(flags, &results)?;
+
+        let is_choice =
+            |condition: &Condition| condition.name == "name" || results.param(&condition.name).is_some();
+        let (mut choices, limits): (Vec<_>, Vec<_>) = conditions.into_iter().partition(is_choice);
+        let is_chosen = |config: &Config| choices.iter().all(|choice| results.selects(choice, config));
+        let chosen: Vec<bool> = results.configs.iter().map(is_chosen).collect();
+        match (chosen.contains(&true), chosen.contains(&false)) {
+            // `--only` may have left out all that the study's question is about.
+            (false, _) if flags.conditions.is_empty() => choices.clear(),
+            (false, _) => {
+                refuse!("--where: no experiment has {}; `llem report` lists them", Condition::join(&choices))
+            }
+            (true, true) => {
+                let mut chosen = chosen.into_iter();
+                results.retain(|_| chosen.next().unwrap_or_default());
+            }
+            (true, false) => {}
+        }
+
+        let param = question.measure.metric.as_deref().filter(|&name| {
+            let is_goal = || Goal::of(study).is_some_and(|goal| goal.is_param && goal.metric == name);
+            names::is_numeric_param(name, &results) && (!results.metrics.contains(name) || is_goal())
+        });
+        if let Some(name) = param {
+            results.measure_param(name);
+        }
+        let mut answer = Answer::new(&results, &question, limits, param.is_some());
+        answer.rebase(&results, &question)?;
+        Ok(Self { results, question, choices, answer })
+    }
+}

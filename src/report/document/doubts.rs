@@ -1,0 +1,155 @@
+//! What undermines a winner, each in a sentence that stands beside it in the headline.
+
+use std::collections::BTreeMap;
+
+use super::ratios::change;
+use crate::record::{NodeStatus, metric, text};
+use crate::report::analysis::{ENOUGH_ATTAINMENT, Findings, Group, MissedSlo, Report, Verdict};
+use crate::report::reading::{decimals_for, fixed};
+use crate::stats::{self, Contrast, Summary};
+use crate::study::Condition;
+
+/// The precision, or the difference, for which the runs that it takes are given.
+const AIM: f64 = 0.1;
+
+pub fn missed_slo(report: &Report, group: &Group) -> Option<String> {
+    let Report { results, answer, .. } = report;
+    let MissedSlo { attainment, best_meeting } = MissedSlo::of(results, answer, group)?;
+    let (percent, enough) = ((attainment * 100.0 + 1e-9).floor(), text::percent(ENOUGH_ATTAINMENT));
+    let instead = match best_meeting
+        .and_then(|config| Some((&results.configs[config].label, answer.summaries[config]?)))
+    {
+        Some((label, summary)) => format!(
+            "The best that meets the SLO, in {enough} of requests, is {label}, at {}.",
+            answer.reading.summary(&summary)
+        ),
+        None => format!("No experiment meets the SLO in {enough} of requests."),
+    };
+    Some(format!("But only {percent}% of its requests met the SLO. {instead}"))
+}
+
+/// A total over the window favours whichever experiment did the least work in it.
+pub fn unequal_work(report: &Report, group: &Group, best: usize) -> Option<String> {
+    let Report { results, answer, .. } = report;
+    let own = answer.reading.metric.as_str();
+    let per_token = match own {
+        metric::EDP => metric::EDP_PER_TOKEN,
+        metric::ENERGY | metric::NET_ENERGY => metric::PER_TOKEN,
+        _ => return None,
+    };
+    let rivals = group.ranked.iter().filter(|&&config| answer.verdicts[config] < Verdict::OutsideLimit);
+    let rivals = rivals.map(|&config| &results.configs[config]);
+    let tokens = rivals.clone().filter_map(|config| config.mean(metric::OUTPUT_TOKENS));
+    let is_unequal = tokens.clone().fold(0.0, f64::max) > 1.05 * tokens.fold(f64::INFINITY, f64::min);
+    let cause = match rivals.clone().any(|config| config.has_set_duration()) {
+        true => "the load lasts a set time",
+        false if is_unequal => "the runs made unequal numbers of tokens",
+        false => return None,
+    };
+    let lowest = rivals
+        .filter_map(|config| Some((config, config.mean(per_token)?)))
+        .min_by(|a, b| a.1.total_cmp(&b.1));
+    let other = lowest.and_then(|(config, lowest)| {
+        let ratio = results.configs[best].mean(per_token)? / lowest;
+        (ratio > 1.05).then(|| {
+            format!(" Per token it is {}× that of {}.", fixed(ratio, decimals_for(ratio, 2)), config.label)
+        })
+    });
+    (own == metric::EDP || other.is_some()).then(|| {
+        let other = other.unwrap_or_default();
+        format!("But {cause}, so this metric favours whatever does the least work.{other} Use --metric {per_token}.")
+    })
+}
+
+/// Failed runs stay out of the mean, so an experiment that mostly fails can still lead.
+pub fn failures(report: &Report, best: usize) -> Option<String> {
+    let config = &report.results.configs[best];
+    let failed = config.count(NodeStatus::Failed);
+    let ended = failed + config.count(NodeStatus::Completed);
+    (failed > 0).then(|| format!("It failed in {failed} of its {ended} runs."))
+}
+
+pub fn warnings(report: &Report, best: usize) -> Option<String> {
+    let config = &report.results.configs[best];
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for code in config.warning_codes() {
+        let warned = config.trials.iter().filter(|trial| {
+            trial.counts() && trial.state.outcome.warnings.iter().any(|warning| warning.code == code)
+        });
+        counts.extend(Some((code, warned.count())).filter(|(_, count)| *count > 0));
+    }
+    let each: Vec<String> =
+        counts.iter().map(|(code, count)| format!("{code} ({count} of {})", config.counted())).collect();
+    (!each.is_empty()).then(|| format!("Its runs have warnings: {}.", text::list(&each, 3)))
+}
+
+/// The standard deviation as a share of the mean.
+fn noise(summary: &Summary) -> Option<f64> {
+    Some(summary.stddev? / summary.mean.abs()).filter(|share| share.is_finite())
+}
+
+/// By the normal approximation, with Guenther's allowance for Student's t. The noise is itself
+/// estimated from few runs, so more than two digits would mean nothing.
+fn about(runs: f64) -> f64 {
+    let step = 10_f64.powf((runs.log10().floor() - 1.0).max(0.0));
+    (runs / step).ceil() * step
+}
+
+/// The runs of each of two experiments that show a difference of `AIM` four times in five, if they have fewer.
+pub fn runs_to_tell<'a>(summaries: impl Iterator<Item = &'a Summary> + Clone) -> Option<String> {
+    let squares: Vec<f64> = summaries.clone().filter_map(noise).map(|noise| noise * noise).collect();
+    let runs = about(2.0 * (1.96_f64 + 0.84).powi(2) * stats::mean(&squares)? / (AIM * AIM) + 1.0);
+    let fewest = summaries.map(|summary| summary.n).min()?;
+    (runs > fewest as f64).then(|| {
+        format!(
+            "At this noise it takes about {} runs of each to show a difference of {}.",
+            fixed(runs, 0),
+            text::percent(AIM)
+        )
+    })
+}
+
+pub fn too_few_runs(report: &Report, group: &Group, best: usize) -> Option<String> {
+    let answer = &report.answer;
+    let summary = answer.summaries[best]?;
+    if answer.reading.is_too_wide(&summary) {
+        let runs = fixed(about((1.96 * noise(&summary)? / AIM).powi(2) + 2.0), 0);
+        let (own, aim) = (summary.n, text::percent(AIM));
+        return Some(format!(
+            "Its {own} runs are too few for an interval: about {runs} would give one of ±{aim}."
+        ));
+    }
+    let rivals = group.ranked.iter().filter(|&&config| answer.verdicts[config] <= Verdict::Tied);
+    let needed = runs_to_tell(rivals.filter_map(|&config| answer.summaries[config].as_ref()));
+    needed.filter(|_| answer.is_all_tied(group)).map(|needed| format!("The runs are too few. {needed}"))
+}
+
+/// A limit is judged on the mean, which may have met it by luck.
+pub fn near_limits(report: &Report, best: usize) -> Option<String> {
+    let Report { results, answer, .. } = report;
+    let crossed = answer.limits.iter().filter(|limit| {
+        let summary = Summary::of(results.configs[best].values(&limit.name), results.confidence);
+        summary
+            .and_then(|summary| summary.ci95)
+            .is_some_and(|ends| !ends.iter().all(|&end| limit.holds_for(end)))
+    });
+    let crossed: Vec<_> = crossed.cloned().collect();
+    (!crossed.is_empty()).then(|| {
+        format!("Its mean meets {}, but its interval crosses that limit.", Condition::join(&crossed))
+    })
+}
+
+pub fn drift(report: &Report, findings: &Findings) -> Vec<String> {
+    let trends = [
+        (findings.checks.order, "run order", "from first run to last"),
+        (findings.checks.temperature, "start temperature", "per °C"),
+    ];
+    let sentence = |(found, cause, span): (Option<Contrast>, &str, &str)| {
+        let found = found.filter(|found| found.is_clear() == Some(true))?;
+        Some(format!(
+            "Beware that results drift with {cause}, by {} {span}.",
+            change(&report.answer.reading, &found)
+        ))
+    };
+    trends.into_iter().filter_map(sentence).collect()
+}
