@@ -43,10 +43,13 @@ def opening(lane: int, lanes: int) -> list[dict[str, Any]]:
     ]
 
 
-def records(node: dict[str, Any], lane: int, turn: int, noise: random.Random) -> list[dict[str, Any]]:
+def records(
+    node: dict[str, Any], lane: int, turn: int, noise: random.Random, own_names: bool
+) -> list[dict[str, Any]]:
     start, end = (START + timedelta(seconds=RUN_SECONDS * step) for step in [turn, turn + 1])
     size = 100 + node["params"]["batch"] + 3 * node["params"]["watts"] + lane % 5
-    metrics = {name: size * noise.gauss(1, 0.01) for name in METRICS}
+    own = [f"{kind}_{node['name']}" for kind in ["accuracy", "loss", "tokens_per_second"] if own_names]
+    metrics = {name: size * noise.gauss(1, 0.01) for name in METRICS + own}
     started = {
         "node": node["id"],
         "at": start.isoformat(),
@@ -74,7 +77,15 @@ def write_journal(path: Path, entries: list[dict[str, Any]]) -> None:
             journal.write(f"{zlib.crc32(line.encode()):08x} {line}\n")
 
 
-def write(llem: str, folder: Path, experiments: int, cycles: int, lanes: int, series: bool) -> None:
+def write(
+    llem: str,
+    folder: Path,
+    experiments: int,
+    cycles: int,
+    lanes: int = 1,
+    series: bool = False,
+    own_names: bool = False,
+) -> None:
     params = [{"batch": 1 + at % 100, "watts": 1 + at // 100} for at in range(experiments)]
     sweep = [{"name": "batch={batch} watts={watts}".format(**each), "params": each} for each in params]
     study = {
@@ -102,6 +113,6 @@ def write(llem: str, folder: Path, experiments: int, cycles: int, lanes: int, se
         journal = folder / "journal" / f"{lane + 1:06}-lane-{lane}.log"
         write_journal(journal, opening(lane, lanes) + ([placed] if lane == 0 else []))
         for turn, node in enumerate(share):
-            write_journal(journal, records(node, lane, turn, noise))
+            write_journal(journal, records(node, lane, turn, noise, own_names))
             if series:
                 write_series(folder / "nodes" / node["id"], noise)

@@ -94,7 +94,8 @@ impl<'a> Results<'a> {
             let is_doubted = state.outcome.warnings.iter().any(|warning| is_listed(&warning.code));
             let has_not_run = matches!(state.status(), NodeStatus::Pending | NodeStatus::Skipped);
             let (experiment, journalled) = (&run.study.experiments[index], &state.outcome.metrics);
-            let is_old = run.history.sessions.get(state.session).is_some_and(|session| session.opened.format == 1);
+            let is_old =
+                run.history.sessions.get(state.session).is_some_and(|session| session.opened.format == 1);
             let dir = state.dir.as_deref().filter(|_| is_old && !journalled.is_empty());
             let corrected = dir.and_then(|dir| released::corrected(journalled, experiment, &run.dir, dir));
             self.corrected += usize::from(corrected.is_some());
