@@ -16,6 +16,8 @@ pub struct Observation {
     pub cycle: usize,
     /// The device or host that it ran on.
     pub place: usize,
+    /// The start of the engine that served it, where that may have served other runs too.
+    pub start: Option<usize>,
 }
 
 /// Which of an observation's labels get effects of their own.
@@ -144,6 +146,12 @@ impl Fit {
 
     /// A sum of samples' levels, whose weights add up to zero.
     pub fn contrast(&self, weights: &[(usize, f64)]) -> Estimate {
+        let (value, of_runs, of_blocks) = self.contrast_parts(weights);
+        self.estimate(value, of_runs + of_blocks)
+    }
+
+    /// Its value, and its variance in units of the noise's: from the samples' runs, and from the blocks.
+    pub fn contrast_parts(&self, weights: &[(usize, f64)]) -> (f64, f64, f64) {
         let (mut value, mut spread, mut met) = (0.0, 0.0, BTreeMap::new());
         for &(sample, weight) in weights {
             value += weight * self.levels[sample];
@@ -152,7 +160,21 @@ impl Fit {
                 *met.entry(column).or_default() += weight * share;
             }
         }
-        self.estimate(value, spread + self.spread(&met.into_iter().collect::<Sparse>()))
+        (value, spread, self.spread(&met.into_iter().collect::<Sparse>()).max(0.0))
+    }
+
+    /// The sum of squares that would be left if these runs, each with its sample, were 1 and the rest 0.
+    pub fn unexplained(&self, runs: &[(usize, Observation)]) -> f64 {
+        let (mut counts, mut met) = (BTreeMap::<usize, f64>::new(), BTreeMap::new());
+        for (sample, run) in runs {
+            *counts.entry(*sample).or_default() += 1.0;
+            columns_of(run, &self.columns).for_each(|column| *met.entry(column).or_default() += 1.0);
+            self.shares[*sample].iter().for_each(|&(column, share)| *met.entry(column).or_default() -= share);
+        }
+        let left =
+            |(sample, count): (usize, f64)| count - count * count / self.residuals[sample].len() as f64;
+        (counts.into_iter().map(left).sum::<f64>() - self.spread(&met.into_iter().collect::<Sparse>()))
+            .max(0.0)
     }
 
     /// How far a place lies from the average of `places` places.
@@ -219,7 +241,9 @@ mod tests {
 
     fn sample(level: f64, runs: &[(usize, usize)]) -> Vec<Observation> {
         let value = |cycle, place: usize| level + 10.0 * cycle as f64 + [0.0, 100.0, 400.0][place];
-        runs.iter().map(|&(cycle, place)| Observation { value: value(cycle, place), cycle, place }).collect()
+        runs.iter()
+            .map(|&(cycle, place)| Observation { value: value(cycle, place), cycle, place, start: None })
+            .collect()
     }
 
     #[test]

@@ -3,19 +3,22 @@
 mod fit;
 mod model;
 #[cfg(test)]
-mod noise;
+pub mod noise;
 mod nuisance;
 mod pool;
 mod shape;
 #[cfg(test)]
 mod simulations;
+#[cfg(test)]
+mod simulations_of_starts;
+mod starts;
 mod student;
 mod summary;
 pub mod until;
 
 pub use fit::{Blocks, Observation};
 pub use model::{Contrast, Model, Scale};
-pub use nuisance::{place_effect, trend};
+pub use nuisance::{place_effect, trend, trend_within_starts};
 pub use shape::{pareto_front, thin};
 pub use student::Confidence;
 use student::Estimate;

@@ -1,9 +1,11 @@
 //! Comparing experiments: variance pooled on logarithms with cycles and devices as blocks where
 //! the variances allow, Welch's method with moderated variances where they do not,
-//! and Bonferroni's correction.
+//! and Bonferroni's correction. `starts` takes over where runs share the start of an engine.
 
 use super::fit::Fit;
 use super::pool::{Prior, Spread, pool, residual_spreads};
+use super::starts::SharedStarts;
+use super::student::TwoParts;
 use super::summary::variance;
 use super::{Blocks, Confidence, Estimate, Observation, mean};
 
@@ -42,11 +44,19 @@ impl Scale {
     pub(super) fn contrast(self, estimate: Estimate, confidence: Confidence, family: usize) -> Contrast {
         let family = family.max(1) as f64;
         let ends = estimate.interval(confidence.alpha() / family);
+        self.restored(estimate.value, ends, estimate.p_value().map(|p| (p * family).min(1.0)))
+    }
+
+    fn split_contrast(self, parts: TwoParts, confidence: Confidence) -> Contrast {
+        self.restored(parts.value(), parts.interval(confidence.alpha()), Some(parts.p_value()))
+    }
+
+    fn restored(self, value: f64, ends: Option<[f64; 2]>, p_value: Option<f64>) -> Contrast {
         Contrast {
             scale: self,
-            value: self.restore(estimate.value),
+            value: self.restore(value),
             ci95: ends.map(|ends| ends.map(|end| self.restore(end).min(f64::MAX))),
-            p_value: ends.and(estimate.p_value()).map(|p| (p * family).min(1.0)),
+            p_value: ends.and(p_value),
         }
     }
 }
@@ -86,6 +96,8 @@ pub struct Model {
     pooled: Option<Fit>,
     /// Only where nothing is pooled.
     prior: Option<Prior>,
+    /// In place of both, where runs share starts.
+    starts: Option<SharedStarts>,
 }
 
 impl Model {
@@ -103,28 +115,29 @@ impl Model {
         let spreads: Vec<Spread> = groups.iter().filter_map(|group| group.spread).collect();
         let repeated: Vec<usize> = spreads.iter().map(|spread| spread.sample).collect();
         let (blocks, unpooled) = (Blocks::default(), repeated.len());
-        let mut model = Self { scale, blocks, unpooled, confidence, groups, pooled: None, prior: None };
-        let fit = |members: &[usize]| {
-            Fit::richest(
-                &members.iter().map(|&member| samples[member].as_slice()).collect::<Vec<_>>(),
-                allowed,
-            )
-        };
-        if let Some((members, fit)) = pool(spreads, fit) {
-            model.adopt_pool(&members, fit);
+        let mut model =
+            Self { scale, blocks, unpooled, confidence, groups, pooled: None, prior: None, starts: None };
+        let chosen =
+            |members: &[usize]| Vec::from_iter(members.iter().map(|&member| samples[member].as_slice()));
+        let fit = |members: &[usize]| Fit::richest(&chosen(members), allowed);
+        if let Some(starts) = SharedStarts::fit(&chosen(&repeated), allowed) {
+            model.adopt(&repeated, &starts.fit);
+            (model.unpooled, model.starts) = (starts.unpooled(), Some(starts));
+        } else if let Some((members, fit)) = pool(spreads, fit) {
+            model.adopt(&members, &fit);
+            (model.unpooled, model.pooled) = (unpooled - members.len(), Some(fit));
         } else if let Some(fit) = fit(&repeated) {
             model.moderate(&repeated, &fit);
         }
         model
     }
 
-    fn adopt_pool(&mut self, members: &[usize], fit: Fit) {
+    fn adopt(&mut self, members: &[usize], fit: &Fit) {
         for (slot, &member) in members.iter().enumerate() {
             self.groups[member].slot = Some(slot);
             self.groups[member].level = Some(fit.levels[slot]);
         }
-        self.unpooled -= members.len();
-        (self.blocks, self.pooled) = (fit.blocks, Some(fit));
+        self.blocks = fit.blocks;
     }
 
     /// With enough experiments for a prior, the blocks are also known well enough to take away.
@@ -145,11 +158,17 @@ impl Model {
 
     pub fn is_pooled(&self) -> bool {
         self.pooled.is_some()
+            || self.starts.as_ref().is_some_and(|starts| self.unpooled < starts.fit.levels.len())
+    }
+
+    /// Whether the variation between starts is estimated apart from that between runs.
+    pub fn has_start_effects(&self) -> bool {
+        self.starts.is_some()
     }
 
     /// Whether each variance is drawn towards the typical one.
     pub fn is_moderated(&self) -> bool {
-        self.prior.is_some()
+        self.prior.is_some() || self.starts.as_ref().is_some_and(|starts| starts.is_moderated)
     }
 
     /// One of `family` comparisons. Those of an experiment that was set aside all turn on its own
@@ -167,29 +186,27 @@ impl Model {
         let term = |&(sample, weight): &(usize, f64)| Some(weight * self.level(sample)?);
         let value = weights.iter().map(term).sum::<Option<f64>>()?;
         let slot = |&(sample, weight): &(usize, f64)| Some((self.groups[sample].slot?, weight));
-        let estimate = match (&self.pooled, weights.iter().map(slot).collect::<Option<Vec<_>>>()) {
-            (Some(fit), Some(slots)) => Some(fit.contrast(&slots)),
-            _ => self.welch(value, weights),
-        };
-        let bare =
-            Contrast { scale: self.scale, value: self.scale.restore(value), ci95: None, p_value: None };
+        let corrected = |estimate| self.scale.contrast(estimate, self.confidence, family);
         let contrast =
-            estimate.map_or(bare, |estimate| self.scale.contrast(estimate, self.confidence, family));
+            match (weights.iter().map(slot).collect::<Option<Vec<_>>>(), &self.starts, &self.pooled) {
+                (Some(slots), Some(starts), _) => {
+                    Some(self.scale.split_contrast(starts.contrast(&slots, family), self.confidence))
+                }
+                (Some(slots), _, Some(fit)) => Some(corrected(fit.contrast(&slots))),
+                _ => self.welch(value, weights).map(corrected),
+            };
+        let contrast = contrast.unwrap_or_else(|| self.scale.restored(value, None, None));
         contrast.value.is_finite().then_some(contrast)
     }
 
     fn welch(&self, value: f64, weights: &[(usize, f64)]) -> Option<Estimate> {
-        let (mut total, mut uncertainty) = (0.0, 0.0);
-        for &(sample, weight) in weights {
+        let part = |&(sample, weight): &(usize, f64)| {
             let group = &self.groups[sample];
             let (own, prior) = (group.spread?, self.prior.unwrap_or_default());
             let freedom = own.freedom + prior.freedom;
             let variance = (own.squares + prior.variance * prior.freedom) / freedom;
-            let part = weight * weight * variance / group.n as f64;
-            total += part;
-            uncertainty += part * part / freedom;
-        }
-        let freedom = if uncertainty > 0.0 { total * total / uncertainty } else { 1.0 };
-        Some(Estimate { value, error: total.sqrt(), freedom })
+            Some((weight * weight * variance / group.n as f64, freedom))
+        };
+        Some(Estimate::of_parts(value, weights.iter().map(part).collect::<Option<Vec<_>>>()?))
     }
 }

@@ -5,28 +5,58 @@ use std::collections::BTreeSet;
 use statrs::distribution::{ContinuousCDF, FisherSnedecor};
 
 use super::fit::Fit;
+use super::starts::{fit_within, per_start, servers};
 use super::{Blocks, Confidence, Contrast, Estimate, Observation, Scale};
 
 fn borrowed(samples: &[Vec<Observation>]) -> Vec<&[Observation]> {
     samples.iter().filter(|sample| !sample.is_empty()).map(Vec::as_slice).collect()
 }
 
-/// The change over `span` units of a covariate, within experiments and places (an analysis of
-/// covariance). Each run is an observation and its covariate.
-pub fn trend(runs: &[Vec<(Observation, f64)>], span: f64, family: usize) -> Option<Contrast> {
+/// Runs on one start share its luck, so each shared start counts as one observation.
+fn independent(samples: Vec<Vec<Observation>>) -> Vec<Vec<Observation>> {
+    per_start(&borrowed(&samples)).unwrap_or(samples)
+}
+
+/// The runs' values on their scale, and their covariates in the same form.
+fn columns(runs: &[Vec<(Observation, f64)>]) -> (Scale, [Vec<Vec<Observation>>; 2]) {
     let column = |pick: fn(&(Observation, f64)) -> f64| -> Vec<Vec<Observation>> {
         let picked = |run: &(Observation, f64)| Observation { value: pick(run), ..run.0 };
         runs.iter().map(|sample| sample.iter().map(picked).collect()).collect()
     };
-    let (mut values, covariates) = (column(|run| run.0.value), column(|run| run.1));
-    let scale = Scale::apply(&mut values);
+    let mut values = column(|run| run.0.value);
+    (Scale::apply(&mut values), [values, column(|run| run.1)])
+}
+
+/// The change over `span` units of a covariate, within experiments and places (an analysis of
+/// covariance). Each run is an observation and its covariate.
+pub fn trend(runs: &[Vec<(Observation, f64)>], span: f64, family: usize) -> Option<Contrast> {
+    let (scale, columns) = columns(runs);
+    let [values, covariates] = columns.map(independent);
     let y = Fit::richest(&borrowed(&values), Blocks { cycles: false, places: true })?;
-    let x = Fit::new(&borrowed(&covariates), y.blocks).filter(|x| x.squares > 1e-9 && x.freedom > 1.0)?;
-    let pairs = || x.residuals.iter().flatten().zip(y.residuals.iter().flatten());
-    let slope = pairs().map(|(x, y)| x * y).sum::<f64>() / x.squares;
-    let freedom = x.freedom - 1.0;
+    let x = Fit::new(&borrowed(&covariates), y.blocks)?;
+    slope(&[(x, y)], scale, span, family)
+}
+
+/// The same within experiments and starts. `None` if no start served two runs, or if the covariate
+/// follows from the experiment and the start.
+pub fn trend_within_starts(runs: &[Vec<(Observation, f64)>], span: f64, family: usize) -> Option<Contrast> {
+    let (scale, [values, covariates]) = columns(runs);
+    let (values, covariates) = (borrowed(&values), borrowed(&covariates));
+    let servers = servers(&values).unwrap_or_else(|| (0..values.len()).map(|alone| vec![alone]).collect());
+    let fit = |members: &Vec<usize>| fit_within(&covariates, members).zip(fit_within(&values, members));
+    slope(&Vec::from_iter(servers.iter().filter_map(fit)), scale, span, family)
+}
+
+/// From fits of a covariate, each with the same fit of the values.
+fn slope(fits: &[(Fit, Fit)], scale: Scale, span: f64, family: usize) -> Option<Contrast> {
+    let squares = Some(fits.iter().map(|(x, _)| x.squares).sum::<f64>()).filter(|squares| *squares > 1e-9)?;
+    let freedom =
+        Some(fits.iter().map(|(x, _)| x.freedom).sum::<f64>() - 1.0).filter(|freedom| *freedom > 0.0)?;
+    let pairs =
+        || fits.iter().flat_map(|(x, y)| x.residuals.iter().flatten().zip(y.residuals.iter().flatten()));
+    let slope = pairs().map(|(x, y)| x * y).sum::<f64>() / squares;
     let noise = pairs().map(|(x, y)| (y - slope * x).powi(2)).sum::<f64>() / freedom;
-    let estimate = Estimate { value: slope * span, error: (noise / x.squares).sqrt() * span, freedom };
+    let estimate = Estimate { value: slope * span, error: (noise / squares).sqrt() * span, freedom };
     Some(scale.contrast(estimate, Confidence::Plain, family)).filter(|trend| trend.value.is_finite())
 }
 
@@ -40,6 +70,7 @@ pub struct PlaceEffect {
 /// `None` with a single place, or where places cannot be told from the experiments that ran there.
 pub fn place_effect(mut samples: Vec<Vec<Observation>>) -> Option<PlaceEffect> {
     let scale = Scale::apply(&mut samples);
+    let samples = independent(samples);
     let places: BTreeSet<usize> = samples.iter().flatten().map(|run| run.place).collect();
     let samples = borrowed(&samples);
     let with =
@@ -66,7 +97,7 @@ mod tests {
         let mut run = |at: usize, cycle: usize| {
             let (place, position) = ((at + cycle) % 2, (cycle * 8 + at) as f64);
             let mean = (at + 1) as f64 * (drift * position / 31.0).exp() * [1.0, second_place][place];
-            (Observation { value: noise.around(mean, 0.01), cycle, place }, position)
+            (Observation { value: noise.around(mean, 0.01), cycle, place, start: None }, position)
         };
         (0..8).map(|at| (0..4).map(|cycle| run(at, cycle)).collect()).collect()
     }

@@ -58,7 +58,7 @@ pub(super) fn residual_spreads(members: &[usize], fit: &Fit) -> Vec<Spread> {
 /// its power. `None` if the rest still disagree.
 ///
 /// Cochran's test sees one large variance among many, and Bartlett's sees many moderate ones.
-fn too_noisy(mut spreads: Vec<Spread>) -> Option<Vec<usize>> {
+pub(super) fn too_noisy(mut spreads: Vec<Spread>) -> Option<Vec<usize>> {
     spreads.sort_by(|a, b| a.variance().total_cmp(&b.variance()));
     let passes = |p: Option<f64>| p.is_none_or(|p| p >= ALPHA);
     let most = if spreads.len() < 3 { 0 } else { spreads.len().div_ceil(20) };

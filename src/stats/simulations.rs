@@ -3,7 +3,7 @@
 use super::noise::Noise;
 use super::{Blocks, Confidence, Model, Observation, Scale};
 
-const BOTH: Blocks = Blocks { cycles: true, places: true };
+pub(super) const BOTH: Blocks = Blocks { cycles: true, places: true };
 
 /// Three cycles of experiments, each a true mean and a noise, rotating over devices. Cycles
 /// differ by `drift` and devices by 3%.
@@ -11,14 +11,14 @@ fn study(noise: &mut Noise, truths: &[(f64, f64)], drift: f64, devices: usize) -
     let mut run = |at: usize, cycle: usize| {
         let ((mean, share), place) = (truths[at], (at + cycle) % devices);
         let mean = mean * (1.0 + drift * cycle as f64) * (1.0 + 0.03 * place as f64);
-        Observation { value: noise.around(mean, share), cycle, place }
+        Observation { value: noise.around(mean, share), cycle, place, start: None }
     };
     let samples = (0..truths.len()).map(|at| (0..3).map(|cycle| run(at, cycle)).collect()).collect();
     Model::new(samples, BOTH, Confidence::Plain)
 }
 
 /// Which experiments a report would call clearly worse than the one that looks best.
-fn clearly_worse(model: &Model) -> Vec<bool> {
+pub(super) fn clearly_worse(model: &Model) -> Vec<bool> {
     let count = (0..).take_while(|&at| model.level(at).is_some()).count();
     let best =
         (0..count).min_by(|&a, &b| model.level(a).unwrap().total_cmp(&model.level(b).unwrap())).unwrap();
@@ -95,7 +95,7 @@ fn one_spoiled_run_does_not_make_a_far_worse_experiment_a_tie() {
 }
 
 fn plain(samples: &[&[f64]]) -> Model {
-    let run = |(cycle, &value)| Observation { value, cycle, place: 0 };
+    let run = |(cycle, &value)| Observation { value, cycle, place: 0, start: None };
     let samples = samples.iter().map(|values| values.iter().enumerate().map(run).collect()).collect();
     Model::new(samples, BOTH, Confidence::Plain)
 }

@@ -33,6 +33,17 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// From independent variances, each with its freedom (Welch and Satterthwaite).
+    pub fn of_parts(value: f64, parts: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        let (mut total, mut uncertainty) = (0.0, 0.0);
+        for (part, freedom) in parts {
+            total += part;
+            uncertainty += part * part / freedom;
+        }
+        let freedom = if uncertainty > 0.0 { total * total / uncertainty } else { 1.0 };
+        Self { value, error: total.sqrt(), freedom }
+    }
+
     /// The two-sided interval that misses with probability `alpha`.
     pub fn interval(&self, alpha: f64) -> Option<[f64; 2]> {
         let half = critical_value(self.freedom, alpha)? * self.error;
@@ -48,6 +59,49 @@ impl Estimate {
         let t = (self.value / self.error).abs();
         let student = StudentsT::new(0.0, 1.0, self.freedom).ok()?;
         (!t.is_nan()).then(|| 2.0 * student.sf(t))
+    }
+}
+
+/// An estimate with two independent errors, each corrected for its own number of comparisons.
+///
+/// Each gets its own critical value (Banerjee, 1961). With the two degrees of freedom that three
+/// starts give, Satterthwaite's single one would raise too many false alarms.
+#[derive(Clone, Copy, Debug)]
+pub struct TwoParts {
+    pub first: Estimate,
+    pub second: Estimate,
+    pub families: [f64; 2],
+}
+
+impl TwoParts {
+    pub fn value(&self) -> f64 {
+        self.first.value + self.second.value
+    }
+
+    pub fn interval(&self, alpha: f64) -> Option<[f64; 2]> {
+        // Rounded down, so that few critical values are ever worked out.
+        let rounded = |freedom: f64| {
+            if freedom < 20.0 {
+                (freedom * 4.0 + 1e-6).floor().max(1.0) / 4.0
+            } else {
+                (freedom + 1e-6).floor()
+            }
+        };
+        let half = |part: Estimate, family: f64| {
+            Some(critical_value(rounded(part.freedom), alpha / family)? * part.error)
+        };
+        let half = half(self.first, self.families[0])?.hypot(half(self.second, self.families[1])?);
+        let ends = [self.value() - half, self.value() + half];
+        ends.iter().all(|end| end.is_finite()).then_some(ends)
+    }
+
+    /// The least `alpha` whose interval excludes zero, rounded up by at most 5%, and 1e-12 at least.
+    pub fn p_value(&self) -> f64 {
+        let alpha = |step: i32| 0.05 * 2.0_f64.powf(f64::from(step) / 16.0);
+        let holds_zero =
+            |step: &i32| self.interval(alpha(*step)).is_none_or(|[low, high]| low <= 0.0 && high >= 0.0);
+        let steps = Vec::from_iter(-569..=69);
+        steps.get(steps.partition_point(holds_zero)).map_or(1.0, |&step| alpha(step))
     }
 }
 

@@ -96,7 +96,7 @@ impl<'a> Places<'a> {
         let cycle = if is_sequential { 0 } else { trial.cycle as usize };
         let cycle = cycle * self.sittings[trial.source].len().max(1) + self.sitting(trial);
         let cycle = cycle * results.runs.len() + trial.source;
-        Some(Observation { value: trial.value(metric)?, cycle, place: self.number(trial) })
+        Some(Observation { value: trial.value(metric)?, cycle, place: self.number(trial), start: None })
     }
 }
 
