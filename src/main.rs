@@ -9,6 +9,7 @@ mod process;
 mod record;
 mod report;
 mod run;
+mod search;
 mod slurm;
 mod stats;
 mod store;

@@ -1,0 +1,157 @@
+//! The course of one search: spread out, follow the model, confirm the winner, stop.
+
+use super::capacity::{self, Ladder};
+use super::problem::{Assessment, Inquiry, MOST_CONFIRMATIONS, Problem, Run, RunResult, Tally, highest};
+use super::space::lot;
+use super::surface;
+
+/// How much doubt the search ends with.
+struct Caution {
+    /// Confirming runs begin below this.
+    to_confirm: f64,
+    /// Once they have, the leader stands up to this, or noise would forever reopen the search.
+    to_keep: f64,
+}
+
+// The models overstate their doubt on purpose, so far fewer answers than these shares are wrong.
+const GENERAL: Caution = Caution { to_confirm: 0.1, to_keep: 0.18 };
+const CAPACITY: Caution = Caution { to_confirm: 0.15, to_keep: 0.3 };
+/// The doubt with which it says that nothing meets the limits.
+const TO_GIVE_UP: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub candidate: usize,
+    pub confirms: bool,
+    pub fresh_server: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Decision {
+    pub step: Option<Step>,
+    pub leader: Option<usize>,
+    /// The search has ended by itself.
+    pub settled: bool,
+}
+
+pub struct Policy {
+    pub problem: Problem,
+    ladders: Vec<Ladder>,
+}
+
+impl Policy {
+    pub fn new(problem: Problem) -> Self {
+        Self { ladders: Ladder::all(&problem), problem }
+    }
+
+    pub fn decide(&self, runs: &[Run], live_server: Option<usize>) -> Decision {
+        let problem = &self.problem;
+        let tallies = &Tally::of_each(problem, runs);
+        let counted = || runs.iter().filter(|run| run.result != RunResult::Void);
+        let left = problem.max_runs.saturating_sub(counted().count());
+        let incumbent = counted().rfind(|run| run.confirms).map(|run| run.candidate);
+        // With too few runs left to confirm another, only a clear miss unseats the incumbent.
+        let caution = if self.ladders.is_empty() { GENERAL } else { CAPACITY };
+        let patience = if left < problem.confirmations() as usize { 0.9 } else { caution.to_keep };
+        let inquiry = Inquiry { problem, runs, tallies, live_server, incumbent, patience };
+
+        let climbed = (!self.ladders.is_empty()).then(|| capacity::assess(&inquiry, &self.ladders)).flatten();
+        let Assessment { leader, doubt, probe, restart } = climbed.unwrap_or_else(|| survey(&inquiry));
+        let is_sure = doubt
+            <= match leader {
+                None => TO_GIVE_UP,
+                _ if leader == incumbent => caution.to_keep,
+                _ => caution.to_confirm,
+            };
+        let owed = leader.map_or(0, |leader| {
+            let tally = tallies[leader];
+            let further = u32::from(
+                tally.misses_limit && tally.under_way == 0 && tally.confirming < MOST_CONFIRMATIONS,
+            );
+            problem.confirmations().saturating_sub(tally.confirming).max(further) as usize
+        });
+        let under_way = || runs.iter().filter(|run| run.result == RunResult::UnderWay);
+        // Runs under way may yet unseat the leader, and waste the runs that confirm it.
+        let is_open = under_way().any(|run| !run.confirms);
+        // Runs that say nothing are not counted, so they need an end of their own.
+        let may_run = left > 0 && runs.len() < problem.max_runs.saturating_mul(2).max(10);
+        let step = match leader {
+            _ if !may_run => None,
+            Some(candidate) if owed > 0 && (is_sure || left <= owed) => {
+                let has_choice = problem.servers.iter().any(|server| *server != problem.servers[candidate]);
+                // A server that was chosen among others may have been chosen for a lucky start.
+                let is_first_of_several = tallies[candidate].confirming == 0 && owed > 1;
+                let fresh_server = problem.may_restart && (has_choice || !is_first_of_several);
+                (!is_open).then_some(Step { candidate, confirms: true, fresh_server })
+            }
+            _ if is_sure => None,
+            _ => probe.map(|candidate| Step {
+                candidate,
+                confirms: false,
+                fresh_server: problem.may_restart && restart,
+            }),
+        };
+        let is_shown = |&candidate: &usize| tallies[candidate].measured > 0;
+        let leader = leader.filter(is_shown).or_else(|| leader.and(best_run(problem, runs)));
+        Decision { step, leader, settled: is_sure && owed == 0 && under_way().next().is_none() }
+    }
+}
+
+/// The candidate of the best run that met the limits.
+fn best_run(problem: &Problem, runs: &[Run]) -> Option<usize> {
+    let sign = if problem.higher_is_better { 1.0 } else { -1.0 };
+    let within = runs.iter().filter(|run| run.meets_limits());
+    Some(highest(within.filter_map(|run| Some((run.candidate, sign * run.measured()?.0))))?.0)
+}
+
+/// The model's view, but for where it has too little to go on.
+fn survey(inquiry: &Inquiry) -> Assessment {
+    let Inquiry { problem, runs, tallies, .. } = *inquiry;
+    let tried: Vec<usize> = (0..tallies.len()).filter(|&at| !tallies[at].is_untried()).collect();
+    let is_exhausted = tried.len() == tallies.len();
+    let farthest = |is_wanted: &dyn Fn(usize) -> bool| farthest(inquiry, &tried, is_wanted);
+    let Some(assessment) = surface::assess(inquiry) else {
+        return Assessment {
+            leader: None,
+            doubt: f64::from(!is_exhausted),
+            probe: farthest(&|_| true),
+            restart: false,
+        };
+    };
+    let instead = |probe| Assessment { doubt: 1.0, probe, restart: false, ..assessment };
+    let axes = problem.space.axes.len();
+    if !is_exhausted && tried.len() < (3 + axes).min(problem.max_runs / 3) {
+        return instead(farthest(&|_| true));
+    }
+    if assessment.doubt > inquiry.patience {
+        return assessment;
+    }
+    let has_new_word = problem.space.has_new_word(&tried);
+    if has_new_word.contains(&true) {
+        return instead(farthest(&|at| has_new_word[at]));
+    }
+    // A model of few runs can be sure and wrong, most of all where no run has been.
+    if !is_exhausted
+        && tried.len() < (7 * (axes + 1)).min(problem.max_runs / 2).min(tallies.len().div_ceil(2))
+    {
+        let promising = assessment.probe.filter(|&probe| tallies[probe].is_untried() && runs.len() % 2 == 0);
+        return instead(promising.or_else(|| farthest(&|_| true)));
+    }
+    assessment
+}
+
+/// The untried candidate that is furthest from all that were tried. The first is in the middle.
+fn farthest(inquiry: &Inquiry, tried: &[usize], is_wanted: &dyn Fn(usize) -> bool) -> Option<usize> {
+    let Problem { space, seed, .. } = inquiry.problem;
+    let wanted: Vec<usize> =
+        (0..space.len).filter(|&at| inquiry.tallies[at].is_untried() && is_wanted(at)).collect();
+    let weighed = wanted
+        .iter()
+        .filter(|&&at| lot(seed.wrapping_add(tried.len() as u64), at) * (wanted.len() as f64) < 2000.0);
+    let remoteness = |&at: &usize| {
+        let nearest = tried.iter().map(|&other| space.squared_distance(at, other)).reduce(f64::min);
+        let distance = nearest.unwrap_or_else(|| 1.0 / (0.1 + space.squared_distance_from_middle(at)));
+        (at, (distance + 1e-9) * (1.0 + 0.2 * lot(*seed, at)) * inquiry.thrift(at))
+    };
+    Some(highest(weighed.map(remoteness))?.0)
+}

@@ -1,0 +1,116 @@
+//! Candidates as points: a level on each axis, and how far apart two levels are.
+
+use std::collections::BTreeMap;
+
+/// A candidate's value of one param.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setting {
+    Number(f64),
+    /// Also stands for a param that the candidate lacks.
+    Word(String),
+}
+
+pub struct Axis {
+    /// Each candidate's level. Numbers come first, in rising order, and words after them.
+    pub levels: Vec<u32>,
+    /// Where each numeric level lies, from 0 to 1.
+    positions: Vec<f64>,
+    count: usize,
+}
+
+impl Axis {
+    /// `None` if all candidates have the same setting.
+    pub fn new(settings: &[Setting]) -> Option<Self> {
+        let (mut numbers, mut words) = (Vec::new(), BTreeMap::new());
+        for setting in settings {
+            match setting {
+                Setting::Number(number) => numbers.push(*number),
+                Setting::Word(word) => {
+                    let next = words.len();
+                    words.entry(word.as_str()).or_insert(next);
+                }
+            }
+        }
+        numbers.sort_unstable_by(f64::total_cmp);
+        numbers.dedup();
+        let level = |setting: &Setting| match setting {
+            Setting::Number(number) => numbers.partition_point(|other| other < number) as u32,
+            Setting::Word(word) => (numbers.len() + words[word.as_str()]) as u32,
+        };
+        let count = numbers.len() + words.len();
+        // By rank: whoever listed the values put them closer where they expect more to happen.
+        let position = |rank: usize| rank as f64 / (numbers.len() - 1).max(1) as f64;
+        let positions = (0..numbers.len()).map(position).collect();
+        (count > 1).then(|| Self { levels: settings.iter().map(level).collect(), positions, count })
+    }
+
+    /// `None` for a word.
+    pub fn position(&self, level: u32) -> Option<f64> {
+        self.positions.get(level as usize).copied()
+    }
+
+    /// From 0 to 1. A word is as far from everything else as the ends of the numbers are apart.
+    pub fn distance(&self, one: u32, other: u32) -> f64 {
+        match (self.position(one), self.position(other)) {
+            (Some(one), Some(other)) => (one - other).abs(),
+            _ => f64::from(one != other),
+        }
+    }
+}
+
+pub struct Space {
+    pub axes: Vec<Axis>,
+    pub len: usize,
+}
+
+impl Space {
+    pub fn squared_distance(&self, one: usize, other: usize) -> f64 {
+        self.axes.iter().map(|axis| axis.distance(axis.levels[one], axis.levels[other]).powi(2)).sum()
+    }
+
+    pub fn squared_distance_from_middle(&self, candidate: usize) -> f64 {
+        let positions = self.axes.iter().filter_map(|axis| axis.position(axis.levels[candidate]));
+        positions.map(|position| (position - 0.5).powi(2)).sum()
+    }
+
+    /// For each candidate, whether it has a word that none of `tried` has. No model can speak for it.
+    pub fn has_new_word(&self, tried: &[usize]) -> Vec<bool> {
+        let mut is_new = vec![false; self.len];
+        for axis in self.axes.iter().filter(|axis| axis.count > axis.positions.len()) {
+            let mut known: Vec<bool> = (0..axis.count).map(|level| level < axis.positions.len()).collect();
+            tried.iter().for_each(|&candidate| known[axis.levels[candidate] as usize] = true);
+            is_new
+                .iter_mut()
+                .zip(&axis.levels)
+                .for_each(|(is_new, &level)| *is_new |= !known[level as usize]);
+        }
+        is_new
+    }
+
+    /// At most about `size` candidates: those nearest to `centre`, and a sample of the rest.
+    pub fn sample(&self, size: usize, centre: Option<usize>, seed: u64) -> Vec<usize> {
+        if self.len <= size {
+            return (0..self.len).collect();
+        }
+        let share = 0.7 * size as f64 / self.len as f64;
+        let mut chosen: Vec<usize> = (0..self.len).filter(|&at| lot(seed, at) < share).collect();
+        if let Some(centre) = centre {
+            let mut near: Vec<_> = (0..self.len).map(|at| (self.squared_distance(centre, at), at)).collect();
+            let (nearest, ..) =
+                near.select_nth_unstable_by(size * 3 / 10, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+            chosen.extend(nearest.iter().map(|(_, at)| at));
+        }
+        chosen.sort_unstable();
+        chosen.dedup();
+        chosen
+    }
+}
+
+/// A number from 0 to 1 that depends on its arguments alone (SplitMix64's finaliser).
+pub fn lot(seed: u64, candidate: usize) -> f64 {
+    let mut bits =
+        seed.wrapping_mul(0xD1B5_4A32_D192_ED03) ^ (candidate as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    ((bits ^ (bits >> 31)) >> 11) as f64 / (1u64 << 53) as f64
+}
