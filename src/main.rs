@@ -4,6 +4,7 @@
 mod cli;
 mod engine;
 mod meter;
+mod notify;
 mod plan;
 mod process;
 mod record;
@@ -17,16 +18,13 @@ mod study;
 mod sys;
 mod ui;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use record::{Exit, Refusal, text};
+use record::{Exit, Refusal};
 
 fn main() -> ExitCode {
     let exit = cli::run().unwrap_or_else(|error| {
-        let message = format!("{error:#}");
-        let lines: Vec<_> = message.lines().map(text::printable).collect();
-        let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
+        format!("error: {error:#}").lines().for_each(ui::note);
         if error.is::<Refusal>() { Exit::REFUSED } else { Exit::FAILED }
     });
     ExitCode::from(exit.0)

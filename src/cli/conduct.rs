@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{detach, output};
 use crate::meter::{self, Meters};
+use crate::notify::Notifier;
 use crate::record::{Exit, NodeStatus, Refuse};
 use crate::run::{Inbox, Ledger, Options, Session, Stop};
-use crate::store::{Lock, Run};
+use crate::store::{Displaced, Lock, Run};
 use crate::study::Study;
-use crate::{engine, refuse, report};
+use crate::{engine, refuse, report, sys, ui};
 
 #[derive(clap::Args)]
 pub struct RunFlags {
@@ -98,6 +100,8 @@ pub fn open_meters(
     lanes: &[Vec<String>],
     shares_host: bool,
 ) -> anyhow::Result<Meters> {
+    // Each lane holds several files open.
+    sys::raise_open_file_limit();
     let scope = Some(run.scope()).filter(|scope| !scope.is_empty());
     let run_dir = &std::path::absolute(&run.dir)?;
     Meters::open(&meter::Request { study, root, run_dir, lanes, shares_host, scope })
@@ -107,6 +111,7 @@ pub struct Held {
     pub ledger: Ledger,
     pub lock: Lock,
     pub inbox: Inbox,
+    pub notifier: Arc<Notifier>,
 }
 
 pub fn conduct(held: Held, meters: Meters, flags: &RunFlags, is_replan: bool) -> anyhow::Result<Exit> {
@@ -115,21 +120,33 @@ pub fn conduct(held: Held, meters: Meters, flags: &RunFlags, is_replan: bool) ->
         skip_gaps: flags.no_gaps,
         double_ctrl_c: flags.double_ctrl_c,
         follows_inputs: is_replan,
+        notifier: held.notifier.clone(),
     };
+    held.notifier.stand_by(true);
     let session = Session::begin(held.ledger, meters, options)?;
     session.notices().iter().for_each(|notice| output::note(notice));
     if flags.detach {
         detach::let_go(&session.ledger.run)?;
     }
     let (run, stop) = session.run(held.inbox, Some(held.lock))?;
-    Ok(conclude(&run, stop.as_ref()))
+    Ok(conclude(&run, stop.as_ref(), &held.notifier))
 }
 
-/// Shows the results and what to do next.
-pub fn conclude(run: &Run, stop: Option<&Stop>) -> Exit {
+/// Shows the results and what to do next, and tells `notify`.
+pub fn conclude(run: &Run, stop: Option<&Stop>, notifier: &Notifier) -> Exit {
+    let exit = stop.map_or(if run.is_finished() { run.exit() } else { Exit::FAILED }, Stop::exit);
+    match stop {
+        // Its path now means another run, or none.
+        Some(gone @ Stop::Displaced(Displaced { to: None, .. })) => output::note(&gone.reason()),
+        _ => show_end(run, stop),
+    }
+    notifier.tell_end(run, exit, stop.map(Stop::reason));
+    exit
+}
+
+fn show_end(run: &Run, stop: Option<&Stop>) {
     if run.progress().0 > 0 || stop.is_none() {
-        // The run is saved, so a reader that has gone changes nothing.
-        let _ = output::print(&format!("\n{}", report::summary(run)));
+        ui::show(&format!("\n{}", report::summary(run)));
         output::note("");
     }
     if let Some(stop) = stop {
@@ -142,5 +159,4 @@ pub fn conclude(run: &Run, stop: Option<&Stop>) -> Exit {
     if run.has(NodeStatus::Failed) {
         output::note(&format!("Try what failed again with: {} --retry-failed", run.next_command()));
     }
-    stop.map_or(if run.is_finished() { run.exit() } else { Exit::FAILED }, Stop::exit)
 }

@@ -3,7 +3,7 @@
 //! Until then it shares the first one's terminal, so refusals and Ctrl+C behave as usual.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 
@@ -12,7 +12,7 @@ use anyhow::Context;
 use super::output;
 use crate::record::Exit;
 use crate::store::{Run, layout};
-use crate::sys;
+use crate::{sys, ui};
 
 /// The first argument of the second llem.
 pub const MARKER: &str = "__detached";
@@ -44,6 +44,7 @@ pub fn hand_over() -> anyhow::Result<Exit> {
     Ok(status.code().map_or(Exit::signal(status.signal().unwrap_or_default()), |code| Exit(code as u8)))
 }
 
+/// Leaves the terminal, and sends all further output to the run's log.
 pub fn let_go(run: &Run) -> anyhow::Result<()> {
     let path = run.dir.join(layout::DETACHED_LOG);
     let log = File::options()
@@ -59,8 +60,8 @@ pub fn let_go(run: &Run) -> anyhow::Result<()> {
         run.command("status"),
         run.command("stop"),
     ))?;
-    let _ = std::io::stdout().flush();
-    nix::unistd::dup2_stderr(&log)
-        .and_then(|()| nix::unistd::dup2_stdout(&log))
-        .context("cannot redirect llem's output")
+    let redirected = nix::unistd::dup2_stderr(&log).and_then(|()| nix::unistd::dup2_stdout(&log));
+    redirected.context("cannot redirect llem's output")?;
+    ui::stamp_lines();
+    Ok(())
 }

@@ -1,8 +1,10 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::conduct::{self, Held, RunFlags};
 use super::study_args::StudyArgs;
 use super::{detach, output, plan, runs};
+use crate::notify::Notifier;
 use crate::record::Exit;
 use crate::run::{self, Inbox, Ledger};
 use crate::store::Role;
@@ -39,5 +41,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let inbox = Inbox::open()?;
     let lock = runs::create(&mut run, args.out.is_none())?;
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
-    conduct::conduct(Held { ledger: Ledger::new(run, Role::Whole), lock, inbox }, meters, &args.flags, false)
+    let notifier = Arc::new(Notifier::new(&run.dir, &run.study, &run.definition.root, None));
+    let held =
+        Ledger::new(run, Role::Whole).map(|ledger| Held { ledger, lock, inbox, notifier: notifier.clone() });
+    held.and_then(|held| conduct::conduct(held, meters, &args.flags, false))
+        .inspect_err(|error| notifier.tell_error(error))
 }

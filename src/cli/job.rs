@@ -1,14 +1,16 @@
 //! What a batch script runs: `llem __job DIR TOKEN setup|finish|LANE`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use super::runs::wait_for;
+use super::wait::wait_for;
 use super::{conduct, output};
+use crate::notify::Notifier;
 use crate::record::{Exit, NodeStatus};
 use crate::run::{self, Inbox, Ledger, Options, Session, Stop};
-use crate::slurm;
+use crate::slurm::{self, SeenJob};
 use crate::store::{Job, Lock, Request, Role, Run};
 use crate::study::OnFailure;
 
@@ -27,20 +29,42 @@ pub fn job_main(words: &[String]) -> anyhow::Result<Exit> {
         lane => Role::Lane(lane.parse().context("expected setup, finish or a lane's number")?),
     };
     let (run, job) = open(Path::new(dir), token, role)?;
-    let mut ledger = Ledger::new(run, role);
+    let notifier = Arc::new(Notifier::new(&run.dir, &run.study, &run.definition.root, Some(token)));
+    // The finish job tells of the end, and of any lane that died.
+    notifier.stand_by(role == Role::Finish);
+    let ended = do_part(run, &job, inbox, &notifier);
+    match &ended {
+        Err(error) if role == Role::Finish => notifier.tell_error(error),
+        Err(error) => notifier.tell_failure(&format!("the job for {role} failed ({error:#})")),
+        Ok(_) => {}
+    }
+    notifier.tell_nothing();
+    ended
+}
+
+fn do_part(run: Run, job: &Job, inbox: Inbox, notifier: &Arc<Notifier>) -> anyhow::Result<Exit> {
+    let role = job.role;
+    let mut ledger = Ledger::new(run, role)?;
     let meters = run::recover(&mut ledger, &output::note).and_then(|()| {
         let run = &ledger.run;
-        conduct::open_meters(run, &run.study, &run.definition.root, &[], shares_host(run))
+        conduct::open_meters(run, &run.study, &run.definition.root, &[], slurm::shares_host(run))
     });
     let meters = meters.inspect_err(|error| {
-        drop(ledger.close(Some(Stop::Failing(format!("{role}: {error:#}")).closing(false))))
+        if let Err(unsaved) = ledger.close(Some(Stop::Failing(format!("{role}: {error:#}")).closing(false))) {
+            output::warn(&format!("{unsaved:#}"));
+        }
     })?;
-    let session = Session::begin(ledger, meters, Options::default())?;
+    let session =
+        Session::begin(ledger, meters, Options { notifier: notifier.clone(), ..Options::default() })?;
     session.notices().iter().for_each(|notice| output::note(notice));
-    let (run, stop) = session.run(inbox, None)?;
+    let (mut run, stop) = session.run(inbox, None)?;
 
     let Some(stop) = stop else {
-        return Ok(if role == Role::Finish { conduct::conclude(&run, None) } else { Exit::SUCCESS });
+        return Ok(if role == Role::Finish {
+            conduct::conclude(&run, None, notifier)
+        } else {
+            Exit::SUCCESS
+        });
     };
     output::note(&stop.reason());
     let stops_all = role == Role::Setup
@@ -57,8 +81,16 @@ pub fn job_main(words: &[String]) -> anyhow::Result<Exit> {
         }
         output::note("Requeueing this job.");
         slurm::requeue(&job.id)?;
+    } else if role == Role::Finish || (matches!(stop, Stop::Signal(_)) && is_finish_cancelled(&mut run)) {
+        notifier.tell_end(&run, stop.exit(), Some(stop.reason()));
     }
     Ok(stop.exit())
+}
+
+/// As after `scancel` of all the run's jobs, when the finish job can tell nobody.
+fn is_finish_cancelled(run: &mut Run) -> bool {
+    let is_cancelled = |seen: &SeenJob| seen.job.role == Role::Finish && !seen.state.is_alive();
+    slurm::observe(run).is_ok_and(|jobs| jobs.iter().any(is_cancelled))
 }
 
 /// The run, once it shows this job as part of its current submission.
@@ -85,12 +117,4 @@ fn open(dir: &Path, token: &str, role: Role) -> anyhow::Result<(Run, Job)> {
         bail!("the journal is damaged at {place}; `{}` says what to do", run.command("resume"));
     }
     Ok((run, job))
-}
-
-/// Whether another lane could be on this host: there are several, and this job has only part of it.
-fn shares_host(run: &Run) -> bool {
-    let allotted = std::env::var("SLURM_CPUS_ON_NODE").ok().and_then(|count| count.parse::<i64>().ok());
-    let present = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
-    let has_whole_host = allotted.is_some() && allotted == present;
-    run.history.jobs.iter().any(|job| job.role == Role::Lane(1)) && !has_whole_host
 }

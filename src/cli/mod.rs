@@ -1,12 +1,13 @@
 //! The command line: a file per command, each wiring the parts together.
 
-mod attempts;
+mod changes;
 mod compare;
 mod completions;
 mod conduct;
 mod detach;
 mod doctor;
 mod exec;
+mod holders;
 mod init;
 mod job;
 mod output;
@@ -19,6 +20,7 @@ mod status;
 mod stop;
 mod study_args;
 mod submit;
+mod wait;
 
 use std::ffi::OsString;
 
@@ -61,6 +63,7 @@ pub fn run() -> anyhow::Result<Exit> {
             "__evaluate" => return crate::study::evaluator_main(rest),
             "__engine" => return crate::engine::harness_main(rest),
             "__gpu" => return crate::meter::gpu_settings_main(rest),
+            "__notify" => return crate::notify::messenger_main(),
             "__job" => return job::job_main(rest),
             detach::MARKER => {
                 let _ = nix::sys::prctl::set_name(c"llem");

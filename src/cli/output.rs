@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
 
-use crate::record::text;
+pub use crate::ui::note;
 
 /// Writes a result to standard output. A reader that left early (`| head`) is no error.
 pub fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
@@ -24,11 +24,6 @@ pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
         serde_json::to_writer_pretty(&mut *out, document)?;
         writeln!(out)
     })
-}
-
-/// Writes one line to standard error.
-pub fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", text::printable(line));
 }
 
 pub fn warn(line: &str) {

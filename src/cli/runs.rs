@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Context;
 
-use super::{output, stop};
+use super::wait::wait_for;
+use super::{holders, output};
 use crate::process::tree;
 use crate::record::Refuse;
 use crate::store::{Definition, History, Holder, Lock, Request, Role, Run, layout};
@@ -16,25 +16,12 @@ use crate::{refuse, slurm, sys};
 /// An llem that has just been killed holds its lock for a moment more.
 const DYING_SECONDS: f64 = 0.5;
 
-/// Polls until the condition holds, or the seconds are up.
-pub fn wait_for(seconds: f64, mut holds: impl FnMut() -> bool) -> bool {
-    let began = sys::monotonic();
-    while !holds() {
-        let waited = sys::monotonic() - began;
-        if waited > seconds {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(if waited < 3.0 { 20 } else { 250 }));
-    }
-    true
-}
-
 /// Opens a run to look at it.
 pub fn open_run(dir: &Path) -> anyhow::Result<Run> {
     open_with_jobs(dir).map(|(run, _)| run)
 }
 
-pub fn open_with_jobs(dir: &Path) -> anyhow::Result<(Run, Vec<slurm::Sighting>)> {
+pub fn open_with_jobs(dir: &Path) -> anyhow::Result<(Run, Vec<slurm::SeenJob>)> {
     let mut run = Run::open(dir)?;
     for place in run.damage.iter().take(5) {
         output::warn(&format!("{place} is damaged, so what it recorded is missing here"));
@@ -88,7 +75,7 @@ pub fn create(run: &mut Run, may_rename: bool) -> anyhow::Result<Lock> {
         .and_then(|()| layout::sync_parent(dir))
         .with_context(|| cannot_create(dir))
         .or_refuse()?;
-    let Some(lock) = Lock::try_take(dir, tree::own_identity()).or_refuse()? else { return in_use(dir) };
+    let Some(lock) = Lock::try_take(dir).or_refuse()? else { return in_use(dir) };
     layout::check_free(dir)?;
     let in_root = |dir: PathBuf| Some(dir.strip_prefix(&run.definition.root).ok()?.to_owned());
     run.definition.dir_in_root = dir.canonicalize().ok().and_then(in_root);
@@ -110,19 +97,15 @@ pub fn take(dir: &Path, takeover: bool) -> anyhow::Result<(Run, Lock)> {
         if !takeover {
             return in_use(dir);
         }
-        stop::stop_holder(dir, &Request::Takeover)?;
+        holders::stop_holder(dir, &Request::Takeover)?;
     }
-    let taken = Lock::try_take(dir, tree::own_identity());
-    let Some(lock) =
-        taken.context("the run's folder is full or read-only; free some space or make it writable")?
-    else {
-        return in_use(dir);
-    };
-    if !wait_for(DYING_SECONDS, || !Lock::has_keepers(dir)) && Run::open(dir)?.history.jobs.is_empty() {
-        output::note("Waiting for the last attempt's processes to end...");
-        wait_for(f64::INFINITY, || !Lock::has_keepers(dir));
-    }
+    let Some(lock) = Lock::try_take(dir)? else { return in_use(dir) };
     let mut run = Run::open(dir)?;
+    let has_ended = || !Lock::has_keepers(dir) && !has_orphaned_keeper(&run);
+    if run.history.jobs.is_empty() && !wait_for(DYING_SECONDS, has_ended) {
+        output::note("Waiting for the last attempt's processes to end...");
+        wait_for(f64::INFINITY, has_ended);
+    }
     if release_from_elsewhere(&mut run, takeover)? {
         run = Run::open(dir)?;
     }
@@ -137,8 +120,20 @@ pub fn take(dir: &Path, takeover: bool) -> anyhow::Result<(Run, Lock)> {
         );
     }
     run.settle(&[]);
-    Request::clear(dir);
+    Request::clear(dir)?;
     Ok((run, lock))
+}
+
+/// Whether a keeper is still ending an attempt for an llem that died. This needs no lock.
+fn has_orphaned_keeper(run: &Run) -> bool {
+    let boot = sys::boot_id();
+    run.history.nodes.values().any(|state| {
+        let session =
+            run.history.sessions.get(state.session).filter(|session| session.opened.boot_id == boot);
+        let keeper = state.open.as_ref().and_then(|attempt| tree::living(attempt.keeper));
+        // In a copy of a live run's folder, the keeper is still the child of the llem that started it.
+        session.zip(keeper).is_some_and(|(session, keeper)| keeper.parent != session.opened.pid as i32)
+    })
 }
 
 /// Deals with holders that the lock need not show: Slurm jobs, and an llem on another host.
@@ -157,7 +152,7 @@ fn release_from_elsewhere(run: &mut Run, takeover: bool) -> anyhow::Result<bool>
                     run.command("stop")
                 );
             }
-            return stop::stop_jobs(&run.dir, &jobs, &Request::Takeover).map(|()| true);
+            return holders::stop_jobs(&run.dir, &jobs, &Request::Takeover).map(|()| true);
         }
         Err(error) if run.live && !takeover => {
             refuse!("cannot tell whether this run's Slurm jobs have ended: {error:#}; {override_it}")
@@ -176,5 +171,5 @@ fn release_from_elsewhere(run: &mut Run, takeover: bool) -> anyhow::Result<bool>
             holder.host
         );
     }
-    stop::stop_remote_holder(run).map(|()| true)
+    holders::stop_remote_holder(run).map(|()| true)
 }

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use super::resume::{self, Changes};
+use super::changes::{self, Changes};
 use super::study_args::StudyArgs;
 use super::{conduct, output, plan, runs};
 use crate::record::{Exit, text};
@@ -85,8 +85,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::SUCCESS)
 }
 
-fn ledger_for(run: Run, dry_run: bool) -> Ledger {
-    if dry_run { Ledger::rehearsal(run) } else { Ledger::new(run, Role::Whole) }
+fn ledger_for(run: Run, dry_run: bool) -> anyhow::Result<Ledger> {
+    if dry_run { Ok(Ledger::rehearsal(run)) } else { Ledger::new(run, Role::Whole) }
 }
 
 fn begin(args: &Args) -> anyhow::Result<(Ledger, Option<Lock>)> {
@@ -102,7 +102,7 @@ fn begin(args: &Args) -> anyhow::Result<(Ledger, Option<Lock>)> {
     let mut run = runs::draft(&dir, loaded, args.no_gaps);
     let lock = (!args.dry_run).then(|| runs::create(&mut run, args.out.is_none())).transpose()?;
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
-    Ok((ledger_for(run, args.dry_run), lock))
+    Ok((ledger_for(run, args.dry_run)?, lock))
 }
 
 fn reopen(args: &Args, dir: &Path) -> anyhow::Result<(Ledger, Option<Lock>)> {
@@ -118,12 +118,12 @@ fn reopen(args: &Args, dir: &Path) -> anyhow::Result<(Ledger, Option<Lock>)> {
         runs::take(&dir, false).map(|(run, lock)| (run, Some(lock)))?
     };
     let (definition, replan) = args.changes.read_study(&run, &crate::study::Limits::default())?;
-    let mut ledger = ledger_for(run, args.dry_run);
+    let mut ledger = ledger_for(run, args.dry_run)?;
     if !args.dry_run {
         run::recover(&mut ledger, &output::note)?;
     }
     let revision = args.changes.revise(&ledger.run, definition, replan)?;
-    resume::describe(&revision, false).iter().for_each(|line| output::note(line));
+    changes::describe(&revision, false).iter().for_each(|line| output::note(line));
     revision.apply(&mut ledger)?;
     Ok((ledger, lock))
 }

@@ -25,6 +25,18 @@ pub fn slug(text: &str) -> String {
 
 /// The part of an ID that all of an experiment's cycles share.
 pub fn experiment_stem(experiment: &Experiment) -> String {
+    format!("{}-{}", slug(&experiment.label()), hash(identifying_fields(experiment)))
+}
+
+/// The stem in the ID of a run or of its gap, and what follows it.
+pub fn split_stem(id: &str) -> Option<(&str, &str)> {
+    let run = id.strip_suffix("-cycle-gap").or(id.strip_suffix("-gap")).unwrap_or(id);
+    let (stem, cycle) = run.rsplit_once("-c")?;
+    cycle.parse::<u32>().is_ok().then(|| id.split_at(stem.len()))
+}
+
+/// The fields of an experiment that its ID follows from.
+pub fn identifying_fields(experiment: &Experiment) -> Value {
     let mut value = json!(experiment);
     keep(&mut value, &["name", "params", "command", "engine", "workload", "container", "env", "cwd", "gpu"]);
     for (part, limit) in [("engine", "ready_timeout_seconds"), ("workload", "request_timeout_seconds")] {
@@ -32,7 +44,7 @@ pub fn experiment_stem(experiment: &Experiment) -> String {
             fields.remove(limit);
         }
     }
-    format!("{}-{}", slug(&experiment.label()), hash(value))
+    value
 }
 
 pub fn run(stem: &str, cycle: u32) -> String {

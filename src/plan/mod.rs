@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::study::{Experiment, Params, Step, Study};
 pub use advice::advice;
-pub use id::slug;
+pub use id::{experiment_stem, identifying_fields, slug, split_stem};
 pub use lanes::{Placement, Visit, share_out};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

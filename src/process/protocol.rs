@@ -108,7 +108,7 @@ pub struct Usage {
     pub max_rss_bytes: u64,
 }
 
-pub(super) fn send(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+pub fn send(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     pipe.write_all(&line)?;

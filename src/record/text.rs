@@ -26,6 +26,11 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// To the second, in this machine's time zone.
+pub fn moment(at: jiff::Timestamp) -> String {
+    at.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+}
+
 /// `1 cycle`, `3 cycles`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -80,6 +85,22 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 
 pub fn shell_words(words: &[String]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// `was → now`, leaving out most of what two long texts have in common.
+pub fn difference(was: &str, now: &str) -> String {
+    const CONTEXT: usize = 24;
+    const LONGEST: usize = 90;
+    let common = was.chars().zip(now.chars()).take_while(|(a, b)| a == b).count();
+    let is_long = |text: &str| text.chars().count() > LONGEST;
+    let skipped = if is_long(was) || is_long(now) { common.saturating_sub(CONTEXT) } else { 0 };
+    let shown = |text: &str| {
+        let rest: String = text.chars().skip(skipped).collect();
+        let dots = |is_cut| if is_cut { "…" } else { "" };
+        let shown = format!("{}{rest:.LONGEST$}{}", dots(skipped > 0), dots(is_long(&rest)));
+        if shown.is_empty() { "none".to_owned() } else { shown }
+    };
+    format!("{} → {}", shown(was), shown(now))
 }
 
 #[cfg(test)]

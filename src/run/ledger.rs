@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
+
 use crate::process;
 use crate::record::RunStatus;
-use crate::store::{self, Closing, Definition, Journal, Manifest, Record, Role, Run, Session};
+use crate::store::{
+    self, Anchor, Closing, Definition, Displaced, Journal, Manifest, Record, Role, Run, Session,
+};
 use crate::study::Study;
 use crate::sys;
 
@@ -14,22 +18,43 @@ pub struct Ledger {
     pub token: String,
     /// Made on the first record, so that a command that changes nothing leaves nothing.
     journal: Option<Journal>,
-    is_rehearsal: bool,
+    /// None for a rehearsal, which writes nothing.
+    anchor: Option<Anchor>,
 }
 
 impl Ledger {
     /// The caller holds the run's lock, or is a job that `submit` has given a part of the run.
-    pub fn new(run: Run, role: Role) -> Self {
-        Self { run, role, token: process::new_token(), journal: None, is_rehearsal: false }
+    pub fn new(run: Run, role: Role) -> anyhow::Result<Self> {
+        let anchor = Anchor::new(&run.dir).with_context(|| format!("cannot open {}", run.dir.display()))?;
+        Ok(Self { role, anchor: Some(anchor), ..Self::rehearsal(run) })
     }
 
     /// Changes the run in memory alone, to show what would happen.
     pub fn rehearsal(run: Run) -> Self {
-        Self { is_rehearsal: true, ..Self::new(run, Role::Whole) }
+        Self { run, role: Role::Whole, token: process::new_token(), journal: None, anchor: None }
+    }
+
+    pub(super) fn anchor(&self) -> anyhow::Result<Anchor> {
+        self.anchor.clone().context("a rehearsal runs nothing")
+    }
+
+    /// Comes before each write by path, which must never reach another run's folder. False for a rehearsal.
+    fn may_write(&self) -> Result<bool, Displaced> {
+        self.anchor.as_ref().map_or(Ok(false), |anchor| anchor.check().map(|()| true))
+    }
+
+    /// Says what has become of the folder if it is not in place, and follows it if it was moved.
+    pub(super) fn follow_folder(&mut self) -> Option<Displaced> {
+        let displaced = self.may_write().err()?;
+        if let Some((dir, anchor)) = displaced.to.as_ref().and_then(|dir| Some((dir, Anchor::new(dir).ok()?)))
+        {
+            (self.run.dir, self.anchor) = (dir.clone(), Some(anchor));
+        }
+        Some(displaced)
     }
 
     pub fn redefine(&mut self, definition: Definition, study: Arc<Study>) -> anyhow::Result<()> {
-        if !self.is_rehearsal {
+        if self.may_write()? {
             definition.write(&self.run.dir, &study)?;
         }
         (self.run.definition, self.run.study) = (definition, study);
@@ -38,7 +63,7 @@ impl Ledger {
     }
 
     pub fn record(&mut self, record: Record) -> anyhow::Result<()> {
-        if self.is_rehearsal {
+        if self.anchor.is_none() {
             self.run.history.apply(record);
             return Ok(());
         }
@@ -61,6 +86,7 @@ impl Ledger {
     }
 
     fn open_journal(&mut self) -> anyhow::Result<Journal> {
+        self.may_write()?;
         let mut journal = Journal::create(&self.run.dir, self.role)?;
         let opened = Record::Opened(Session {
             format: store::FORMAT,
@@ -79,7 +105,7 @@ impl Ledger {
     }
 
     pub fn write_manifest(&self) -> anyhow::Result<()> {
-        if self.is_rehearsal || !self.role.writes_manifest() {
+        if !self.may_write()? || !self.role.writes_manifest() {
             Ok(())
         } else {
             Manifest::of(&self.run).write()

@@ -25,10 +25,11 @@ mod verdict;
 mod worker;
 mod writer;
 
+pub use forecast::Forecast;
 pub use inbox::{Inbox, LOOK_FOR_REQUEST, accept_signals};
 pub use ledger::Ledger;
 pub use placing::{place_due_runs, place_runs};
 pub use recovery::recover;
-pub use revision::{Revision, Wishes};
+pub use revision::{Assumptions, Revision, Wanted};
 pub use session::{Options, Session};
 pub use stop::Stop;

@@ -1,6 +1,6 @@
 //! One llem's turn at a run: sets the parts up, drives them, and closes the journal.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Context;
 
@@ -12,7 +12,7 @@ use super::forecast::Forecast;
 use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::narrator::Narrator;
-use super::revision::{Revision, Wishes};
+use super::revision::{Revision, Wanted};
 use super::scheduler::{Results, Scheduler, Terms};
 use super::stalled_disk;
 use super::stop::Stop;
@@ -20,13 +20,17 @@ use super::suspensions::Suspensions;
 use super::worker::Worker;
 use super::writer::Writer;
 use crate::meter::Meters;
+use crate::notify::Notifier;
 use crate::plan::Stage;
 use crate::process::Remote;
 use crate::record::{NodeStatus, Warning};
 use crate::store::{Lock, Record, Role, Run, Venue, layout};
-use crate::study::{Experiment, Study};
+use crate::study::Experiment;
 use crate::sys;
-use crate::ui::{Screen, Tone};
+use crate::ui::{self, Screen, Tone};
+
+/// Nobody has asked llem to exit, so a pager gets longer to read the end of a whole run.
+const SUMMARY_UNREAD_SECONDS: u16 = 10;
 
 #[derive(Default)]
 pub struct Options {
@@ -36,6 +40,7 @@ pub struct Options {
     pub double_ctrl_c: bool,
     /// After a replan, setup steps that run again may rewrite inputs, and what used those follows.
     pub follows_inputs: bool,
+    pub notifier: Arc<Notifier>,
 }
 
 impl Options {
@@ -70,6 +75,7 @@ impl Session {
             machine: Box::new(machine),
             scope: meters.scope().to_vec(),
             lanes,
+            skips_gaps: options.skip_gaps,
         })?;
         place_runs(&mut ledger, &meters, &options)?;
         ledger.write_manifest()?;
@@ -99,13 +105,16 @@ impl Session {
         let (mut stop, closed) = stalled_disk::listening(&inbox, &screen, || close(&mut self.ledger, stop))?;
         if let Err(error) = closed {
             match stop {
-                Some(Stop::NoStorage(_)) => {}
+                Some(Stop::NoStorage(_) | Stop::Displaced(_)) => {}
                 Some(_) => screen.say(Tone::Bad, &format!("{error:#}")),
                 None => stop = Some(Stop::no_storage(error)),
             }
         }
         // The run is saved, so it is free even while the screen is held up.
         drop(lock);
+        if stop.is_none() {
+            ui::limit_waiting(SUMMARY_UNREAD_SECONDS);
+        }
         Ok((self.ledger.run, stop))
     }
 
@@ -118,11 +127,7 @@ impl Session {
                 return Ok(Some(stop));
             }
             let run = &self.ledger.run;
-            let replan = Some(Study::clone(&run.study));
-            let revision = Revision::new(
-                run,
-                Wishes { replan, definition: run.definition.clone(), retry_failed: false, redo: &[] },
-            )?;
+            let revision = Revision::new(run, Wanted::same_study(run))?;
             for path in &revision.changed_inputs {
                 screen.say(
                     Tone::Notice,
@@ -138,7 +143,7 @@ impl Session {
     /// Walks the part of the plan that belongs to `role`.
     fn drive(&mut self, role: Role, inbox: &Inbox, screen: &Screen) -> anyhow::Result<Option<Stop>> {
         let Self { ledger, meters, options, hardware_warning, .. } = self;
-        let own_role = ledger.role;
+        let (own_role, anchor) = (ledger.role, ledger.anchor()?);
         let (run, journal) = ledger.parts()?;
         let study = run.study.clone();
         let terms = terms(run, role, own_role, options);
@@ -149,7 +154,7 @@ impl Session {
         let context = SessionContext {
             study: &study,
             root: run.definition.root.clone(),
-            run_dir: run.dir.canonicalize().with_context(|| format!("cannot find {}", run.dir.display()))?,
+            run_dir: anchor.dir().to_owned(),
             hashes: Default::default(),
             suspensions: Suspensions::new().context("cannot watch for SIGCONT")?,
         };
@@ -158,7 +163,14 @@ impl Session {
                 let ((tasks, assigned), meter, remote) =
                     (mpsc::channel(), meters.lane(lane), Remote::default());
                 let main_loop = inbox.sender.clone();
-                let worker = Worker { lane, context: &context, meter, remote: remote.clone(), main_loop };
+                let worker = Worker {
+                    lane,
+                    context: &context,
+                    anchor: &anchor,
+                    meter,
+                    remote: remote.clone(),
+                    main_loop,
+                };
                 let thread = std::thread::Builder::new().name(format!("lane-{lane}"));
                 thread
                     .spawn_scoped(scope, move || worker.serve(assigned))
@@ -168,8 +180,9 @@ impl Session {
             let driver = Driver {
                 role: own_role,
                 lanes: (0..lane_count).map(start_lane).collect::<Result<_, _>>()?,
-                writer: Writer::start(scope, journal, run.dir.clone(), inbox.sender.clone())?,
-                requests: inbox.watch_requests(&context.run_dir)?,
+                writer: Writer::start(scope, journal, anchor.clone(), inbox.sender.clone())?,
+                requests: inbox.watch_requests(anchor.clone(), own_role)?,
+                notifier: &options.notifier,
                 suspensions: &context.suspensions,
                 guard: if options.double_ctrl_c { Guard::On(None) } else { Guard::Off },
                 engine_versions: EngineVersions::of(run),
@@ -200,9 +213,17 @@ fn terms(run: &Run, role: Role, own_role: Role, options: &Options) -> Terms {
 /// Ends the session, and returns the stop if it still matters: a request to stop that came after
 /// the last node is forgotten, and a fault is not.
 fn close(ledger: &mut Ledger, stop: Option<Stop>) -> (Option<Stop>, anyhow::Result<()>) {
+    let displaced = ledger.follow_folder();
+    let is_gone = displaced.as_ref().is_some_and(|displaced| displaced.to.is_none());
+    // Of a finished run that was moved, nothing is missing.
+    let stop = displaced.filter(|_| is_gone || !ledger.run.is_finished()).map(Stop::Displaced).or(stop);
     // The main loop changes the run ahead of the journal, so after a failed write the two differ.
-    let is_fault = matches!(stop, Some(Stop::NoStorage(_) | Stop::Panic(_)));
-    let reread = if ledger.has_failed_write() || is_fault { ledger.run.reread_history() } else { Ok(()) };
+    let is_fault = matches!(stop, Some(Stop::NoStorage(_) | Stop::Panic(_))) || is_gone;
+    let reread = if (ledger.has_failed_write() || is_fault) && !is_gone {
+        ledger.run.reread_history()
+    } else {
+        Ok(())
+    };
     let run = &ledger.run;
     let has_strays =
         run.history.survivors.iter().any(|(_, stray)| crate::process::tree::living(stray.identity).is_some());

@@ -3,7 +3,7 @@
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 
 use crate::record::{Exit, RunStatus, text};
-use crate::store::Closing;
+use crate::store::{Closing, Displaced};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stop {
@@ -19,13 +19,15 @@ pub enum Stop {
     Failing(String),
     /// Results can no longer be saved.
     NoStorage(String),
+    /// The run's folder has been moved, removed or replaced.
+    Displaced(Displaced),
     /// A bug in llem.
     Panic(String),
 }
 
 impl Stop {
     pub fn no_storage(error: anyhow::Error) -> Self {
-        Self::NoStorage(format!("{error:#}"))
+        error.downcast().map_or_else(|error| Self::NoStorage(format!("{error:#}")), Self::Displaced)
     }
 
     pub fn input_changed(path: &std::path::Path) -> Self {
@@ -48,6 +50,7 @@ impl Stop {
             Self::SlotEnding => "The Slurm job reached its time limit".into(),
             Self::OutOfTime(seconds) => format!("max_seconds ({}) reached", text::duration(*seconds)),
             Self::Failing(why) => why.clone(),
+            Self::Displaced(displaced) => displaced.to_string(),
             Self::Panic(what) => {
                 format!(
                     "A bug in llem ended the run ({what}). What had finished is saved; please report the bug"
@@ -67,7 +70,7 @@ impl Stop {
             Self::Requested | Self::AfterCurrent | Self::Takeover => Exit::signal(SIGTERM),
             Self::SlotEnding => Exit::signal(SIGUSR1),
             Self::OutOfTime(_) => Exit::OUT_OF_TIME,
-            Self::Failing(_) | Self::NoStorage(_) | Self::Panic(_) => Exit::FAILED,
+            Self::Failing(_) | Self::NoStorage(_) | Self::Displaced(_) | Self::Panic(_) => Exit::FAILED,
         }
     }
 

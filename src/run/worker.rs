@@ -3,18 +3,19 @@
 use std::sync::mpsc::Receiver;
 
 use super::attempt::{AttemptRunner, SessionContext};
-use super::message::{Finished, MeasuredBaseline, Message, Task, ToMainLoop};
+use super::message::{Assignment, Finished, MeasuredBaseline, Message, Task, ToMainLoop};
 use super::panics;
 use super::stop::Stop;
 use super::verdict::plainly;
 use crate::meter::{self, BaselineProgress, Recording};
 use crate::process::Remote;
 use crate::record::NodeStatus;
-use crate::store::{End, layout};
+use crate::store::{Anchor, End, Outcome, layout};
 
 pub struct Worker<'a> {
     pub lane: usize,
     pub context: &'a SessionContext<'a>,
+    pub anchor: &'a Anchor,
     pub meter: &'a meter::Lane,
     pub remote: Remote,
     pub main_loop: ToMainLoop,
@@ -30,12 +31,13 @@ impl<'a> Worker<'a> {
             panics::catch(|| drop(gap_recording.take()));
             match task {
                 Task::Attempt(assignment) => {
-                    let finished = panics::catch(|| runner.attempt(&assignment)).unwrap_or_else(|| {
-                        // Dropping the runner ends all that it had started.
-                        runner = self.runner();
-                        let outcome = plainly(NodeStatus::Interrupted);
-                        Finished { end: End { outcome, ..End::default() }, ..Finished::default() }
-                    });
+                    let finished =
+                        panics::catch(|| self.attempt(&mut runner, &assignment)).unwrap_or_else(|| {
+                            // Dropping the runner ends all that it had started.
+                            runner = self.runner();
+                            let outcome = plainly(NodeStatus::Interrupted);
+                            Finished { end: End { outcome, ..End::default() }, ..Finished::default() }
+                        });
                     self.main_loop.send(Message::Finished { lane, finished: Box::new(finished) });
                 }
                 Task::Baseline => {
@@ -50,6 +52,18 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// A command writes its metrics by their path, so it is whole only if the folder stayed in place.
+    fn attempt(&self, runner: &mut AttemptRunner, assignment: &Assignment) -> Finished {
+        let mut finished =
+            if self.anchor.check().is_ok() { runner.attempt(assignment) } else { Finished::default() };
+        if let Err(displaced) = self.anchor.check() {
+            finished.end.outcome =
+                Outcome { error: Some(displaced.to_string()), ..plainly(NodeStatus::Interrupted) };
+            (finished.log, finished.stop) = (None, Some(Stop::Displaced(displaced)));
+        }
+        finished
+    }
+
     fn runner(&self) -> AttemptRunner<'a> {
         AttemptRunner::new(self.lane, self.context, self.meter, self.remote.clone(), self.main_loop.clone())
     }
@@ -60,6 +74,7 @@ impl<'a> Worker<'a> {
     }
 
     fn record_gap(&self, id: &str, number: u32) -> anyhow::Result<Recording> {
+        self.anchor.check()?;
         let dir = layout::create_attempt_dir(&self.context.run_dir, id, number)?;
         Ok(self.meter.record(None, &self.context.run_dir.join(dir)))
     }
@@ -71,6 +86,7 @@ impl<'a> Worker<'a> {
             return Ok(None);
         }
         let at = jiff::Timestamp::now();
+        self.anchor.check()?;
         let dir = layout::create_attempt_dir(&self.context.run_dir, "baseline", 1)?;
         let mut shown = None;
         let mut keep_going = |progress| {

@@ -1,7 +1,6 @@
 //! The thread that writes the journal and the manifest, so that the main loop never waits for a disk.
 
 use std::io::Write as _;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::Scope;
@@ -12,7 +11,7 @@ use parking_lot::Mutex;
 use super::message::{Message, ToMainLoop};
 use super::panics;
 use super::stop::Stop;
-use crate::store::{Journal, Manifest, Record, Run, layout};
+use crate::store::{Anchor, Journal, Manifest, Record, Run, layout};
 use crate::sys;
 
 /// Rewriting the manifest costs time in proportion to the plan, so it gets this share of the run.
@@ -51,13 +50,13 @@ impl Writer {
     pub fn start<'scope>(
         scope: &'scope Scope<'scope, '_>,
         journal: &'scope mut Journal,
-        run_dir: PathBuf,
+        anchor: Anchor,
         main_loop: ToMainLoop,
     ) -> anyhow::Result<Self> {
         let ((writes, asked), pace) = (mpsc::channel(), Arc::<Mutex<Pace>>::default());
         let thread = WriterThread {
             journal,
-            manifest: run_dir.join(layout::MANIFEST),
+            anchor,
             saved: Saved { journal: true, manifest: true },
             main_loop: main_loop.clone(),
             pace: pace.clone(),
@@ -102,7 +101,7 @@ impl Writer {
 
 struct WriterThread<'a> {
     journal: &'a mut Journal,
-    manifest: PathBuf,
+    anchor: Anchor,
     saved: Saved,
     main_loop: ToMainLoop,
     pace: Arc<Mutex<Pace>>,
@@ -129,8 +128,12 @@ impl WriterThread<'_> {
                 Write::Manifest(_) if !self.saved.journal => {}
                 Write::Manifest(bytes) => {
                     let began = sys::monotonic();
-                    self.saved.manifest &=
-                        self.write(|this| layout::write_whole(&this.manifest, |out| out.write_all(&bytes)));
+                    self.saved.manifest &= self.write(|this| {
+                        this.anchor.check()?;
+                        layout::write_whole(&this.anchor.dir().join(layout::MANIFEST), |out| {
+                            out.write_all(&bytes)
+                        })
+                    });
                     self.pace.lock().manifest_seconds = sys::monotonic() - began;
                 }
                 Write::Then(then) => then(self.saved),

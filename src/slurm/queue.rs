@@ -34,13 +34,13 @@ impl JobState {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct SeenJob {
     pub job: Job,
     pub state: JobState,
 }
 
 /// Asks Slurm about the run's jobs, and corrects the run's idea of what is alive.
-pub fn observe(run: &mut Run) -> anyhow::Result<Vec<Sighting>> {
+pub fn observe(run: &mut Run) -> anyhow::Result<Vec<SeenJob>> {
     let has_closed = |role| run.latest_session(role).is_some_and(|session| session.closing.is_some());
     if run.history.jobs.is_empty() {
         return Ok(Vec::new());
@@ -56,18 +56,18 @@ pub fn observe(run: &mut Run) -> anyhow::Result<Vec<Sighting>> {
     } else {
         commands::squeue(&Vec::from_iter(arrays))?.into_iter().collect()
     };
-    let sight = |job: &Job| {
+    let look_up = |job: &Job| {
         let gone = if has_closed(job.role) { JobState::Ended } else { JobState::Vanished };
-        Sighting {
+        SeenJob {
             job: job.clone(),
             state: queue.get(&job.id).and_then(|state| living(state)).unwrap_or(gone),
         }
     };
-    let sightings: Vec<Sighting> = run.history.jobs.iter().map(sight).collect();
-    let running = sightings.iter().filter(|sighting| sighting.state == JobState::Running);
-    run.settle(&running.map(|sighting| sighting.job.role).collect::<Vec<_>>());
-    run.live = sightings.iter().any(|sighting| sighting.state.is_alive());
-    Ok(sightings)
+    let jobs: Vec<SeenJob> = run.history.jobs.iter().map(look_up).collect();
+    let running = jobs.iter().filter(|seen| seen.state == JobState::Running);
+    run.settle(&running.map(|seen| seen.job.role).collect::<Vec<_>>());
+    run.live = jobs.iter().any(|seen| seen.state.is_alive());
+    Ok(jobs)
 }
 
 /// A state that is not known to be final counts as alive, so that no work is ever started twice.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use super::commands;
 use crate::plan::{Stage, slug};
@@ -57,7 +57,9 @@ impl Submission<'_> {
         let mut shown = String::new();
         let mut earlier = None;
         for batch in self.batches() {
-            let command = shell_words(&self.sbatch_arguments(&batch, earlier.as_deref())?);
+            let mut words = self.sbatch_options(&batch, earlier.as_deref())?;
+            words.push(self.script_path(&batch)?.to_string_lossy().into_owned());
+            let command = shell_words(&words);
             shown +=
                 &format!("# sbatch {}\n{}\n", crate::record::text::printable(&command), self.script(&batch)?);
             earlier = Some(format!("{}_JOB_ID", batch.name.to_uppercase()));
@@ -69,9 +71,16 @@ impl Submission<'_> {
     pub fn send(&self) -> anyhow::Result<Vec<Job>> {
         let (mut ids, mut jobs): (Vec<String>, _) = (Vec::new(), Vec::new());
         for batch in self.batches() {
-            let id = self
-                .send_one(&batch, ids.last().map(String::as_str))
-                .inspect_err(|_| drop(commands::cancel(&ids)))?;
+            let sent = self.send_one(&batch, ids.last().map(String::as_str));
+            let id = sent.map_err(|error| match commands::cancel(&ids) {
+                Ok(()) => error,
+                Err(also) => {
+                    anyhow!(
+                        "{error:#}\n{also:#}; cancel job {} yourself (it would run nothing)",
+                        ids.join(" and ")
+                    )
+                }
+            })?;
             jobs.extend(batch.roles.into_iter().map(|role| match role {
                 Role::Lane(lane) => Job { role, id: format!("{id}_{lane}") },
                 _ => Job { role, id: id.clone() },
@@ -86,7 +95,7 @@ impl Submission<'_> {
         let written =
             fs::create_dir_all(self.dir()?.join(layout::SLURM)).and_then(|()| fs::write(&path, script));
         written.with_context(|| format!("cannot write {}", path.display()))?;
-        commands::sbatch(&self.sbatch_arguments(batch, after)?)
+        commands::sbatch(&self.sbatch_options(batch, after)?, &path.to_string_lossy())
     }
 
     fn batches(&self) -> Vec<Batch> {
@@ -144,7 +153,7 @@ impl Submission<'_> {
     }
 
     /// The user's arguments may override the log's place, and nothing that follows them.
-    fn sbatch_arguments(&self, batch: &Batch, after: Option<&str>) -> anyhow::Result<Vec<String>> {
+    fn sbatch_options(&self, batch: &Batch, after: Option<&str>) -> anyhow::Result<Vec<String>> {
         let logs = self.dir()?.join(layout::SLURM).to_string_lossy().into_owned();
         if logs.contains('\\') {
             refuse!("Slurm cannot write logs in {logs}, since it holds a backslash; choose another folder");
@@ -156,7 +165,6 @@ impl Submission<'_> {
         arguments.push("--parsable".into());
         arguments.extend(is_array.then(|| format!("--array=0-{}", self.lanes - 1)));
         arguments.extend(after.map(|id| format!("--dependency=afterany:{id}")));
-        arguments.push(self.script_path(batch)?.to_string_lossy().into_owned());
         Ok(arguments)
     }
 }

@@ -1,8 +1,9 @@
 //! Requests to a live run. They travel as a file, so that they also reach other hosts.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{self, CONTROL};
@@ -20,7 +21,7 @@ pub enum Request {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Letter {
+struct SentRequest {
     request: Request,
     /// Tells a second request from the first.
     sent_at: jiff::Timestamp,
@@ -28,20 +29,24 @@ struct Letter {
 
 impl Request {
     pub fn send(&self, dir: &Path) -> anyhow::Result<()> {
-        let letter = Letter { request: self.clone(), sent_at: jiff::Timestamp::now() };
-        layout::write_whole(&dir.join(CONTROL), |out| Ok(serde_json::to_writer(out, &letter)?))
+        let sent = SentRequest { request: self.clone(), sent_at: jiff::Timestamp::now() };
+        layout::write_whole(&dir.join(CONTROL), |out| Ok(serde_json::to_writer(out, &sent)?))
     }
 
     /// Forgets what was asked of an earlier session.
-    pub fn clear(dir: &Path) {
-        let _ = fs::remove_file(dir.join(CONTROL));
+    pub fn clear(dir: &Path) -> anyhow::Result<()> {
+        let path = dir.join(CONTROL);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.with_context(|| format!("cannot remove the old request {}", path.display())),
+        }
     }
 }
 
 /// Yields each request once. The file stays, since every lane of a cluster must see it.
 pub struct Mailbox {
     path: PathBuf,
-    last: Option<Letter>,
+    last: Option<SentRequest>,
 }
 
 impl Mailbox {
@@ -50,9 +55,9 @@ impl Mailbox {
     }
 
     pub fn collect(&mut self) -> Option<Request> {
-        let letter: Letter = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
-        let request = (self.last.as_ref() != Some(&letter)).then(|| letter.request.clone());
-        self.last = Some(letter);
+        let sent: SentRequest = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
+        let request = (self.last.as_ref() != Some(&sent)).then(|| sent.request.clone());
+        self.last = Some(sent);
         request
     }
 }

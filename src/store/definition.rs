@@ -57,6 +57,17 @@ impl Definition {
         Some(document.origin.created_at)
     }
 
+    /// The studies that replans have replaced, newest first. A copy that a crash cut short is left out.
+    pub fn earlier_studies(dir: &Path) -> Vec<Study> {
+        let files = (1..)
+            .map_while(|number| fs::read(dir.join(EARLIER_DEFINITIONS).join(format!("{number}.json"))).ok());
+        let documents =
+            files.filter_map(|bytes| serde_json::from_slice::<Document<Self, Study>>(&bytes).ok());
+        let mut studies: Vec<Study> = documents.map(|document| document.study).collect();
+        studies.reverse();
+        studies
+    }
+
     /// Writes the file, keeping the one that it replaces.
     pub fn write(&self, dir: &Path, study: &Study) -> anyhow::Result<()> {
         let path = dir.join(DEFINITION);

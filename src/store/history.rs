@@ -1,24 +1,27 @@
 //! The state that the journal's records add up to. Pure.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::amendment::{self, Amendment, Move, Past};
 use super::{Attempt, Closing, End, Job, Outcome, Record, Role, Session, Start};
-use crate::plan::Placement;
-use crate::record::{Baseline, Machine, NodeStatus, Survivor};
+use crate::plan::{Placement, split_stem};
+use crate::record::{Baseline, Machine, NodeStatus, Survivor, Warning};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct History {
     pub sessions: Vec<SessionState>,
     pub nodes: HashMap<String, Box<NodeState>>,
     pub placement: Placement,
     /// The SHA-256 of each input, by its path in the study.
     pub inputs: BTreeMap<PathBuf, String>,
-    /// The session in which each input's new content was last adopted.
-    pub inputs_replaced_in: BTreeMap<PathBuf, usize>,
+    /// Every hash that each input has had, with the `serial` of the first attempt to find it.
+    pub input_versions: BTreeMap<PathBuf, Vec<(u32, String)>>,
+    /// By ID, results that came from another version of an input.
+    pub set_aside: BTreeMap<String, Vec<NodeState>>,
     /// The scope of `energy_joules`: the first that any session had.
     pub scope: Vec<String>,
     /// The jobs of the last submission, until another session takes the run.
@@ -30,10 +33,11 @@ pub struct History {
     /// By boot, the uptime at which the last attempt's processes were gone.
     pub quiet_since: HashMap<String, f64>,
     host: Option<Arc<str>>,
+    starts: u32,
 }
 
 /// Where the run was last set going.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Venue {
     #[default]
     Host,
@@ -42,19 +46,20 @@ pub enum Venue {
     Cluster(usize),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SessionState {
     pub opened: Session,
     /// None for a session that ran nothing, such as `submit`.
     pub machine: Option<Machine>,
     pub baselines: Vec<MeasuredBaseline>,
+    pub skips_gaps: bool,
     pub attempts: u32,
     /// From its opening to the end of its last node.
     pub seconds: f64,
     pub closing: Option<Closing>,
 }
 
-#[derive(Debug, serde::Serialize)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct MeasuredBaseline {
     pub lane: usize,
     pub started_at: Timestamp,
@@ -79,6 +84,9 @@ pub struct NodeState {
     pub device: Option<String>,
     /// The index of the session that started the last attempt.
     pub session: usize,
+    /// How many starts the journal holds before the last attempt's.
+    pub serial: u32,
+    pub past: Option<Box<Past>>,
     /// Present from an attempt's start until its end is recorded.
     pub open: Option<Box<Attempt>>,
 }
@@ -86,6 +94,11 @@ pub struct NodeState {
 impl NodeState {
     pub fn status(&self) -> NodeStatus {
         self.outcome.status
+    }
+
+    /// Whether it ran to an end of its own, good or bad.
+    pub fn is_result(&self) -> bool {
+        matches!(self.status(), NodeStatus::Completed | NodeStatus::Failed)
     }
 }
 
@@ -102,19 +115,22 @@ impl History {
                     opened,
                     machine: None,
                     baselines: Vec::new(),
+                    skips_gaps: false,
                     attempts: 0,
                     seconds: 0.0,
                     closing: None,
                 });
             }
-            Record::Measuring { machine, scope, lanes } => {
+            Record::Measuring { machine, scope, lanes, skips_gaps } => {
                 if self.jobs.is_empty() {
                     self.venue = lanes.map_or(Venue::Host, Venue::Lanes);
                 }
                 if self.scope.is_empty() {
                     self.scope = scope;
                 }
-                self.in_session(|session| session.machine = Some(*machine));
+                self.in_session(|session| {
+                    (session.machine, session.skips_gaps) = (Some(*machine), skips_gaps)
+                });
             }
             Record::Baseline { lane, at, dir, baseline } => {
                 let measured = MeasuredBaseline { lane, started_at: at, dir, baseline: *baseline };
@@ -126,11 +142,12 @@ impl History {
                 (self.venue, self.sbatch_arguments) = (Venue::Cluster(lanes), arguments)
             }
             Record::Submitted { jobs } => self.jobs = jobs,
-            Record::Input { path, sha256: Some(sha256) } => drop(self.inputs.insert(path, sha256)),
-            Record::Input { path, sha256: None } => {
-                self.inputs.remove(&path);
-                self.inputs_replaced_in.insert(path, self.sessions.len().saturating_sub(1));
+            Record::Input { path, sha256: Some(sha256) } => {
+                self.input_versions.entry(path.clone()).or_default().push((self.starts, sha256.clone()));
+                self.inputs.insert(path, sha256);
             }
+            Record::Input { path, sha256: None } => drop(self.inputs.remove(&path)),
+            Record::Amended(amendment) => self.amend(&amendment),
             Record::Started(start) => self.start(start),
             Record::Ended(end) => self.end(end),
             Record::Reset { nodes } => nodes.iter().for_each(|id| self.reset(id)),
@@ -157,8 +174,11 @@ impl History {
             host: self.host.clone(),
             device: start.device,
             session: self.sessions.len().saturating_sub(1),
+            serial: self.starts,
+            past: None,
             open: start.attempt,
         };
+        self.starts = self.starts.saturating_add(1);
     }
 
     fn end(&mut self, end: End) {
@@ -188,6 +208,82 @@ impl History {
         if let Some(state) = self.nodes.get_mut(id) {
             **state = NodeState { attempts: state.attempts, dir: state.dir.take(), ..NodeState::default() };
         }
+    }
+
+    pub fn amend(&mut self, amendment: &Amendment) {
+        match amendment {
+            Amendment::Moved(moves) => self.move_results(moves, Past::go),
+            Amendment::MovedBack(moves) => self.move_results(moves, Past::go_back),
+            Amendment::CommandsChanged(changes) => {
+                let current = self.nodes.iter_mut().map(|(id, state)| (id, &mut **state));
+                let aside = self
+                    .set_aside
+                    .iter_mut()
+                    .flat_map(|(id, all)| all.iter_mut().map(move |state| (id, state)));
+                let results =
+                    current.chain(aside).filter(|(_, state)| state.status() == NodeStatus::Completed);
+                let results =
+                    results.map(|(id, state)| (id.as_str(), &mut state.past, &mut state.outcome.warnings));
+                amendment::change_commands(changes, results);
+            }
+            Amendment::SetAside(nodes) => nodes.iter().for_each(|id| self.put_aside(id)),
+            Amendment::BroughtBack(results) => {
+                for (id, dir) in results {
+                    let aside = self.set_aside.entry(id.clone()).or_default();
+                    let found = aside.extract_if(.., |state| state.dir.as_ref() == Some(dir)).last();
+                    if let Some(state) = found {
+                        self.put_aside(id);
+                        self.put_result(id.clone(), state);
+                    }
+                }
+                self.set_aside.retain(|_, results| !results.is_empty());
+            }
+        }
+    }
+
+    /// `may_move` also notes the move in the result. A completed run is never moved over.
+    fn move_results(&mut self, moves: &[Move], may_move: fn(&mut Past, &Move, &mut Vec<Warning>) -> bool) {
+        let by_stem: HashMap<&str, &Move> = moves.iter().map(|step| (step.from.as_str(), step)).collect();
+        let target = |id: &String| {
+            let (stem, rest) = split_stem(id)?;
+            by_stem.get(stem).map(|step| (id.clone(), format!("{}{rest}", step.to), *step))
+        };
+        let moved = |step, state: &mut NodeState| {
+            may_move(state.past.get_or_insert_default(), step, &mut state.outcome.warnings)
+        };
+        for (from, to, step) in self.nodes.keys().filter_map(target).collect::<Vec<_>>() {
+            let is_taken = self.nodes.get(&to).is_some_and(|state| state.status() == NodeStatus::Completed);
+            let goes = |state: &mut Box<NodeState>| !is_taken && state.is_result() && moved(step, state);
+            if let Some(state) =
+                self.nodes.get_mut(&from).is_some_and(goes).then(|| self.nodes.remove(&from)).flatten()
+            {
+                self.put_result(to, *state);
+            }
+        }
+        for (from, to, step) in self.set_aside.keys().filter_map(target).collect::<Vec<_>>() {
+            let aside = self.set_aside.entry(from).or_default();
+            let gone: Vec<_> = aside.extract_if(.., |state| moved(step, state)).collect();
+            self.set_aside.entry(to).or_default().extend(gone);
+        }
+        self.set_aside.retain(|_, results| !results.is_empty());
+    }
+
+    fn put_result(&mut self, id: String, result: NodeState) {
+        let state = self.nodes.entry(id).or_default();
+        **state = NodeState { attempts: state.attempts.max(result.attempts), ..result };
+    }
+
+    fn put_aside(&mut self, id: &str) {
+        if let Some(state) = self.nodes.get(id).filter(|state| state.status() == NodeStatus::Completed) {
+            self.set_aside.entry(id.to_owned()).or_default().push(NodeState::clone(state));
+        }
+        self.reset(id);
+    }
+
+    /// The hash that an input had when the node's last attempt began.
+    pub fn input_of(&self, state: &NodeState, input: &Path) -> Option<&str> {
+        let versions = self.input_versions.get(input)?;
+        versions.iter().rfind(|(first, _)| *first <= state.serial).map(|(_, hash)| hash.as_str())
     }
 
     /// The sessions since the run was last taken by `exec`, `resume` or `submit`, with their indices.

@@ -24,7 +24,7 @@ impl Journal {
     pub fn create(run_dir: &Path, role: Role) -> anyhow::Result<Self> {
         let dir = run_dir.join(JOURNAL);
         let create = || {
-            fs::create_dir_all(&dir)?;
+            layout::create_dir(&dir)?;
             layout::sync_parent(&dir)?;
             let number = files(&dir)?.last().map_or(0, |(number, _)| *number).saturating_add(1);
             let path = dir.join(format!("{number:06}-{role}.{EXTENSION}"));

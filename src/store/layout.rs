@@ -17,10 +17,13 @@ pub const JOURNAL: &str = "journal";
 pub const NODES: &str = "nodes";
 pub const LOCK: &str = "llem.lock";
 pub const KEEPERS_LOCK: &str = "keepers.lock";
+pub const CLAIMS: &str = "claims";
 pub const CONTROL: &str = "control.json";
 pub const EARLIER_DEFINITIONS: &str = "replanned";
 pub const METERS: &str = "meters";
 pub const SLURM: &str = "slurm";
+pub const HEARTBEATS: &str = "heartbeats";
+pub const NOTIFY_LOG: &str = "notify.log";
 pub const DETACHED_LOG: &str = "llem.log";
 
 /// A folder under `results/` that does not exist yet.
@@ -45,15 +48,19 @@ pub fn check_free(dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Makes a folder unless it exists. `create_dir_all` would bring back a run's folder that has been moved away.
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created,
+    }
+}
+
 /// Makes the folder of a node's next attempt, and returns it relative to the run's.
 pub fn create_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> anyhow::Result<String> {
     let create = || {
-        // Not `create_dir_all`, which would bring back a run's folder that has been moved away.
-        for dir in [run_dir.join(NODES), run_dir.join(NODES).join(id)] {
-            fs::create_dir(dir).or_else(|error| {
-                if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
-            })?;
-        }
+        create_dir(&run_dir.join(NODES))?;
+        create_dir(&run_dir.join(NODES).join(id))?;
         // A crash can leave a folder that the journal never heard of; its logs are kept too.
         for number in attempt.. {
             let relative = format!("{NODES}/{id}/{number}");

@@ -18,13 +18,13 @@ pub struct Manifest<'a> {
     pub run: &'a Run,
     /// By node, what only a look at a live attempt can tell.
     pub activity: HashMap<&'a str, Value>,
-    /// What only Slurm can tell.
-    pub jobs: Option<Value>,
+    /// Fields that only `status` can tell, such as what Slurm says.
+    pub outside: serde_json::Map<String, Value>,
 }
 
 impl<'a> Manifest<'a> {
     pub fn of(run: &'a Run) -> Self {
-        Self { run, activity: HashMap::new(), jobs: None }
+        Self { run, activity: HashMap::new(), outside: Default::default() }
     }
 
     pub fn write(&self) -> anyhow::Result<()> {
@@ -87,13 +87,16 @@ impl Serialize for Manifest<'_> {
         document.serialize_entry("energy_scope", run.scope())?;
         document.serialize_entry("inputs", &run.history.inputs)?;
         document.serialize_entry("sessions", &self.sessions())?;
-        if let Some(jobs) = &self.jobs {
-            document.serialize_entry("jobs", jobs)?;
-        }
+        self.outside.iter().try_for_each(|(name, value)| document.serialize_entry(name, value))?;
         document.serialize_entry("nodes", &Nodes(self))?;
         let dropped = self.dropped();
         if !dropped.is_empty() {
             document.serialize_entry("dropped", &dropped)?;
+        }
+        if !run.history.set_aside.is_empty() {
+            let entries =
+                run.history.set_aside.iter().map(|(id, all)| (id, all.iter().map(Entry::new).collect()));
+            document.serialize_entry("set_aside", &entries.collect::<BTreeMap<_, Vec<_>>>())?;
         }
         document.end()
     }

@@ -1,7 +1,10 @@
 //! A run's folder: the journal, what is derived from it, and who may write.
 
+mod amendment;
+mod anchor;
 mod control;
 mod definition;
+mod heartbeat;
 mod history;
 mod journal;
 pub mod layout;
@@ -10,8 +13,11 @@ mod manifest;
 mod records;
 mod run;
 
+pub use amendment::{ASSUMED_SAME, Amendment, CommandChange, Hook, Move};
+pub use anchor::{Anchor, Displaced};
 pub use control::{Mailbox, Request};
 pub use definition::Definition;
+pub use heartbeat::{Heartbeat, last_beat};
 pub use history::{History, NodeState, SessionState, Venue};
 pub use journal::Journal;
 pub use layout::{Prefer, find_run};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Amendment;
 use crate::record::{
     Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning, is_default,
 };
@@ -20,6 +21,8 @@ pub enum Record {
         machine: Box<Machine>,
         scope: Vec<String>,
         lanes: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        skips_gaps: bool,
     },
     /// The IDs of the runs that each lane is to do.
     Placed {
@@ -50,6 +53,8 @@ pub enum Record {
     Reset {
         nodes: Vec<String>,
     },
+    /// What a replan did to results that exist.
+    Amended(Amendment),
     Closed(Closing),
 }
 

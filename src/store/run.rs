@@ -2,10 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use super::{Closing, Definition, History, Lock, NodeState, Role, Venue, journal, manifest};
+use jiff::Timestamp;
+
+use super::{
+    Closing, Definition, History, Lock, NodeState, Role, SessionState, Venue, journal, last_beat, manifest,
+};
 use crate::plan::{Node, NodeIndex, Plan};
-use crate::record::{Exit, NodeStatus, Refuse, RunStatus};
+use crate::record::{Exit, NodeStatus, Refuse, RunStatus, text};
 use crate::study::Study;
 
 pub struct Run {
@@ -76,7 +81,7 @@ impl Run {
         self.plan = Arc::new(Plan::new(&self.study, &self.history.placement));
     }
 
-    pub fn latest_session(&self, role: Role) -> Option<&super::SessionState> {
+    pub fn latest_session(&self, role: Role) -> Option<&SessionState> {
         self.history
             .current_sessions()
             .map(|(_, session)| session)
@@ -162,22 +167,36 @@ impl Run {
             });
         }
         let interrupted = |reason| Closing { status: RunStatus::Interrupted, abort_reason: Some(reason) };
-        let mut roles: Vec<Role> = self.history.jobs.iter().map(|job| job.role).collect();
-        roles.push(Role::Whole);
-        for session in roles.into_iter().filter_map(|role| self.latest_session(role)) {
-            let opened = &session.opened;
-            match &session.closing {
-                Some(closing) if closing.abort_reason.is_some() => return closing.clone(),
-                Some(_) => {}
-                None => {
-                    return interrupted(format!(
-                        "llem (pid {} on {}) died without saving",
-                        opened.pid, opened.host
-                    ));
-                }
-            }
-        }
-        interrupted("Work is left that nothing has taken up".into())
+        let Some(session) = self.session_cut_short() else {
+            return interrupted("Work is left that nothing has taken up".into());
+        };
+        session.closing.clone().unwrap_or_else(|| {
+            let (opened, last_seen) = (&session.opened, text::moment(self.last_seen(session)));
+            interrupted(format!(
+                "llem (pid {} on {}) died without saving; last seen {last_seen}",
+                opened.pid, opened.host
+            ))
+        })
+    }
+
+    /// The first of the latest sessions that did not do all that was its to do.
+    fn session_cut_short(&self) -> Option<&SessionState> {
+        let roles = self.history.jobs.iter().map(|job| job.role).chain([Role::Whole]);
+        let mut sessions = roles.filter_map(|role| self.latest_session(role));
+        sessions.find(|session| session.closing.as_ref().is_none_or(|closing| closing.abort_reason.is_some()))
+    }
+
+    /// The session whose death left the run unfinished, if that is how it ended.
+    pub fn dead_session(&self) -> Option<&SessionState> {
+        self.session_cut_short()
+            .filter(|session| session.closing.is_none() && !self.live && !self.is_finished())
+    }
+
+    /// The session's last heartbeat, or the end of its last node if that came later.
+    pub fn last_seen(&self, session: &SessionState) -> Timestamp {
+        let lasted = Duration::try_from_secs_f64(session.seconds).unwrap_or_default();
+        let last_end = session.opened.at.checked_add(lasted).unwrap_or(session.opened.at);
+        last_beat(&self.dir, session).map_or(last_end, |beat| beat.max(last_end))
     }
 
     /// How a finished run exits.
@@ -190,7 +209,7 @@ impl Run {
         match &self.history.venue {
             Venue::Host => self.command("resume"),
             Venue::Lanes(lanes) => {
-                format!("{} --lanes {}", self.command("resume"), crate::record::text::shell_word(lanes))
+                format!("{} --lanes {}", self.command("resume"), text::shell_word(lanes))
             }
             Venue::Cluster(lanes) => format!("{} --lanes {lanes}", self.command("submit")),
         }
@@ -200,6 +219,6 @@ impl Run {
     pub fn command(&self, verb: &str) -> String {
         let dir = self.dir.to_string_lossy();
         let dir = if dir.starts_with('-') { format!("./{dir}") } else { dir.into_owned() };
-        format!("llem {verb} {}", crate::record::text::shell_word(&dir))
+        format!("llem {verb} {}", text::shell_word(&dir))
     }
 }

@@ -20,6 +20,7 @@ mod model;
 mod overrides;
 mod problem;
 pub mod question;
+mod released;
 mod schema;
 mod source;
 pub mod suggest;
@@ -42,6 +43,7 @@ pub use measurement::*;
 pub use model::*;
 pub use overrides::Overrides;
 pub use question::Goal;
+pub use released::upgrade_released_container;
 pub use unanswerable::missing_after_first_run;
 
 pub use check::parse_choice;

@@ -2,11 +2,13 @@
 
 mod keyboard;
 mod lines;
+mod output;
 mod painter;
 mod screen;
 mod terminal;
 
 pub use lines::{Activity, Frame, Warmth, headline};
+pub use output::{limit_waiting, note, show, stamp_lines};
 pub use screen::Screen;
 
 #[derive(Clone, Copy)]

@@ -1,12 +1,12 @@
 //! Writes to standard error: live lines where it is a terminal, and a log where it is not.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::mem::{Discriminant, discriminant};
 
 use console::Style;
 
 use super::terminal::Terminal;
-use super::{Activity, Frame, Tone, keyboard};
+use super::{Activity, Frame, Tone, keyboard, output};
 use crate::record::text;
 
 /// A log names an attempt that has run this long, so that it never looks dead.
@@ -41,7 +41,7 @@ impl Painter {
             terminal.clear();
         }
         let line = format!("{}\n", style.force_styling(self.colours).apply_to(text::printable(line)));
-        let _ = io::stderr().write_all(line.as_bytes());
+        output::write_patiently(&line);
     }
 
     pub fn announce_gap(&mut self, lane: &str, gap: &Activity) {

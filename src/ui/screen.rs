@@ -4,32 +4,38 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
 
 use super::painter::Painter;
-use super::{Activity, Frame, Tone, keyboard};
+use super::{Activity, Frame, Tone, keyboard, output};
 
 type Stroke = Box<dyn FnOnce(&mut Painter) + Send>;
 
-/// Dropping it waits until all has been written.
+/// Dropping it waits until all has been written, or nobody reads any more.
 pub struct Screen {
-    thread: Option<(mpsc::Sender<Stroke>, JoinHandle<()>)>,
+    strokes: Option<mpsc::Sender<Stroke>>,
+    /// Disconnected once the thread has ended.
+    ended: Mutex<mpsc::Receiver<()>>,
     frame_is_waiting: Arc<AtomicBool>,
 }
 
 impl Screen {
     pub fn open() -> std::io::Result<Self> {
         let (sender, strokes) = mpsc::channel::<Stroke>();
+        let (is_painting, ended) = mpsc::channel();
         let paint = move || {
+            let _until_the_end = is_painting;
             let mut painter = Painter::new();
             strokes.into_iter().for_each(|stroke| stroke(&mut painter));
         };
-        let thread = std::thread::Builder::new().name("screen".into()).spawn(paint)?;
-        Ok(Self { thread: Some((sender, thread)), frame_is_waiting: Arc::default() })
+        std::thread::Builder::new().name("screen".into()).spawn(paint)?;
+        Ok(Self { strokes: Some(sender), ended: Mutex::new(ended), frame_is_waiting: Arc::default() })
     }
 
     fn paint(&self, stroke: impl FnOnce(&mut Painter) + Send + 'static) {
-        let _ = self.thread.as_ref().map(|(sender, _)| sender.send(Box::new(stroke)));
+        // The thread is gone only after a panic, which is ending the run.
+        let _ = self.strokes.as_ref().map(|sender| sender.send(Box::new(stroke)));
     }
 
     /// Writes a line that stays.
@@ -80,9 +86,9 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.thread.take() {
-            drop(sender);
-            let _ = thread.join();
-        }
+        self.strokes = None;
+        output::wait_while_read(|patience| {
+            self.ended.lock().recv_timeout(patience) != Err(mpsc::RecvTimeoutError::Timeout)
+        });
     }
 }

@@ -3,5 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod notify;
 mod real;
+mod sites;
 mod stand_in;

@@ -20,7 +20,7 @@ const TOOLS: [(&str, &str); 4] = [
     ("scontrol", "true"),
 ];
 
-fn cluster(study: Value) -> Sandbox {
+pub fn cluster(study: Value) -> Sandbox {
     let sandbox = Sandbox::with_study(study);
     for (tool, script) in TOOLS {
         sandbox.write(&format!("bin/{tool}"), format!("#!/bin/sh\necho \"$@\" >> {tool}.calls\n{script}\n"));
@@ -35,13 +35,13 @@ fn stepped(names: &str, execution: Value) -> Value {
     with(letters(names, execution), json!({"setup": [held("s")], "finish": [held("f")]}))
 }
 
-fn job(sandbox: &Sandbox, script: &str, lane: usize) -> Running {
+pub fn job(sandbox: &Sandbox, script: &str, lane: usize) -> Running {
     let mut command = sandbox.program("sh", &[&format!("run/slurm/{script}.sh")]);
     command.env("SLURM_ARRAY_TASK_ID", lane.to_string());
     sandbox.launch(command)
 }
 
-fn submit(sandbox: &Sandbox, what: &str, lanes: &str) -> Output {
+pub fn submit(sandbox: &Sandbox, what: &str, lanes: &str) -> Output {
     let out = if what == "run" { &[][..] } else { &["--out", "run"] };
     sandbox.run(&[&["submit", what, "--lanes", lanes], out].concat())
 }

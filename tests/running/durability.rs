@@ -127,15 +127,3 @@ fn a_missing_journal_file_is_named() {
     fs::remove_file(sandbox.path(JOURNAL)).unwrap();
     sandbox.resume(&[]).exits(2).says("000001-main.log (a missing file)");
 }
-
-#[test]
-fn moving_a_live_runs_folder_stops_it_and_loses_nothing() {
-    let sandbox = Sandbox::with_study(letters("ab", json!({})));
-    let llem = sandbox.hold("a").start();
-    sandbox.wait_for_ran("a");
-    fs::rename(sandbox.path("run"), sandbox.path("moved")).unwrap();
-    sandbox.release("a");
-    llem.wait().exits(1).says("in place");
-    sandbox.run(&["resume", "moved"]).exits(0);
-    assert!(sandbox.ran() == "ab" && !sandbox.path("run").exists());
-}

@@ -68,3 +68,16 @@ impl Sandbox {
             .collect()
     }
 }
+
+/// A `notify` command that adds each event to the file `told`, and its other variables to `messages`.
+pub fn noting_events() -> Value {
+    sh("printf '%s\\n' \"$LLEM_RUN_DIR $LLEM_MESSAGE\" >> messages; echo $LLEM_EVENT >> told")
+}
+
+impl Sandbox {
+    #[track_caller]
+    pub fn wait_for_events(&self, events: &[&str]) {
+        wait_until(&format!("{events:?} are told"), || self.read("told").lines().count() >= events.len());
+        assert_eq!(self.read("told").lines().collect::<Vec<_>>(), events);
+    }
+}

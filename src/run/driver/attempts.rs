@@ -95,6 +95,11 @@ impl Driver<'_> {
             result.status = NodeStatus::Interrupted;
         }
         self.narrator.attempt_ended(lane, &self.run.plan[node], &finished, sys::monotonic() - began);
+        if finished.end.outcome.status == NodeStatus::Failed && !finished.end.retry {
+            let (label, error) =
+                (self.run.plan[node].label(&self.run.study), finished.end.outcome.error.as_deref());
+            self.notifier.tell_failure(&format!("{label} failed ({})", error.unwrap_or_default()));
+        }
         self.push(Event::Ended { lane, result });
     }
 }

@@ -21,6 +21,7 @@ use super::suspensions::Suspensions;
 use super::verdict::plainly;
 use super::writer::Writer;
 use crate::meter;
+use crate::notify::Notifier;
 use crate::process::{Remote, Urgency};
 use crate::record::{NodeStatus, Warning};
 use crate::store::{End, Outcome, Record, Role, Run, Start, layout};
@@ -61,6 +62,7 @@ pub struct Driver<'a> {
     pub lanes: Vec<LaneHandle<'a>>,
     pub writer: Writer,
     pub narrator: Narrator<'a>,
+    pub notifier: &'a Notifier,
     pub inbox: &'a Inbox,
     pub requests: RequestWatch,
     pub suspensions: &'a Suspensions,

@@ -1,67 +1,41 @@
+//! The lines that `status` prints.
+
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use serde_json::json;
-
-use super::attempts::{self, LiveAttempt};
-use super::{output, runs};
+use super::attempts::LiveAttempt;
+use super::snapshot::Snapshot;
 use crate::process::{PREPARE_LOG, SCORE_LOG, STDERR_LOG, tree};
-use crate::record::{Exit, Failure, NodeStatus, text};
-use crate::slurm::{JobState, Sighting};
-use crate::store::{self, Holder, Manifest, Prefer, Run};
+use crate::record::{Failure, NodeStatus, text};
+use crate::slurm::{JobState, SeenJob};
+use crate::store::{Holder, Run};
 
-const DEFAULT_STALL_SECONDS: &str = "300";
 const LISTED: usize = 10;
 
-/// Show a run as it stands now, live or not
-#[derive(clap::Args)]
-#[command(after_help = "Examples:\n  llem status\n  llem status --check-stall=600 || echo 'look at the run'")]
-pub struct Args {
-    /// The run's folder [default: the newest run under results/]
-    dir: Option<PathBuf>,
-    /// Print the manifest, current at this moment
-    #[arg(long)]
-    json: bool,
-    /// Exit with 3 if an attempt has made no progress for this long [default: 300]
-    #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_STALL_SECONDS, value_parser = seconds)]
-    check_stall: Option<f64>,
+pub fn lines(snapshot: &Snapshot) -> Vec<String> {
+    let Snapshot { run, jobs, attempts, .. } = snapshot;
+    [overview(snapshot), job_lines(jobs), now(run, attempts), failures(run), next_steps(run)].concat()
 }
 
-fn seconds(word: &str) -> Result<f64, &'static str> {
-    word.parse().ok().filter(|seconds: &f64| *seconds >= 0.0).ok_or("expected a number of seconds")
+pub fn progress(run: &Run) -> String {
+    use NodeStatus::*;
+    let count =
+        |status| run.nodes().filter(|(node, state)| node.is_experiment() && state.status() == status).count();
+    let counts =
+        [Running, Failed, Interrupted, Skipped, Pending].map(|status| (count(status), status.name()));
+    let counts =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!(", {count} {name}"));
+    run.tally() + &counts.collect::<String>()
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let dir = store::find_run(args.dir.as_deref(), Prefer::Newest)?;
-    let (run, jobs) = runs::open_with_jobs(&dir)?;
-    let stall_seconds = args.check_stall.or(DEFAULT_STALL_SECONDS.parse().ok()).unwrap_or_default();
-    let live = attempts::look(&run, stall_seconds);
-    if args.json {
-        let activity = live.iter().map(|attempt| (attempt.id, json!(attempt))).collect();
-        let job = |seen: &Sighting| json!({"id": seen.job.id, "role": seen.job.role.to_string(), "state": seen.state});
-        output::json(&Manifest {
-            run: &run,
-            activity,
-            jobs: (!jobs.is_empty()).then(|| jobs.iter().map(job).collect()),
-        })?;
-    } else {
-        let lines =
-            [overview(&run), job_lines(&jobs), now(&run, &live), failures(&run), next_steps(&run)].concat();
-        output::stream(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", text::printable(line))))?;
-    }
-    let stalled = live.iter().find(|attempt| attempt.is_stalled()).filter(|_| args.check_stall.is_some());
-    let Some(stalled) = stalled else { return Ok(Exit::SUCCESS) };
-    output::note(&format!("{} is stalled. Its logs are in {}", stalled.label, stalled.dir.display()));
-    output::note(&format!(
-        "Fail it and go on with `{0} --skip={1}`, or stop the run with `{0}`.",
-        run.command("stop"),
-        stalled.id
-    ));
-    output::note("To have llem do that itself, set execution.stall_seconds.");
-    Ok(Exit::STALLED)
+pub fn time_left(snapshot: &Snapshot) -> Option<String> {
+    let execution = &snapshot.run.study.execution;
+    let about =
+        if execution.until.is_some() || execution.search.is_some() { "at most about" } else { "about" };
+    snapshot.remaining_seconds().map(|seconds| format!("{about} {}", text::countdown(seconds)))
 }
 
-fn overview(run: &Run) -> Vec<String> {
+fn overview(snapshot: &Snapshot) -> Vec<String> {
+    let run = snapshot.run;
     let standing = run.standing();
     let holder =
         (run.live && run.history.jobs.is_empty()).then(|| format!(" under {}", Holder::describe(&run.dir)));
@@ -70,27 +44,17 @@ fn overview(run: &Run) -> Vec<String> {
     lines.push(format!("Folder:   {}", run.dir.display()));
     lines.extend(standing.abort_reason.map(|reason| format!("Reason:   {reason}")));
     let runs = || run.nodes().filter(|(node, _)| node.is_experiment()).map(|(_, state)| state);
-    let others = [
-        NodeStatus::Running,
-        NodeStatus::Failed,
-        NodeStatus::Interrupted,
-        NodeStatus::Skipped,
-        NodeStatus::Pending,
-    ];
-    let counts =
-        others.map(|status| (runs().filter(|state| state.status() == status).count(), status.name()));
-    let counts: String = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, name)| format!(", {count} {name}"))
-        .collect();
-    lines.push(format!("Progress: {}{counts}", run.tally()));
+    lines.push(format!("Progress: {}", progress(run)));
+    lines.extend(time_left(snapshot).map(|left| format!("Left:     {left}")));
     let mut warnings: BTreeMap<&str, usize> = BTreeMap::new();
     for warning in runs().flat_map(|state| &state.outcome.warnings) {
         *warnings.entry(&warning.code).or_default() += 1;
     }
     let warnings: Vec<String> = warnings.iter().map(|(code, count)| format!("{code} ({count})")).collect();
     lines.extend((!warnings.is_empty()).then(|| format!("Warnings: {}", warnings.join(", "))));
+    let elsewhere =
+        "It was seen moments ago on another host, whose lock does not show here, and may well be running.";
+    lines.extend(snapshot.is_alive_elsewhere().then(|| elsewhere.into()));
     let process =
         Holder::read(&run.dir).filter(|_| run.live).and_then(|holder| tree::living(holder.identity));
     let suspended = process.filter(|process| process.state == 'T').map(|process| process.identity.pid);
@@ -101,7 +65,7 @@ fn overview(run: &Run) -> Vec<String> {
     lines
 }
 
-fn job_lines(jobs: &[Sighting]) -> Vec<String> {
+fn job_lines(jobs: &[SeenJob]) -> Vec<String> {
     let mut by_state: BTreeMap<JobState, Vec<String>> = BTreeMap::new();
     for seen in jobs {
         by_state.entry(seen.state).or_default().push(format!("{} ({})", seen.job.role, seen.job.id));

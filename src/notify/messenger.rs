@@ -1,0 +1,116 @@
+//! The process that waits for one notice, and runs the `notify` command for it.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+
+use super::Event;
+use crate::process::tree;
+use crate::record::Exit;
+use crate::sys::{self, Reaped};
+use crate::ui;
+
+/// Without "llem" in it, so that the messenger outlives `pkill llem` and can tell of it.
+pub const NAME: &str = "run-notifier";
+/// For the command and all that it starts: `mail` may leave the sending to a process in the background.
+const LIMIT_SECONDS: f64 = 60.0;
+
+/// The first line on the messenger's standard input. The second is the notice, or null for none.
+#[derive(Serialize, Deserialize)]
+pub struct Delivery {
+    pub command: Vec<String>,
+    pub cwd: PathBuf,
+    /// Of several messengers, only the one that creates this file runs the command.
+    pub once: Option<PathBuf>,
+    /// Sent if the second line never comes.
+    pub if_llem_dies: Option<Notice>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Notice {
+    pub event: Event,
+    pub message: String,
+    pub run_dir: PathBuf,
+}
+
+pub fn messenger_main() -> anyhow::Result<Exit> {
+    sys::reset_inherited_signals(&[]);
+    ui::stamp_lines();
+    // Slurm and systemd signal every process at once, and that is when the messenger is needed.
+    for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    nix::sys::prctl::set_name(&CString::new(NAME)?)?;
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let delivery: Delivery = receive().context("llem ended as it started `notify`")?;
+    let Some(notice) = receive().unwrap_or(delivery.if_llem_dies.clone()) else { return Ok(Exit::SUCCESS) };
+    // After any other error, being told twice is better than not at all.
+    let is_told = |marker: &PathBuf| {
+        File::create_new(marker).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+    };
+    if !delivery.once.as_ref().is_some_and(is_told) {
+        ui::note(&format!("{}: {}", notice.event.name(), notice.message));
+        run(&delivery, &notice).with_context(|| format!("`notify` failed for {}", notice.event.name()))?;
+    }
+    Ok(Exit::SUCCESS)
+}
+
+fn receive<T: DeserializeOwned>() -> Option<T> {
+    serde_json::from_str(&io::stdin().lines().next()?.ok()?).ok()
+}
+
+fn run(delivery: &Delivery, notice: &Notice) -> anyhow::Result<()> {
+    let (program, arguments) = delivery.command.split_first().context("it is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(if delivery.cwd.is_dir() { &delivery.cwd } else { Path::new("/") });
+    command
+        .env("LLEM_EVENT", notice.event.name())
+        .env("LLEM_MESSAGE", &notice.message)
+        .env("LLEM_RUN_DIR", &notice.run_dir);
+    command.stdin(Stdio::null()).stdout(io::stderr().as_fd().try_clone_to_owned()?);
+    sys::in_new_session(&mut command);
+    let leader = command.spawn().with_context(|| format!("cannot start `{program}`"))?.id() as i32;
+
+    let (deadline, mut ended) = (sys::monotonic() + LIMIT_SECONDS, None);
+    loop {
+        match sys::reap() {
+            Reaped::NoChildren => break,
+            Reaped::Child { pid, status, .. } => ended = ended.or((pid == leader).then_some(status)),
+            Reaped::NoneEnded if sys::monotonic() < deadline => std::thread::sleep(Duration::from_millis(20)),
+            Reaped::NoneEnded => {
+                kill_descendants();
+                bail!("it was still running after {LIMIT_SECONDS} s, and has been ended");
+            }
+        }
+    }
+    let status = ended.context("its end was not seen")?;
+    ensure!(status.success(), "{status}");
+    Ok(())
+}
+
+/// Several rounds, since a process may fork while the others are killed.
+fn kill_descendants() {
+    for _ in 0..100 {
+        let descendants = tree::descendants(tree::own_pid()).into_iter().filter(|member| !member.is_zombie());
+        if descendants
+            .filter(|member| kill(Pid::from_raw(member.identity.pid), Signal::SIGKILL).is_ok())
+            .count()
+            == 0
+        {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
