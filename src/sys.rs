@@ -1,6 +1,8 @@
 //! Every `unsafe` block and raw Linux call.
 #![allow(unsafe_code)]
 
+pub mod nvml;
+
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;

@@ -104,7 +104,7 @@ pub fn open_meters(
     sys::raise_open_file_limit();
     let scope = Some(run.scope()).filter(|scope| !scope.is_empty());
     let run_dir = &std::path::absolute(&run.dir)?;
-    Meters::open(&meter::Request { study, root, run_dir, lanes, shares_host, scope })
+    Meters::open(&meter::MeterRequest { study, root, run_dir, lanes, shares_host, scope })
 }
 
 pub struct Held {

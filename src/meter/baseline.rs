@@ -1,19 +1,28 @@
 //! The idle baseline: waiting for the devices to settle, then measuring them at rest.
 
 use std::collections::VecDeque;
-use std::path::Path;
 use std::time::Duration;
 
-use super::lane::{Lane, Live};
+use super::context::Live;
+use super::device::Part;
+use super::host;
+use super::idle::{STEADY_CELSIUS, means_of_halves};
 use super::method::phases::Span;
-use super::method::{Frame, Measured, doubts, sum_over};
+use super::method::{AttemptTimes, Measured, sum_over};
+use super::recording::Recording;
 use super::results::Results;
+use super::warnings::{BUSY_BASELINE, UNSTEADY_BASELINE};
 use crate::record::{Baseline, IdleDevice, Warning, text};
+use crate::stats::mean;
 use crate::sys;
 
-pub(super) const UNSTEADY: &str = "unsteady_baseline";
 const TICK_SECONDS: f64 = 0.04;
 const MOST_BLOCKS: f64 = 10.0;
+/// More than a desktop's own drawing takes.
+const BUSY_GPU_PERCENT: f64 = 10.0;
+/// The machine is busy above both of these.
+const BUSY_CORES: f64 = 0.75;
+const BUSY_SHARE_OF_CORES: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BaselineProgress {
@@ -35,19 +44,14 @@ impl Settling {
             watched_enough = true;
         }
         let halves = |value: fn(&Live) -> Option<f64>| {
-            let values: Vec<_> = self.seen.iter().filter_map(|(_, live)| value(live)).collect();
-            let (first, second) = values.split_at(values.len() / 2);
-            mean(first).zip(mean(second))
+            means_of_halves(&self.seen.iter().filter_map(|(_, live)| value(live)).collect::<Vec<_>>())
         };
         watched_enough
             && halves(|live| live.watts)
                 .is_none_or(|(first, second)| (first - second).abs() <= (0.03 * second).max(1.0))
-            && halves(|live| live.celsius).is_none_or(|(first, second)| (first - second).abs() <= 0.25)
+            && halves(|live| live.celsius)
+                .is_none_or(|(first, second)| (first - second).abs() <= STEADY_CELSIUS)
     }
-}
-
-fn mean(values: &[f64]) -> Option<f64> {
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
 fn tick(at_most_seconds: f64) {
@@ -61,86 +65,108 @@ fn blocks_of(whole: Span) -> Vec<Span> {
     (0..count as u32).map(|index| Span { begin: edge(index), end: edge(index + 1) }).collect()
 }
 
-impl Lane {
-    /// Blocks until done, and remembers the result. None if `keep_going` said no.
-    pub fn measure_baseline(
-        &self,
-        seconds: f64,
-        series_dir: &Path,
-        keep_going: &mut dyn FnMut(BaselineProgress) -> bool,
-    ) -> Option<Baseline> {
-        let (mut recording, asked) = (self.record(None, series_dir), sys::monotonic());
-        let Some(settled) = self.settle(seconds, keep_going) else {
-            self.note_idle();
-            return None;
-        };
-        let begin = sys::monotonic();
-        let whole = Span { begin, end: begin + seconds };
-        while let remaining_seconds @ f64::MIN_POSITIVE.. = whole.end - sys::monotonic() {
-            if !keep_going(BaselineProgress::Measuring { remaining_seconds }) {
-                self.note_idle();
-                return None;
-            }
-            tick(remaining_seconds);
-        }
-        let blocks = blocks_of(whole);
-        // The devices are nearest to their idle temperature at the end.
-        let frame = Frame { attempt: whole, window: &blocks[blocks.len() - 1..], cap_was_asked: false };
-        let mut baseline = Baseline { seconds, settling_seconds: begin - asked, ..Baseline::default() };
-        baseline.warnings = recording.analyse(blocks.iter().copied().chain([whole]), frame, |results| {
-            fill_in(&mut baseline, results, whole);
-            let faults = results
-                .metered()
-                .filter_map(|measured| doubts::sensor(measured.device, measured.energy(&[whole])));
-            faults.chain(unsteady(results, &blocks, settled, begin - asked)).collect()
-        });
-        self.remember(baseline.clone());
-        Some(baseline)
+/// Blocks until done. None if `keep_going` said no.
+pub fn measure(
+    mut recording: Recording,
+    seconds: f64,
+    keep_going: &mut dyn FnMut(BaselineProgress) -> bool,
+) -> Option<Baseline> {
+    let asked = sys::monotonic();
+    let settled = settle(&recording, seconds, keep_going)?;
+    let (begin, cpu_before) = (sys::monotonic(), host::busy_cpu_seconds());
+    let whole = Span { begin, end: begin + seconds };
+    while let remaining_seconds @ f64::MIN_POSITIVE.. = whole.end - sys::monotonic() {
+        keep_going(BaselineProgress::Measuring { remaining_seconds }).then_some(())?;
+        tick(remaining_seconds);
     }
+    let cpu_seconds = host::busy_cpu_seconds().zip(cpu_before).map(|(after, before)| after - before);
+    let busy_cores = cpu_seconds.map(|cpu_seconds| cpu_seconds / (sys::monotonic() - begin));
+    let blocks = blocks_of(whole);
+    // The devices are nearest to their idle temperature at the end.
+    let window = &blocks[blocks.len() - 1..];
+    let times = AttemptTimes {
+        attempt: whole,
+        window,
+        loaded_idle: None,
+        free_since: None,
+        freed_at: None,
+        cap_was_asked: false,
+    };
+    let mut baseline = Baseline { seconds, settling_seconds: begin - asked, ..Baseline::default() };
+    baseline.warnings = recording.analyse(blocks.iter().copied().chain([whole]), times, |results| {
+        fill_in(&mut baseline, results, whole);
+        let faults = results.metered().filter_map(|measured| results.sensor_warning(measured, &[whole]));
+        faults
+            .chain(busy(results, busy_cores))
+            .chain(unsteady(results, &blocks, settled, begin - asked))
+            .collect()
+    });
+    Some(baseline)
+}
 
-    /// Whether the devices settled before patience ran out.
-    fn settle(
-        &self,
-        baseline_seconds: f64,
-        keep_going: &mut dyn FnMut(BaselineProgress) -> bool,
-    ) -> Option<bool> {
-        let mut settling =
-            Settling { seconds_watched: (baseline_seconds / 3.0).clamp(1.0, 10.0), seen: VecDeque::new() };
-        let deadline = sys::monotonic() + (10.0 * baseline_seconds).clamp(10.0, 300.0);
-        loop {
-            keep_going(BaselineProgress::Settling).then_some(())?;
-            let now = sys::monotonic();
-            let settled = settling.has_settled(now, self.live());
-            if settled || now > deadline {
-                return Some(settled);
-            }
-            tick(TICK_SECONDS);
+/// Whether the devices settled before patience ran out. None if `keep_going` said no.
+fn settle(
+    recording: &Recording,
+    baseline_seconds: f64,
+    keep_going: &mut dyn FnMut(BaselineProgress) -> bool,
+) -> Option<bool> {
+    let mut settling =
+        Settling { seconds_watched: (baseline_seconds / 3.0).clamp(1.0, 10.0), seen: VecDeque::new() };
+    let deadline = sys::monotonic() + (10.0 * baseline_seconds).clamp(10.0, 300.0);
+    loop {
+        keep_going(BaselineProgress::Settling).then_some(())?;
+        let now = sys::monotonic();
+        let settled = settling.has_settled(now, recording.live());
+        if settled || now > deadline {
+            return Some(settled);
         }
+        tick(TICK_SECONDS);
     }
 }
 
 fn fill_in(baseline: &mut Baseline, results: &Results, whole: Span) {
-    let scope = &results.plan.rules.scope;
     let watts = |joules: f64| joules / whole.seconds();
     let idle = |measured: &Measured| IdleDevice {
         name: measured.device.name.clone(),
-        watts: measured.energy(&[whole]).joules().map(watts),
-        celsius: measured.conditions.mean_celsius(),
+        watts: measured.joules(&[whole]).map(watts),
+        celsius: measured.conditions.celsius.value(),
     };
     baseline.devices = results.devices.iter().map(idle).collect();
-    baseline.watts = results.joules(&scope.parts, &[whole]).map(watts);
-    let minded = results.devices.iter().filter(|measured| scope.minds_heat_of(measured.device));
-    baseline.celsius = minded.filter_map(|measured| measured.conditions.mean_celsius()).reduce(f64::max);
+    baseline.watts = results.joules(results.scope(), &[whole]).map(watts);
+    baseline.celsius =
+        results.watched().filter_map(|measured| measured.conditions.celsius.value()).reduce(f64::max);
+}
+
+/// Steady work by others looks like a steady baseline, and only the devices' own load gives it away.
+fn busy(results: &Results, busy_cores: Option<f64>) -> Option<Warning> {
+    let busy_gpu = results.charged().find_map(|measured| {
+        let percent =
+            measured.conditions.busy_percent.value().filter(|&percent| percent >= BUSY_GPU_PERCENT)?;
+        Some(format!("{} was {percent:.0}% busy", measured.device.name))
+    });
+    let counts_cpu = results.charged().any(|Measured { device, .. }| {
+        device.includes_cpu || device.is_command() || matches!(device.part, Some(Part::Cpu | Part::Dram))
+    });
+    let cores = std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64);
+    let busy_cores =
+        busy_cores.filter(|&busy| counts_cpu && busy > BUSY_CORES.max(BUSY_SHARE_OF_CORES * cores));
+    let cause = busy_gpu.or(busy_cores.map(|busy| format!("{busy:.1} cores of this machine were busy")))?;
+    let message = format!(
+        "{cause} during the baseline, so `idle_watts` is too high and `net_joules` too low. \
+         Stop the other work; a resume measures the baseline again"
+    );
+    Some(Warning::new(BUSY_BASELINE, message))
 }
 
 fn unsteady(results: &Results, blocks: &[Span], settled: bool, settling_seconds: f64) -> Option<Warning> {
-    // Over so short a block, power readings are steadier than a counter's edges.
+    // Over so short a block, power readings are steadier than a counter's edges. An exporter
+    // whose page refreshes too seldom gives neither, and is then not judged.
     let block_watts = |&block: &Span| {
         let joules = results.devices.iter().map(|measured| {
             let energy = measured.energy(&[block]);
             (measured.device, energy.power.or(energy.counter).ok().map(|sum| sum.joules))
         });
-        Some(sum_over(&results.plan.rules.scope.parts, joules)? / block.seconds())
+        Some(sum_over(results.scope(), joules)? / block.seconds())
     };
     let watts: Vec<_> = blocks.iter().filter_map(block_watts).collect();
     let (lowest, highest) =
@@ -153,7 +179,10 @@ fn unsteady(results: &Results, blocks: &[Span], settled: bool, settling_seconds:
         return None;
     };
     let fix = "Stop other work on this machine, or raise `measurement.baseline_seconds`";
-    Some(Warning::new(UNSTEADY, format!("{cause}, so `idle_watts` and `net_joules` are doubtful. {fix}")))
+    Some(Warning::new(
+        UNSTEADY_BASELINE,
+        format!("{cause}, so `idle_watts` and `net_joules` are doubtful. {fix}"),
+    ))
 }
 
 #[cfg(test)]

@@ -5,7 +5,9 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::time::Duration;
 
-use super::sources::{sysfs_root, sysfs_text};
+use procfs::CurrentSI;
+
+use super::sources::sysfs;
 use crate::record::{Gpu, Machine};
 use crate::sys;
 
@@ -18,7 +20,7 @@ pub fn machine(gpus: Vec<Gpu>, driver: Option<String>) -> Machine {
         gpus,
         cpu: cpu_model(),
         cpu_threads: std::thread::available_parallelism().ok().map(usize::from),
-        governor: sysfs_text(&sysfs_root().join("devices/system/cpu/cpu0/cpufreq/scaling_governor")),
+        governor: sysfs::text(&sysfs::root().join("devices/system/cpu/cpu0/cpufreq/scaling_governor")),
         kernel: nix::sys::utsname::uname().ok().map(|name| name.release().to_string_lossy().into_owned()),
         llem_version: env!("CARGO_PKG_VERSION").to_owned(),
         git_commit: None,
@@ -35,11 +37,18 @@ fn cpu_model() -> Option<String> {
     Some(if is_arm { format!("Arm part {}", value.trim()) } else { value.trim().to_owned() })
 }
 
+/// The CPU time that the whole machine has spent on work since it booted.
+pub fn busy_cpu_seconds() -> Option<f64> {
+    let total = procfs::KernelStats::current().ok()?.total;
+    Some((total.user + total.nice + total.system) as f64 / procfs::ticks_per_second() as f64)
+}
+
 pub fn git_commit(root: &Path) -> Option<String> {
     std::path::absolute(root).ok()?.ancestors().find(|folder| folder.join(".git").exists())?;
     let git = duct::cmd!("git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*");
     let git = git.dir(root).stdin_null().stderr_null().stdout_capture().start().ok()?;
     let Ok(Some(output)) = git.wait_timeout(GIT_PATIENCE) else {
+        // It can fail only because git has just ended.
         let _ = git.kill();
         return None;
     };

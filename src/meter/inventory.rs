@@ -4,38 +4,38 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, ensure};
 
-use super::Request;
+use super::device::Part;
+use super::lane_gpus::{self, LaneGpus};
+use super::request::MeterRequest;
 use super::scope::Scope;
-use super::sensor::Part;
-use super::settings::{Change, Demand};
-use super::share::{self, Share};
-use super::sources::{self, Board, Missing, Source, rapl, thermometer};
-use super::visibility::{CUDA_ORDER, GpuList, PCI_ORDER, Vendor};
+use super::settings::{Change, WantedChange};
+use super::sources::{self, Board, Missing, Source};
+use super::visibility::{CUDA_ORDER, CUDA_VISIBLE, GpuList, PCI_ORDER, Vendor};
 use crate::study::{Experiment, OutsideMeter, Study};
 
 pub struct Inventory {
-    pub shares: Vec<Share>,
+    pub lanes: Vec<LaneGpus>,
     /// Those that some experiment is charged for.
     pub boards: BTreeMap<usize, Board>,
     pub driver: Option<String>,
-    /// RAPL's zones and the CPU's thermometer.
+    /// The meters of the CPU and DRAM, and the CPU's thermometer.
     pub host: Vec<Source>,
     pub outside: Vec<OutsideMeter>,
     missing: BTreeMap<Part, Missing>,
-    shares_host: bool,
+    broken_gpus: Vec<(String, Missing)>,
 }
 
 impl Inventory {
-    pub fn take(request: &Request) -> anyhow::Result<Self> {
+    pub fn take(request: &MeterRequest) -> anyhow::Result<Self> {
         let study = request.study;
         let mut missing = BTreeMap::new();
-        let gpus = sources::find_gpus(share::may_see_nvidia(study)).unwrap_or_else(|why| {
+        let gpus = sources::find_gpus(lane_gpus::may_see_nvidia(study)).unwrap_or_else(|why| {
             missing.insert(Part::Gpu, why);
             sources::Gpus::default()
         });
         let all = GpuList::describe(&gpus.list.all());
-        let shares = Share::divide(gpus.list, study, request.lanes)?;
-        let charged: BTreeSet<_> = shares.iter().flat_map(|share| share.boards(study)).collect();
+        let lanes = LaneGpus::divide(gpus.list, study, request.lanes)?;
+        let charged: BTreeSet<_> = lanes.iter().flat_map(|lane| lane.boards(study)).collect();
         if charged.is_empty() {
             let fix =
                 format!("check CUDA_VISIBLE_DEVICES and `measurement.gpus` against this machine's: {all}");
@@ -43,30 +43,35 @@ impl Inventory {
         }
         let boards =
             gpus.boards.into_iter().enumerate().filter(|(board, _)| charged.contains(board)).collect();
-        let shares_host = request.shares_host || request.lanes.len() > 1;
         let (host, outside) = (Vec::new(), study.measurement.meters.clone());
-        let mut inventory = Self { shares, boards, driver: gpus.driver, host, outside, missing, shares_host };
-        inventory.find_host_meters();
+        let mut inventory =
+            Self { lanes, boards, driver: gpus.driver, host, outside, missing, broken_gpus: gpus.broken };
+        inventory.find_host_meters(request);
         Ok(inventory)
     }
 
-    fn find_host_meters(&mut self) {
+    fn find_host_meters(&mut self, request: &MeterRequest) {
         for part in [Part::Cpu, Part::Dram] {
-            match rapl::find(&part) {
-                Ok(zones) => self.host.extend(zones),
+            match sources::find_on_host(&part) {
+                Ok(found) => self.host.extend(found),
                 Err(why) => drop(self.missing.insert(part, why)),
             }
         }
-        self.host.extend(thermometer::find());
-        if self.shares_host {
+        self.host.extend(sources::find_thermometer().ok());
+        let has_lanes = request.lanes.len() > 1;
+        if has_lanes || request.shares_host {
+            let before = self.parts();
+            self.host.clear();
+            // Other jobs on this host are nothing to an exporter, which measures another.
+            self.outside.retain(|meter| meter.url.is_some() && !has_lanes);
             let why = Missing::blocked(
                 "lanes that share a host cannot split it between them",
                 "run on one lane to measure it",
             );
+            let kept = self.parts();
             self.missing.extend(
-                self.parts().into_iter().filter(|part| *part != Part::Gpu).map(|part| (part, why.clone())),
+                before.into_iter().filter(|part| !kept.contains(part)).map(|part| (part, why.clone())),
             );
-            (self.host, self.outside) = (Vec::new(), Vec::new());
         }
     }
 
@@ -78,17 +83,28 @@ impl Inventory {
         parts.into_iter().collect()
     }
 
-    pub fn scope(&self, request: &Request) -> anyhow::Result<Scope> {
+    fn default_scope(&self, study: &Study) -> Scope {
+        let exporters = self.outside.iter().filter(|meter| meter.url.is_some());
+        let exporters: Vec<_> = exporters.map(|meter| Part::Outside(meter.name.clone())).collect();
+        if !exporters.is_empty() && study.experiments.iter().all(lane_gpus::has_url) {
+            return Scope { parts: exporters };
+        }
+        Scope::by_default(&self.parts(), &exporters)
+    }
+
+    pub fn scope(&self, request: &MeterRequest) -> anyhow::Result<Scope> {
         let names = request.scope.or(request.study.measurement.energy.as_deref());
-        let scope = names.map_or_else(|| Ok(Scope::by_default(&self.parts())), Scope::parse)?;
-        let apu = self.boards.values().find(|board| board.includes_cpu);
-        if let Some(apu) =
-            apu.filter(|_| [Part::Gpu, Part::Cpu].iter().all(|part| scope.parts.contains(part)))
+        let scope = names.map_or_else(|| Ok(self.default_scope(request.study)), Scope::parse)?;
+        let on_host = [Part::Cpu, Part::Dram].into_iter().find(|part| scope.parts.contains(part));
+        if let Some((board, part)) = self.boards.values().find(|board| board.facts.includes_cpu).zip(on_host)
         {
-            let name = &apu.source.device.name;
-            bail!(
-                "{name} is an APU, whose power includes the CPU's; keep only one of gpu and cpu in \
-                 `measurement.energy`"
+            ensure!(
+                !scope.parts.contains(&Part::Gpu),
+                "the energy of {} ({}) already includes the CPU's and the memory's, which would count twice; \
+                 keep only one of gpu and {} in `measurement.energy`",
+                board.source.device.name,
+                board.facts.name,
+                part.name()
             );
         }
         Ok(scope)
@@ -130,7 +146,7 @@ impl Inventory {
             );
         }
         let is_blind =
-            |experiment: &&Experiment| self.shares.iter().any(|share| share.picks(experiment).is_empty());
+            |experiment: &&Experiment| self.lanes.iter().any(|lane| lane.selected(experiment).is_empty());
         if let Some(blind) =
             study.experiments.iter().find(is_blind).filter(|_| scope.parts.contains(&Part::Gpu))
         {
@@ -142,7 +158,7 @@ impl Inventory {
         Ok(())
     }
 
-    pub fn notices(&self, scope: &Scope, request: &Request) -> Vec<String> {
+    pub fn notices(&self, scope: &Scope, request: &MeterRequest) -> Vec<String> {
         let study = request.study;
         let mut notices = Vec::new();
         if let Some((clause, causes)) = self.shortfall(scope) {
@@ -153,7 +169,7 @@ impl Inventory {
             |part: &Part| scope.parts.contains(part) || (scope.parts.is_empty() && self.parts().is_empty());
         let others = self.explain(|part, why| why.is_present && !said(part));
         notices.extend(others.iter().map(|cause| format!("no energy for {cause}")));
-        if self.shares.iter().any(Share::sets_pci_order) {
+        if self.lanes.iter().any(LaneGpus::sets_pci_order) {
             notices.push(format!(
                 "the GPUs differ in model, so commands get {CUDA_ORDER}={PCI_ORDER} and count as \
                  `nvidia-smi` does"
@@ -162,21 +178,28 @@ impl Inventory {
         if study.measurement.gpus.is_some() && !request.lanes.is_empty() {
             notices.push("`measurement.gpus` is not used: each lane is charged for its own GPUs".into());
         }
-        let apus = self.boards.values().filter(|board| board.includes_cpu);
-        notices.extend(
-            apus.map(|apu| format!("{} is an APU: its energy includes the CPU's", apu.source.device.name)),
-        );
+        for (name, why) in &self.broken_gpus {
+            notices.push(format!("warning: {name} is left out: {}", why.describe()));
+        }
+        if !self.broken_gpus.is_empty() && self.lanes.iter().any(|lane| lane.is_chosen_by_index(study)) {
+            notices.push(format!(
+                "  indices in {CUDA_VISIBLE} are taken to count the other GPUs only; UUIDs are safer"
+            ));
+        }
+        for Board { facts, source, .. } in self.boards.values().filter(|board| board.facts.includes_cpu) {
+            notices.push(format!("the energy of {} ({}) includes the CPU's", source.device.name, facts.name));
+        }
         notices
     }
 
     /// Every different setting that the study asks of each GPU.
-    pub fn demands(&self, study: &Study) -> anyhow::Result<Vec<Demand>> {
-        let mut demands = BTreeMap::new();
+    pub fn wanted_changes(&self, study: &Study) -> anyhow::Result<Vec<WantedChange>> {
+        let mut wanted_changes = BTreeMap::new();
         for experiment in study.experiments.iter().filter(|experiment| experiment.gpu != Default::default()) {
-            for share in &self.shares {
-                let uuids = share.board_uuids(experiment);
+            for lane in &self.lanes {
+                let uuids = lane.board_uuids(experiment);
                 ensure!(
-                    !uuids.is_empty() && share.gpus.vendor == Vendor::Nvidia,
+                    !uuids.is_empty() && lane.gpus.vendor == Vendor::Nvidia,
                     "experiment {} has `gpu` settings, which need an NVIDIA GPU that it sees{}. On \
                      other devices, make them in `prepare` and undo them in `cleanup`",
                     experiment.label(),
@@ -187,14 +210,14 @@ impl Inventory {
                 );
                 for change in Change::all_of(&experiment.gpu) {
                     for uuid in &uuids {
-                        demands.entry((uuid.clone(), change)).or_insert_with(|| experiment.label());
+                        wanted_changes.entry((uuid.clone(), change)).or_insert_with(|| experiment.label());
                     }
                 }
             }
         }
-        Ok(demands
+        Ok(wanted_changes
             .into_iter()
-            .map(|((uuid, change), experiment)| Demand { uuid, change, experiment })
+            .map(|((uuid, change), experiment)| WantedChange { uuid, change, experiment })
             .collect())
     }
 }

@@ -1,49 +1,38 @@
-//! One lane's devices, as the loop that runs its experiments sees them.
+//! One lane's devices, as the code that runs its experiments sees them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use super::method::{Sample, doubts};
-use super::recording::{Plan, Recording};
+use parking_lot::Mutex;
+
+use super::baseline::{self, BaselineProgress};
+use super::context::{Live, RecordingContext, Rules};
+use super::idle::Idle;
+use super::lane_gpus::{self, LaneGpus};
+use super::recording::Recording;
 use super::sampling::Feed;
-use super::scope::Scope;
-use super::sensor::Device;
 use super::settings::{self, Change, GpuCommands};
-use super::share::Share;
 use super::visibility::GpuList;
-use crate::record::{Baseline, IdleDevice};
-use crate::study::Experiment;
+use super::warnings;
+use crate::record::{Baseline, IdleDevice, Warning};
+use crate::study::{Experiment, Study};
+use crate::sys;
 
-/// The same for every lane of a run.
-#[derive(Clone)]
-pub struct Rules {
-    pub scope: Arc<Scope>,
-    pub interval_seconds: f64,
-    /// How far above its idle temperature a device may start without a warning.
-    pub warm_celsius: f64,
-}
+const LONGEST_LOADED_IDLE_SECONDS: f64 = 6.0;
 
 pub struct Lane {
-    pub(super) rules: Rules,
-    share: Share,
+    rules: Rules,
+    lane_gpus: LaneGpus,
     /// By board.
     gpus: BTreeMap<usize, Arc<Feed>>,
     /// The CPU, DRAM and outside meters, unless other lanes share them.
     host: Vec<Arc<Feed>>,
-    now: Mutex<Now>,
-}
-
-struct Now {
-    charged: Vec<Arc<Feed>>,
-    idle: Baseline,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Live {
-    pub watts: Option<f64>,
-    pub celsius: Option<f64>,
-    pub gpu_busy: bool,
+    locks: Vec<Arc<File>>,
+    /// The devices of the latest recording.
+    recorded: Mutex<Vec<Arc<Feed>>>,
+    idle: Arc<Mutex<Idle>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,87 +42,119 @@ pub struct Cooling {
     pub is_cool: bool,
 }
 
-fn latest(feeds: &[Arc<Feed>]) -> Vec<(&Device, Option<Sample>)> {
-    feeds.iter().map(|feed| (&feed.device, feed.latest())).collect()
-}
-
 impl Lane {
     pub(super) fn new(
         rules: Rules,
-        share: Share,
+        lane_gpus: LaneGpus,
         gpus: BTreeMap<usize, Arc<Feed>>,
         host: Vec<Arc<Feed>>,
+        locks: Vec<Arc<File>>,
     ) -> Self {
-        let charged = gpus.values().chain(&host).cloned().collect();
-        Self { rules, share, gpus, host, now: Mutex::new(Now { charged, idle: Baseline::default() }) }
+        let recorded = Mutex::new(gpus.values().chain(&host).cloned().collect());
+        Self { rules, lane_gpus, gpus, host, locks, recorded, idle: Arc::default() }
     }
 
-    fn now(&self) -> MutexGuard<'_, Now> {
-        self.now.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn feeds(&self) -> Vec<Arc<Feed>> {
-        self.gpus.values().chain(&self.host).cloned().collect()
+    pub(super) fn feeds(&self) -> impl Iterator<Item = &Arc<Feed>> {
+        self.gpus.values().chain(&self.host)
     }
 
     /// Variables for the lane's commands; an experiment's own come after them.
     pub fn environment(&self) -> Vec<(String, String)> {
-        self.share.environment.clone()
+        self.lane_gpus.environment.clone()
+    }
+
+    /// Variables to lay over those of a preset engine, some of which cannot parse a GPU's UUID.
+    pub fn engine_environment(&self, experiment: &Experiment) -> Vec<(String, String)> {
+        self.lane_gpus.engine_environment(experiment)
     }
 
     pub fn gpu_uuids(&self, experiment: &Experiment) -> Vec<String> {
-        self.share.uuids(experiment)
+        self.lane_gpus.uuids(experiment)
+    }
+
+    /// For a container tool. Empty where the GPUs are AMD's.
+    pub fn nvidia_uuids(&self, experiment: &Experiment) -> Vec<String> {
+        self.lane_gpus.nvidia_uuids(experiment)
+    }
+
+    /// The GPUs stay locked for as long as any process has these files open.
+    pub fn gpu_locks(&self) -> Vec<Arc<File>> {
+        self.locks.clone()
     }
 
     /// Whether anything here measures energy.
     pub fn has_meter(&self) -> bool {
-        self.gpus.values().chain(&self.host).any(|feed| feed.device.part.is_some())
+        self.feeds().any(|feed| feed.device.part.is_some())
     }
 
     /// Of the devices that are being recorded.
     pub fn live(&self) -> Live {
-        self.live_of(&self.now().charged)
-    }
-
-    pub(super) fn live_of(&self, feeds: &[Arc<Feed>]) -> Live {
-        let samples = latest(feeds);
-        Live {
-            watts: self.rules.scope.watts(samples.iter().copied()),
-            celsius: self.rules.scope.celsius(samples.iter().copied()),
-            gpu_busy: samples.iter().filter_map(|(_, sample)| sample.as_ref()?.usage).any(|usage| usage.busy),
-        }
+        Live::of(&self.recorded.lock(), &self.rules.scope)
     }
 
     /// Takes the present temperatures for the idle ones, where no baseline is measured.
     pub fn note_idle(&self) {
-        let feeds = self.feeds();
-        let idle = |(device, sample): (&Device, Option<Sample>)| IdleDevice {
-            name: device.name.clone(),
+        let idle = |feed: &Arc<Feed>| IdleDevice {
+            name: feed.device.name.clone(),
             watts: None,
-            celsius: sample.and_then(|sample| sample.state.celsius),
+            celsius: feed.latest().and_then(|sample| sample.state.celsius),
         };
-        self.remember(Baseline {
-            devices: latest(&feeds).into_iter().map(idle).collect(),
-            ..Baseline::default()
-        });
+        self.idle.lock().baseline =
+            Baseline { devices: self.feeds().map(idle).collect(), ..Baseline::default() };
     }
 
-    pub(super) fn remember(&self, idle: Baseline) {
-        self.now().idle = idle;
+    /// Blocks until done, and remembers the result. None if `keep_going` said no.
+    pub fn measure_baseline(
+        &self,
+        seconds: f64,
+        series_dir: &Path,
+        keep_going: &mut dyn FnMut(BaselineProgress) -> bool,
+    ) -> Option<Baseline> {
+        let measured = baseline::measure(self.record(None, series_dir), seconds, keep_going);
+        match &measured {
+            Some(baseline) => self.idle.lock().baseline = baseline.clone(),
+            None => self.note_idle(),
+        }
+        measured
+    }
+
+    /// How long a server that is to be kept should idle after its start, for `loaded_idle_watts`.
+    pub fn loaded_idle_seconds(&self, study: &Study) -> f64 {
+        if self.has_meter() {
+            study.measurement.baseline_seconds.min(LONGEST_LOADED_IDLE_SECONDS)
+        } else {
+            0.0
+        }
+    }
+
+    /// A kept server has left the GPUs, so their idle state is the baseline's again.
+    pub fn server_released(&self) {
+        let mut idle = self.idle.lock();
+        (idle.loaded, idle.since) = (None, sys::monotonic());
+        self.gpus.values().for_each(|feed| feed.ask_for_full_reading());
+    }
+
+    fn watched(&self) -> impl Iterator<Item = &Arc<Feed>> {
+        self.feeds().filter(|feed| self.rules.scope.counts_heat_of(&feed.device))
+    }
+
+    /// Call it only between attempts.
+    fn idle_now(&self) -> parking_lot::MutexGuard<'_, Idle> {
+        let (mut idle, now) = (self.idle.lock(), sys::monotonic());
+        self.watched().for_each(|feed| idle.learn_loaded_celsius(feed, now, self.rules.settling_seconds));
+        idle
     }
 
     /// Of the device that is furthest above its idle temperature.
     pub fn cooling(&self, within_celsius: f64) -> Option<Cooling> {
-        let now = self.now();
+        let idle = self.idle_now();
         let cooling = |feed: &Arc<Feed>| {
             let celsius = feed.latest()?.state.celsius?;
-            let target_celsius = now.idle.device(&feed.device.name)?.celsius? + within_celsius;
+            let target_celsius = idle.target_celsius(&feed.device.name)? + within_celsius;
             Some(Cooling { celsius, target_celsius, is_cool: celsius <= target_celsius })
         };
-        let minded =
-            self.gpus.values().chain(&self.host).filter(|feed| self.rules.scope.minds_heat_of(&feed.device));
         let excess = |cooling: &Cooling| cooling.celsius - cooling.target_celsius;
-        minded.filter_map(cooling).max_by(|a, b| excess(a).total_cmp(&excess(b)))
+        self.watched().filter_map(cooling).max_by(|a, b| excess(a).total_cmp(&excess(b)))
     }
 
     /// Reads the earlier limit now, so the commands are good for the next attempt only.
@@ -142,33 +163,53 @@ impl Lane {
         if changes.is_empty() {
             return Ok(None);
         }
-        settings::commands(self.share.board_uuids(experiment), changes).map(Some)
+        settings::commands(self.lane_gpus.board_uuids(experiment), changes).map(Some)
     }
 
     /// Streams `series.csv` into the folder until the recording is finished or dropped.
     pub fn record(&self, experiment: Option<&Experiment>, dir: &Path) -> Recording {
-        let mut plan = Plan::new(self.rules.clone(), self.now().idle.clone());
-        match experiment {
-            None => plan.feeds = self.feeds(),
-            Some(experiment) => {
-                let picks = self.share.picks(experiment);
-                for (&board, feed) in
-                    self.gpus.iter().filter(|(board, _)| picks.iter().any(|pick| pick.board == **board))
-                {
-                    plan.feeds.push(Arc::clone(feed));
-                    if self.share.gpus.is_partly_used(board, &picks) {
-                        plan.warnings.push(doubts::shared_board(&feed.device));
-                    }
-                }
-                let others = self.share.sees_only_others(experiment);
-                plan.warnings.extend(others.map(|seen| doubts::other_gpus(&GpuList::describe(&seen))));
-                plan.sees_no_gpu = picks.is_empty() && !self.gpus.is_empty();
-                plan.feeds.extend(self.host.iter().cloned());
-                plan.cap_was_asked = experiment.gpu.power_limit_watts.is_some();
-                plan.expects_company = experiment.engine.as_ref().is_some_and(|engine| engine.url.is_some());
-            }
+        let mut context = RecordingContext {
+            rules: self.rules.clone(),
+            idle: self.idle_now().clone(),
+            feeds: self.feeds().cloned().collect(),
+            asked: experiment.map(|experiment| experiment.gpu.clone()).unwrap_or_default(),
+            expects_other_users: experiment.is_some_and(lane_gpus::has_url),
+            sees_no_gpu: false,
+            warnings: Vec::new(),
+        };
+        if let Some(experiment) = experiment {
+            let selected = self.lane_gpus.selected(experiment);
+            let charged =
+                self.gpus.iter().filter(|(board, _)| selected.iter().any(|gpu| gpu.board == **board));
+            context.feeds = charged.clone().map(|(_, feed)| feed).chain(&self.host).cloned().collect();
+            context.sees_no_gpu = selected.is_empty() && !self.gpus.is_empty();
+            let partly_used =
+                charged.clone().filter(|(board, _)| self.lane_gpus.gpus.is_partly_used(**board, &selected));
+            context.warnings.extend(partly_used.map(|(_, feed)| warnings::shared_board(&feed.device)));
+            let others = self.lane_gpus.sees_only_others(experiment);
+            context.warnings.extend(others.map(|seen| warnings::other_gpus(&GpuList::describe(&seen))));
+            context.warnings.extend(self.counted_twice(charged));
         }
-        self.now().charged.clone_from(&plan.feeds);
-        Recording::start(plan, dir)
+        self.recorded.lock().clone_from(&context.feeds);
+        Recording::start(context, Arc::clone(&self.idle), dir)
+    }
+
+    /// Two exporters can list the same GPU, or one can list this host's own.
+    fn counted_twice<'a>(
+        &'a self,
+        gpus: impl Iterator<Item = (&'a usize, &'a Arc<Feed>)>,
+    ) -> Option<Warning> {
+        let local = gpus.map(|(&board, feed)| (self.lane_gpus.gpus.uuid_of(board).to_owned(), feed));
+        let exported = self.host.iter().flat_map(|feed| {
+            feed.exporter_status().unwrap_or_default().gpus.into_iter().map(move |uuid| (uuid, feed))
+        });
+        let mut meter_of = BTreeMap::new();
+        let mut charged = local
+            .chain(exported)
+            .filter(|(uuid, feed)| uuid.starts_with("GPU-") && self.rules.scope.holds(&feed.device));
+        charged.find_map(|(uuid, feed)| {
+            let first = meter_of.insert(uuid.clone(), &feed.device.name)?;
+            Some(warnings::counted_twice(&uuid, first, &feed.device.name))
+        })
     }
 }

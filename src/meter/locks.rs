@@ -4,23 +4,31 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 
 use crate::record::{Gpu, text};
+use crate::sys::{self, LockKind};
 
 const FOLDER_VARIABLE: &str = "LLEM_LOCK_DIR";
 const LONGEST_NOTE: u64 = 4096;
+/// How long to wait for the keepers of a killed llem to finish with a GPU.
+const KEEPER_PATIENCE: Duration = Duration::from_secs(15);
 
-/// Held until dropped.
 pub struct GpuLock {
-    _file: File,
+    /// Keepers inherit it, so the GPU stays locked until they have put its settings back.
+    pub file: Arc<File>,
+    pub was_waited_for: bool,
+    /// A lock of another kind that no keeper inherits, and that so ends with llem itself.
+    _sign_of_life: Option<File>,
 }
 
-fn path_of(gpu: &Gpu) -> PathBuf {
+fn path_of(uuid: &str) -> PathBuf {
     // Not TMPDIR, which differs between users and jobs.
     let folder = std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
-    let uuid = gpu.uuid.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let uuid = uuid.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     folder.map_or_else(|| "/tmp".into(), PathBuf::from).join(format!("llem-{uuid}.lock"))
 }
 
@@ -32,6 +40,7 @@ fn open(path: &Path, create: bool) -> io::Result<File> {
     let file = match options.open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound && create => {
             let file = options.create(true).open(path)?;
+            // This fails if another user has just created the file, and has then done the same.
             let _ = file.set_permissions(Permissions::from_mode(0o666));
             file
         }
@@ -47,6 +56,7 @@ fn open(path: &Path, create: bool) -> io::Result<File> {
 
 fn note_in(file: &File) -> String {
     let mut note = Vec::new();
+    // An unreadable note leaves the holder unnamed.
     let _ = file.take(LONGEST_NOTE).read_to_end(&mut note);
     match String::from_utf8_lossy(&note).trim() {
         "" => "another llem".to_owned(),
@@ -64,7 +74,7 @@ fn own_note(run_dir: &Path) -> String {
 
 impl GpuLock {
     pub fn take(gpu: &Gpu, run_dir: &Path) -> anyhow::Result<Self> {
-        let path = path_of(gpu);
+        let path = path_of(&gpu.uuid);
         let cannot = || {
             format!(
                 "cannot lock {}; remove it, or set {FOLDER_VARIABLE} to a folder that all users share",
@@ -73,26 +83,38 @@ impl GpuLock {
         };
         path.parent().map_or(Ok(()), fs::create_dir_all).with_context(cannot)?;
         let mut file = open(&path, true).with_context(cannot)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
-            Err(TryLockError::WouldBlock) => bail!(
-                "GPU {} ({}) is in use: it is being measured by {}. Wait for that run, end it with \
+        let (deadline, mut was_waited_for) = (Instant::now() + KEEPER_PATIENCE, false);
+        while let Err(error) = file.try_lock() {
+            if let TryLockError::Error(error) = error {
+                return Err(error).with_context(cannot);
+            }
+            let (Gpu { index, uuid, .. }, llem_lives) = (gpu, sys::is_locked(&file));
+            ensure!(
+                !llem_lives,
+                "GPU {index} ({uuid}) is in use: it is being measured by {}. Wait for that run, end it with \
                  `llem stop`, or choose another GPU with CUDA_VISIBLE_DEVICES",
-                gpu.index,
-                gpu.uuid,
                 note_in(&file)
-            ),
+            );
+            ensure!(
+                Instant::now() < deadline,
+                "GPU {index} ({uuid}) is in use: {} still holds it. If that llem was killed, its processes \
+                 are being ended and the GPU's settings put back; try again in a moment",
+                note_in(&file)
+            );
+            was_waited_for = true;
+            std::thread::sleep(Duration::from_millis(20));
         }
-        // The note only names the holder: the lock holds without it.
+        // These two only help the next llem to explain itself: the lock holds without them.
         let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", own_note(run_dir)));
-        Ok(Self { _file: file })
+        let sign_of_life =
+            open(&path, false).ok().filter(|own| sys::try_lock(own, LockKind::Shared).unwrap_or(false));
+        Ok(Self { file: Arc::new(file), was_waited_for, _sign_of_life: sign_of_life })
     }
 }
 
 /// Who is measuring the GPU now. It takes no lock, as that could make a starting run fail.
 pub fn holder(gpu: &Gpu) -> Option<String> {
-    let file = open(&path_of(gpu), false).ok()?;
+    let file = open(&path_of(&gpu.uuid), false).ok()?;
     let inode = file.metadata().ok()?.ino();
     let held = procfs::locks().ok()?.iter().any(|lock| lock.inode == inode);
     held.then(|| note_in(&file))

@@ -4,96 +4,128 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::lane::Rules;
-use super::method::Frame;
-use super::method::phases::{MEASURE, Phases, Span, total_seconds};
+use parking_lot::Mutex;
+
+use super::context::{Live, RecordingContext, Rules};
+use super::idle::Idle;
+use super::method::AttemptTimes;
+use super::method::phases::{LOADED_IDLE, MEASURE, Phases, Span, total_seconds};
 use super::results::Results;
-use super::sampling::{self, Feed, Recorder};
-use crate::record::{Baseline, Mark, Metrics, Warning};
+use super::sampling::{self, Recorder};
+use crate::record::{Mark, MeterUse, Metrics, Warning, metric};
 use crate::sys;
 
+/// What the keeper saw of an attempt. Times are CLOCK_MONOTONIC seconds.
 pub struct Observed<'a> {
-    /// When the command itself began and ended, in CLOCK_MONOTONIC seconds.
+    /// When the command itself began and ended.
     pub began: f64,
     pub ended: f64,
     pub marks: &'a [Mark],
-    /// The work was done on another host, so this one's energy says nothing of it.
+    /// The work was done on another host, so only exporters can tell its energy.
     pub remote: bool,
+    /// Our kept server was on the GPUs before the attempt.
+    pub had_server: bool,
+    /// When the attempt's processes and its server were gone. None if the server stays.
+    pub freed_at: Option<f64>,
 }
 
-/// What is recorded, and what the result is to be judged against.
-pub(super) struct Plan {
-    pub rules: Rules,
-    pub idle: Baseline,
-    pub feeds: Vec<Arc<Feed>>,
-    pub cap_was_asked: bool,
-    /// The experiment talks to a server that was already running.
-    pub expects_company: bool,
-    pub sees_no_gpu: bool,
+#[derive(Default)]
+pub struct Findings {
     pub warnings: Vec<Warning>,
-}
-
-impl Plan {
-    pub fn new(rules: Rules, idle: Baseline) -> Self {
-        let (feeds, warnings) = (Vec::new(), Vec::new());
-        Self {
-            rules,
-            idle,
-            feeds,
-            cap_was_asked: false,
-            expects_company: false,
-            sees_no_gpu: false,
-            warnings,
-        }
-    }
+    pub meters: Vec<MeterUse>,
+    /// Why the attempt has no energy, if the study requires it.
+    pub missing_energy: Option<String>,
 }
 
 /// Dropping it ends the recording.
 pub struct Recording {
-    plan: Plan,
+    context: RecordingContext,
+    /// The lane's, which learns from each attempt.
+    idle: Arc<Mutex<Idle>>,
     dir: PathBuf,
     origin: f64,
     recorder: Option<io::Result<Recorder>>,
+    /// Leaves out this host's own devices.
+    is_remote: bool,
 }
 
 impl Recording {
-    pub(super) fn start(plan: Plan, dir: &Path) -> Self {
+    pub(super) fn start(context: RecordingContext, idle: Arc<Mutex<Idle>>, dir: &Path) -> Self {
         let origin = sys::monotonic();
-        let Rules { scope, interval_seconds, .. } = &plan.rules;
-        let start = || Recorder::start(&plan.feeds, dir, scope, origin, *interval_seconds);
-        let recorder = (!plan.feeds.is_empty()).then(start);
-        Self { plan, dir: dir.to_owned(), origin, recorder }
+        let Rules { scope, interval_seconds, .. } = &context.rules;
+        let start = || Recorder::start(&context.feeds, dir, scope, origin, *interval_seconds);
+        let recorder = (!context.feeds.is_empty()).then(start);
+        Self { context, idle, dir: dir.to_owned(), origin, recorder, is_remote: false }
+    }
+
+    pub(super) fn live(&self) -> Live {
+        Live::of(&self.context.feeds, &self.context.rules.scope)
     }
 
     /// Adds the attempt's metrics to those of its command. Waits for the counters' next steps.
-    pub fn finish(mut self, observed: &Observed, metrics: &mut Metrics) -> Vec<Warning> {
+    pub fn finish(mut self, observed: &Observed, metrics: &mut Metrics) -> Findings {
         let attempt = Span { begin: observed.began, end: observed.ended };
         let phases = Phases::pair(observed.marks, attempt);
         let window = phases.window(attempt);
-        let mut warnings = phases.warnings();
+        let mut findings = Findings { warnings: self.add_phases(&phases, metrics), ..Findings::default() };
+        if self.context.feeds.iter().any(|feed| feed.device.part.is_some())
+            || phases.by_name.contains_key(MEASURE)
+        {
+            metrics.set(metric::WINDOW, total_seconds(&window));
+        }
+        self.is_remote = observed.remote;
+        if observed.remote && !self.context.feeds.iter().any(|feed| feed.device.is_exporter()) {
+            return findings;
+        }
+
+        // Power takes a moment to fall after loading, so the first third is left out.
+        let idling = phases.by_name.get(LOADED_IDLE).and_then(|phase| phase.spans.last());
+        let idling = idling.map(|span| Span { begin: span.begin + span.seconds() / 3.0, end: span.end });
+        let times = AttemptTimes {
+            attempt,
+            window: &window,
+            loaded_idle: idling,
+            free_since: (!observed.had_server).then_some(self.context.idle.since),
+            freed_at: observed.freed_at,
+            cap_was_asked: self.context.asked.power_limit_watts.is_some(),
+        };
+        let mut loaded = self.context.idle.loaded.clone().filter(|_| observed.had_server);
+        let spans = phases.by_name.values().flat_map(|phase| &phase.spans).chain(&window).chain(&idling);
+        let mut cause = None;
+        let found = self.analyse(spans.copied(), times, |results| {
+            results.add_metrics(&phases, metrics);
+            loaded = idling.map(|span| results.loaded_idle(span)).or(loaded.take());
+            findings.meters = results.meters();
+            let mut unmeasured = results.charged().filter(|measured| measured.joules(&window).is_none());
+            cause = unmeasured.find_map(|measured| results.sensor_warning(measured, &window));
+            results.warnings(&phases, metrics)
+        });
+        metrics.set(metric::LOADED_IDLE_POWER, loaded.as_ref().and_then(|loaded| loaded.watts));
+        if metrics.get(metric::ENERGY).is_none() {
+            findings.meters.clear();
+            let cause = cause
+                .as_ref()
+                .or(found.first())
+                .map_or("a part of the scope was not measured", |cause| &cause.message);
+            findings.missing_energy = self.context.rules.requires_energy.then(|| cause.to_owned());
+        }
+        findings.warnings.extend(found.into_iter().chain(self.context.warnings.drain(..)));
+
+        let mut idle = self.idle.lock();
+        idle.loaded = observed.freed_at.is_none().then(|| loaded.unwrap_or_default());
+        idle.since = observed.freed_at.unwrap_or(observed.ended);
+        findings
+    }
+
+    fn add_phases(&self, phases: &Phases, metrics: &mut Metrics) -> Vec<Warning> {
         for (name, phase) in &phases.by_name {
             metrics.set(&format!("phase.{name}.seconds"), total_seconds(&phase.spans));
             metrics.set(&format!("phase.{name}.count"), phase.count as f64);
         }
-        if self.plan.feeds.iter().any(|feed| feed.device.part.is_some())
-            || phases.by_name.contains_key(MEASURE)
-        {
-            metrics.set("window_seconds", total_seconds(&window));
-        }
+        let mut warnings = phases.warnings();
         if self.recorder.is_some() && !phases.by_name.is_empty() {
-            warnings.extend(sampling::write_phases(&self.dir, &phases, self.origin).err().map(series_lost));
+            warnings.extend(sampling::write_phases(&self.dir, phases, self.origin).err().map(series_lost));
         }
-        if observed.remote {
-            return warnings;
-        }
-        let spans = phases.by_name.values().flat_map(|phase| &phase.spans).chain(&window);
-        let frame = Frame { attempt, window: &window, cap_was_asked: self.plan.cap_was_asked };
-        let found = self.analyse(spans.copied(), frame, |results| {
-            results.add_metrics(&phases, metrics);
-            results.warnings(&phases, metrics)
-        });
-        warnings.extend(found);
-        warnings.append(&mut self.plan.warnings);
         warnings
     }
 
@@ -101,21 +133,22 @@ impl Recording {
     pub(super) fn analyse(
         &mut self,
         spans: impl Iterator<Item = Span>,
-        frame: Frame,
+        times: AttemptTimes,
         judge: impl FnOnce(&Results) -> Vec<Warning>,
     ) -> Vec<Warning> {
         let mut edges: Vec<_> = spans.flat_map(|span| [span.begin, span.end]).collect();
         edges.sort_by(f64::total_cmp);
         edges.dedup();
-        let plan = &self.plan;
+        let context = &self.context;
         let Some(recorder) = self.recorder.take() else {
-            return judge(&Results { plan, devices: &[], window: frame.window });
+            return judge(&Results { context, devices: &[], window: times.window });
         };
-        sampling::catch_up(&plan.feeds, frame.attempt.end);
+        sampling::catch_up(&context.feeds, times.attempt.end, times.attempt.seconds());
         let warnings = recorder.and_then(|mut recorder| recorder.stop()).and_then(|mut recorded| {
             let lost = recorded.series_error.take().map(series_lost);
-            let devices = recorded.measure(&plan.feeds, &edges, frame)?;
-            Ok(judge(&Results { plan, devices: &devices, window: frame.window })
+            let mut devices = recorded.measure(&context.feeds, &edges, times)?;
+            devices.retain(|measured| !self.is_remote || measured.device.is_exporter());
+            Ok(judge(&Results { context, devices: &devices, window: times.window })
                 .into_iter()
                 .chain(lost)
                 .collect())

@@ -1,7 +1,7 @@
 //! The scope: which parts add up to `energy_joules`, and whose temperature counts. Pure.
 
+use super::device::{Device, Part};
 use super::method::{Sample, sum_over};
-use super::sensor::{Device, Part};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
@@ -22,12 +22,12 @@ impl Scope {
         Ok(Self { parts })
     }
 
-    /// The GPUs, else the CPU and DRAM, else a lone outside meter.
-    pub fn by_default(found: &[Part]) -> Self {
+    /// The GPUs, else all exporters, else the CPU and DRAM, else a lone outside meter.
+    pub fn by_default(found: &[Part], exporters: &[Part]) -> Self {
         let among =
             |parts: &[Part]| parts.iter().filter(|part| found.contains(part)).cloned().collect::<Vec<_>>();
         let lone = if found.len() == 1 { found.to_vec() } else { Vec::new() };
-        let choices = [among(&[Part::Gpu]), among(&[Part::Cpu, Part::Dram]), lone];
+        let choices = [among(&[Part::Gpu]), among(exporters), among(&[Part::Cpu, Part::Dram]), lone];
         Self { parts: choices.into_iter().find(|parts| !parts.is_empty()).unwrap_or_default() }
     }
 
@@ -41,7 +41,7 @@ impl Scope {
 
     /// A CPU's temperature jumps with every background task, so beside a GPU it counts only where the
     /// CPU's energy does.
-    pub fn minds_heat_of(&self, device: &Device) -> bool {
+    pub fn counts_heat_of(&self, device: &Device) -> bool {
         device.is_gpu() || self.parts.contains(&Part::Cpu) || !self.parts.contains(&Part::Gpu)
     }
 
@@ -57,8 +57,8 @@ impl Scope {
 
     /// Of the hottest device.
     pub fn celsius<'a>(&self, samples: impl Iterator<Item = (&'a Device, Option<Sample>)>) -> Option<f64> {
-        let minded = samples.filter(|(device, _)| self.minds_heat_of(device));
-        minded.filter_map(|(_, sample)| sample?.state.celsius).reduce(f64::max)
+        let counted = samples.filter(|(device, _)| self.counts_heat_of(device));
+        counted.filter_map(|(_, sample)| sample?.state.celsius).reduce(f64::max)
     }
 }
 
@@ -68,11 +68,17 @@ mod tests {
 
     #[test]
     fn the_default_is_the_gpu_else_the_cpu_else_a_lone_meter() {
+        let exporters = ["x", "y"].map(|name| Part::Outside(name.into()));
         let default = |found: &[&str]| {
-            Scope::by_default(&found.iter().filter_map(|name| Part::parse(name)).collect::<Vec<_>>()).names()
+            Scope::by_default(
+                &found.iter().filter_map(|name| Part::parse(name)).collect::<Vec<_>>(),
+                &exporters,
+            )
+            .names()
         };
         assert_eq!(default(&["gpu", "cpu", "dram", "meter.a"]), ["gpu"]);
         assert_eq!(default(&["cpu", "dram", "meter.a"]), ["cpu", "dram"]);
+        assert_eq!(default(&["cpu", "meter.a", "meter.x", "meter.y"]), ["meter.x", "meter.y"]);
         assert_eq!(default(&["cpu"]), ["cpu"]);
         assert_eq!(default(&["meter.a"]), ["meter.a"]);
         assert_eq!(default(&["meter.a", "meter.b"]), [""; 0]);

@@ -1,4 +1,4 @@
-//! The one trait behind which every meter stands, and what it yields.
+//! The trait that every meter implements, and what a reading holds.
 
 /// Among NVML's reasons for throttling.
 pub const POWER_CAP: u32 = 0x4;
@@ -8,32 +8,54 @@ pub const POWER_CAP: u32 = 0x4;
 pub enum Fault {
     /// The device never has it.
     Unsupported,
+    /// llem did not ask for it this time.
+    Skipped,
     Failed,
     Nonsense,
+    /// Many times the readings before and after it.
+    Spike,
     Reset,
     Frozen,
+    /// An exporter's page changed too seldom for the window.
+    Stale,
     /// The answer took so long that its moment is not known.
     Slow,
     /// No answer in time.
     Silent,
+    /// The kernel has powered the card down.
+    Asleep,
 }
 
-/// How much to read: driver calls cost CPU, so slow quantities are read less often.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
-    Energy,
-    State,
-    Usage,
+/// What to read besides power. Driver calls cost CPU, so slow quantities are read less often.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub counter: bool,
+    /// Instant power instead of the mean of the last second.
+    pub instant_power: bool,
+    pub state: bool,
+    pub occupancy: bool,
 }
 
 pub trait Sensor: Send {
     /// May block for ever: nothing waits for the thread that calls it.
-    fn read(&mut self, depth: Depth) -> Reading;
+    fn read(&mut self, wanted: Wanted) -> Reading;
 
     /// Whether `read` will never yield anything again.
     fn has_ended(&self) -> bool {
         false
     }
+
+    fn exporter_status(&self) -> Option<ExporterStatus> {
+        None
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ExporterStatus {
+    /// The UUIDs of the GPUs that it adds up. Empty until the first good page.
+    pub gpus: Vec<String>,
+    /// Why the latest bad page could not be used.
+    pub last_error: Option<String>,
 }
 
 /// As the device gave it, unchecked.
@@ -44,102 +66,46 @@ pub struct Reading {
     /// A cumulative counter.
     pub joules: Result<f64, Fault>,
     pub watts: Result<f64, Fault>,
-    pub state: Option<State>,
-    pub usage: Option<Usage>,
+    pub state: Option<DeviceState>,
+    pub occupancy: Option<Occupancy>,
 }
 
 impl Reading {
     pub fn empty(at: f64) -> Self {
-        Self { at, joules: Err(Fault::Unsupported), watts: Err(Fault::Unsupported), state: None, usage: None }
+        Self {
+            at,
+            joules: Err(Fault::Unsupported),
+            watts: Err(Fault::Unsupported),
+            state: None,
+            occupancy: None,
+        }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct State {
+pub struct DeviceState {
+    /// When the last of these was known.
+    pub answered_at: f64,
     pub celsius: Option<f64>,
     pub clock_mhz: Option<f64>,
     /// NVML's bits.
     pub throttle: Option<u32>,
+    /// The power limit in force.
+    pub limit_watts: Option<f64>,
     /// The power limit is not the one that llem found, so somebody chose it.
     pub cap_was_moved: bool,
 }
 
+/// Who is using a GPU. It was true at some moment between its two times, which a hanging driver
+/// can put far apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Usage {
-    pub at: f64,
+pub struct Occupancy {
+    pub asked_at: f64,
+    pub answered_at: f64,
     pub memory_bytes: Option<f64>,
-    pub busy: bool,
-    pub processes: u32,
-    /// Those of them that llem surely did not start.
-    pub strangers: u32,
-}
-
-/// What a device's energy counts towards.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    Gpu,
-    Cpu,
-    Dram,
-    Outside(String),
-}
-
-impl Part {
-    pub fn parse(name: &str) -> Option<Self> {
-        match name {
-            "gpu" => Some(Self::Gpu),
-            "cpu" => Some(Self::Cpu),
-            "dram" => Some(Self::Dram),
-            _ => name.strip_prefix("meter.").map(|name| Self::Outside(name.to_owned())),
-        }
-    }
-
-    /// As `measurement.energy` spells it.
-    pub fn name(&self) -> String {
-        match self {
-            Self::Gpu => "gpu".into(),
-            Self::Cpu => "cpu".into(),
-            Self::Dram => "dram".into(),
-            Self::Outside(name) => format!("meter.{name}"),
-        }
-    }
-
-    pub fn metric(&self) -> String {
-        let separator = if matches!(self, Self::Outside(_)) { '.' } else { '_' };
-        format!("{}{separator}joules", self.name())
-    }
-
-    /// More than any such device can draw.
-    pub fn impossible_watts(&self) -> f64 {
-        match self {
-            Self::Gpu => 5_000.0,
-            Self::Cpu | Self::Dram => 2_000.0,
-            Self::Outside(_) => 1_000_000.0,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Device {
-    /// `gpu.0`, `dram.1`, `meter.wall`: the start of its columns and its name in warnings.
-    pub name: String,
-    /// None for a mere thermometer.
-    pub part: Option<Part>,
-    /// Whether its kind should have an energy counter, so that using power instead is a fallback.
-    pub expects_counter: bool,
-    pub wraps_at_joules: Option<f64>,
-}
-
-impl Device {
-    pub fn new(name: impl Into<String>, part: Option<Part>) -> Self {
-        Self { name: name.into(), part, expects_counter: false, wraps_at_joules: None }
-    }
-
-    pub fn is_gpu(&self) -> bool {
-        self.part == Some(Part::Gpu)
-    }
-
-    /// An outside meter is not asked: it speaks when it likes.
-    pub fn paces_itself(&self) -> bool {
-        matches!(self.part, Some(Part::Outside(_)))
-    }
+    pub busy_percent: Option<f64>,
+    /// Processes that are not known to descend from llem. Ours are among them if they run in a container.
+    pub other_processes: u32,
+    /// One of those surely is not ours.
+    pub has_stranger: bool,
 }

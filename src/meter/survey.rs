@@ -5,15 +5,16 @@ use std::sync::Arc;
 use anyhow::Context;
 use serde::Serialize;
 
+use super::device::{CounterUse, Part};
 use super::method::Sample;
 use super::sampling::{self, Feed, Samplers};
 use super::scope::Scope;
-use super::sensor::{Fault, Part};
-use super::sources::{self, Gpus, Missing, Source, rapl, thermometer};
+use super::sensor::Fault;
+use super::sources::{self, Gpus, Missing, Source};
 use super::visibility::Vendor;
-use super::{host, locks};
+use super::{gpu_method, host, locks};
 use crate::record::{Gpu, Machine};
-use crate::study::Measurement;
+use crate::study::{GpuMethod, Measurement};
 use crate::sys;
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
@@ -63,6 +64,11 @@ impl Finding {
                 (state.celsius.is_some(), "temperature", None)
             }
             Some(Sample { joules: Ok(f64::MIN_POSITIVE..), .. }) => (true, "energy counter", None),
+            Some(Sample { watts: Err(Fault::Asleep), .. }) => (
+                false,
+                "is powered down, and adds no energy until it wakes",
+                Some("write `on` to its `device/power/control` under hwmon"),
+            ),
             Some(Sample { watts: Ok(_), joules: Err(Fault::Unsupported), .. }) => {
                 (true, "power readings, no energy counter", longer)
             }
@@ -89,25 +95,34 @@ impl Finding {
 
 pub fn survey() -> anyhow::Result<Survey> {
     let mut lacks = Vec::new();
-    let Gpus { list, boards, driver } = sources::find_gpus(true).unwrap_or_else(|why| {
+    let Gpus { list, mut boards, driver, broken } = sources::find_gpus(true).unwrap_or_else(|why| {
         lacks.push(Finding::missing("gpu", &why));
         Gpus::default()
     });
-    let (gpus, mut sources): (Vec<_>, Vec<_>) =
-        boards.into_iter().map(|board| (board.facts, board.source)).unzip();
+    lacks.extend(broken.iter().map(|(name, why)| Finding::missing(name, why)));
+    let (held, free): (Vec<_>, Vec<_>) =
+        boards.iter_mut().partition(|board| locks::holder(&board.facts).is_some());
+    gpu_method::apply(GpuMethod::Auto, free)?;
+    // Reading its counter quickly might lower the energy of the run that holds it.
+    for board in held.into_iter().filter(|board| board.source.device.counter == CounterUse::Often) {
+        board.source.device.counter = CounterUse::Seldom { step_seconds: 0.0 };
+    }
+    let (mut gpus, mut sources) = (Vec::new(), Vec::new());
+    for board in boards {
+        let subject = format!("{} checks", board.source.device.name);
+        lacks.extend(board.lost_checks.iter().map(|why| Finding::missing(&subject, why)));
+        gpus.push(board.facts);
+        sources.push(board.source);
+    }
     for part in [Part::Cpu, Part::Dram] {
-        match rapl::find(&part) {
-            Ok(zones) => sources.extend(zones),
+        match sources::find_on_host(&part) {
+            Ok(found) => sources.extend(found),
             Err(why) => lacks.push(Finding::missing(&part.name(), &why)),
         }
     }
-    let no_thermometer = Missing::absent(
-        "hwmon has no CPU sensor",
-        "on bare metal run `sudo modprobe coretemp` (AMD: k10temp)",
-    );
-    match thermometer::find() {
-        Some(source) => sources.push(source),
-        None => lacks.push(Finding::missing("cpu temperature", &no_thermometer)),
+    match sources::find_thermometer() {
+        Ok(source) => sources.push(source),
+        Err(why) => lacks.push(Finding::missing("cpu temperature", &why)),
     }
     let feeds = try_out(sources)?;
     let mut findings: Vec<_> = feeds.iter().map(|feed| Finding::tried(feed)).collect();
@@ -121,7 +136,11 @@ pub fn survey() -> anyhow::Result<Survey> {
     let parts: Vec<_> = charged.filter_map(|(_, feed)| feed.device.part.clone()).collect();
     findings.extend(lacks);
     findings.extend((list.vendor == Vendor::Nvidia && !gpus.is_empty()).then(|| settings(&gpus)));
-    Ok(Survey { machine: host::machine(gpus, driver), scope: Scope::by_default(&parts).names(), findings })
+    Ok(Survey {
+        machine: host::machine(gpus, driver),
+        scope: Scope::by_default(&parts, &[]).names(),
+        findings,
+    })
 }
 
 fn try_out(sources: Vec<Source>) -> anyhow::Result<Vec<Arc<Feed>>> {
@@ -132,20 +151,32 @@ fn try_out(sources: Vec<Source>) -> anyhow::Result<Vec<Arc<Feed>>> {
         feeds.push(Arc::clone(&feed));
         samplers.spawn(vec![(feed, source.sensor)]).context("cannot start a sampler")?;
     }
-    sampling::catch_up(&feeds, sys::monotonic() + 2.0 * interval);
+    sampling::catch_up(&feeds, sys::monotonic() + 2.0 * interval, 0.0);
     Ok(feeds)
 }
 
 fn describe_gpu(finding: &mut Finding, gpu: &Gpu, feed: &Feed, is_visible: bool) {
     finding.detail = format!("{}, {}: {}", gpu.describe(), gpu.uuid, finding.detail);
-    let is_used = feed.latest().and_then(|sample| sample.usage).is_some_and(|usage| usage.processes > 0);
+    let is_used = feed
+        .latest()
+        .and_then(|sample| sample.occupancy)
+        .is_some_and(|occupancy| occupancy.other_processes > 0);
+    let holder = locks::holder(gpu);
+    if feed.device.is_read_seldom() && holder.is_none() {
+        finding.add("reading it loses energy, so llem reads it once a second", "use windows of 8s or more");
+    }
     if !is_visible {
         finding.add("hidden by CUDA_VISIBLE_DEVICES", "list it there, or in `measurement.gpus`");
     }
-    if let Some(holder) = locks::holder(gpu) {
+    if let Some(holder) = holder {
         finding.add(&format!("being measured by {holder}"), "wait for that run");
     } else if is_used {
         finding.add("another process is on it", "find it with `nvidia-smi`, and stop it");
+    }
+    if gpu.persistence_mode == Some(false) {
+        let fix =
+            "run `sudo nvidia-smi --persistence-mode=1`, or the driver may unload and forget its settings";
+        finding.fix.get_or_insert_with(|| fix.to_owned());
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Warning, text};
+use super::{Warning, is_default, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,16 +28,39 @@ pub struct Gpu {
     pub name: String,
     pub memory_bytes: Option<u64>,
     pub power_limit_watts: Option<f64>,
+    /// The lowest of all limits, including one that a server's management controller has set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub enforced_power_limit_watts: Option<f64>,
     pub max_clock_mhz: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub persistence_mode: Option<bool>,
+    /// Its meter also covers the CPU, as on GH200 and MI300A.
+    #[serde(skip_serializing_if = "is_default")]
+    pub includes_cpu: bool,
 }
 
 impl Gpu {
-    /// The model and its power limit.
+    /// The model, its power limit, and whatever else about it is unusual.
     pub fn describe(&self) -> String {
-        match self.power_limit_watts {
-            Some(watts) => format!("{} ({watts} W limit)", self.name),
-            None => self.name.clone(),
+        let enforced = self.enforced_power_limit_watts.filter(|&watts| Some(watts) != self.power_limit_watts);
+        let facts = [
+            self.power_limit_watts.map(|watts| format!("{watts} W limit")),
+            enforced.map(|watts| format!("{watts} W enforced")),
+            (self.persistence_mode == Some(false)).then(|| "persistence mode off".to_owned()),
+            self.includes_cpu.then(|| "its energy includes the CPU's".to_owned()),
+        ];
+        match facts.into_iter().flatten().collect::<Vec<_>>().as_slice() {
+            [] => self.name.clone(),
+            facts => format!("{} ({})", self.name, facts.join(", ")),
         }
+    }
+
+    /// A fact that only one of the two records holds is no difference.
+    fn measures_like(&self, other: &Self) -> bool {
+        let enforced = self.enforced_power_limit_watts.zip(other.enforced_power_limit_watts);
+        (&self.name, self.power_limit_watts) == (&other.name, other.power_limit_watts)
+            && enforced.is_none_or(|(own, other)| own == other)
+            && self.persistence_mode.zip(other.persistence_mode).is_none_or(|(own, other)| own == other)
     }
 }
 
@@ -94,7 +117,7 @@ impl Machine {
         }
         let earlier_uuids: Vec<_> = earlier.gpus.iter().map(|gpu| gpu.uuid.as_str()).collect();
         let difference = |gpu: &Gpu| match earlier.gpus.iter().find(|known| known.uuid == gpu.uuid) {
-            Some(same) if same.describe() == gpu.describe() => None,
+            Some(same) if same.measures_like(gpu) => None,
             Some(same) => Some(format!("{} is {} and was {}", gpu.uuid, gpu.describe(), same.describe())),
             None => Some(format!(
                 "{}, {}, is another device than before: {then}, {}",

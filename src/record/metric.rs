@@ -24,6 +24,16 @@ pub const WALL: &str = "wall_seconds";
 pub const WINDOW: &str = "window_seconds";
 pub const MEASURED_PHASE: &str = "phase.measure.seconds";
 pub const START_TEMPERATURE: &str = "start_celsius";
+pub const PER_ANY_TOKEN: &str = "joules_per_token";
+pub const IDLE_POWER: &str = "idle_watts";
+pub const LOADED_IDLE_POWER: &str = "loaded_idle_watts";
+pub const PEAK_TEMPERATURE: &str = "peak_celsius";
+pub const MEAN_CLOCK: &str = "mean_clock_mhz";
+pub const THROTTLED: &str = "throttled_seconds";
+pub const PEAK_GPU_MEMORY: &str = "peak_gpu_memory_bytes";
+pub const REQUESTS: &str = "requests";
+pub const ANSWERED_REQUESTS: &str = "answered_requests";
+pub const INPUT_TOKENS: &str = "input_tokens";
 pub const CHARGED_GPUS: &str = "charged_gpus";
 pub const USD: &str = "usd";
 pub const USD_PER_MILLION: &str = "usd_per_million_output_tokens";
@@ -115,21 +125,21 @@ pub const CATALOGUE: &[Entry] = &[
     entry("meter.*.joules", "", "J", Low, Meter),
     entry("phase.*.joules", "", "J", Low, Meter),
     entry(PER_TOKEN, "energy per token", "J", Low, Meter),
-    entry("joules_per_token", "energy per token in or out", "J", Low, Meter),
+    entry(PER_ANY_TOKEN, "energy per token in or out", "J", Low, Meter),
     entry(PER_REQUEST, "energy per request", "J", Low, Meter),
     entry(EDP, "energy × delay", "J·s", Low, Meter),
     entry(MEAN_POWER, "mean power", "W", Low, Meter),
-    entry("idle_watts", "", "W", Low, Meter),
-    entry("loaded_idle_watts", "", "W", Low, Meter),
+    entry(IDLE_POWER, "", "W", Low, Meter),
+    entry(LOADED_IDLE_POWER, "", "W", Low, Meter),
     entry(START_TEMPERATURE, "start temperature", "°C", Low, Meter),
-    entry("peak_celsius", "", "°C", Low, Meter),
-    entry("mean_clock_mhz", "", "MHz", Low, Meter),
-    entry("throttled_seconds", "", "s", Low, Meter),
-    entry("peak_gpu_memory_bytes", "", "B", Low, Meter),
+    entry(PEAK_TEMPERATURE, "", "°C", Low, Meter),
+    entry(MEAN_CLOCK, "", "MHz", Low, Meter),
+    entry(THROTTLED, "", "s", Low, Meter),
+    entry(PEAK_GPU_MEMORY, "", "B", Low, Meter),
     entry(CHARGED_GPUS, "", "", Low, Meter),
-    entry("requests", "", "", Low, Count),
-    entry("answered_requests", "", "", Low, Count),
-    entry("input_tokens", "", "", Low, Count),
+    entry(REQUESTS, "", "", Low, Count),
+    entry(ANSWERED_REQUESTS, "", "", Low, Count),
+    entry(INPUT_TOKENS, "", "", Low, Count),
     entry(OUTPUT_TOKENS, "", "", Low, Count),
     entry("failed_requests", "", "", Low, Engine),
     entry("truncated_requests", "", "", Low, Engine),

@@ -160,7 +160,7 @@ impl<'a> AttemptRunner<'a> {
         let mut verdict = verdict::judge(&report);
         end.survivors = std::mem::take(&mut report.survivors);
         if verdict.outcome.status != NodeStatus::Interrupted {
-            measure(&report, &dir, whereabouts, recording, &mut verdict.outcome);
+            measure(&report, &dir, whereabouts, recording, &mut verdict);
         }
         verdict
     }
@@ -212,7 +212,7 @@ fn measure(
     dir: &Path,
     whereabouts: Whereabouts,
     recording: Option<Recording>,
-    outcome: &mut Outcome,
+    Verdict { outcome, stop, .. }: &mut Verdict,
 ) {
     let Some(usage) = report.usage else { return };
     let (mut metrics, bad_metrics) = evidence::written_metrics(dir, whereabouts.is_harness);
@@ -230,8 +230,18 @@ fn measure(
             ended: usage.ended,
             marks: &report.marks,
             remote: whereabouts.remote,
+            had_server: false,
+            freed_at: Some(sys::monotonic()),
         };
-        outcome.warnings.extend(recording.finish(&observed, &mut metrics));
+        let findings = recording.finish(&observed, &mut metrics);
+        outcome.warnings.extend(findings.warnings);
+        outcome.meters = findings.meters;
+        if let Some(cause) = findings.missing_energy.filter(|_| outcome.status == NodeStatus::Completed) {
+            // The meter is to blame and not the experiment, so a resume runs it again.
+            let error = format!("`measurement.require_energy` is set, but this run has no energy: {cause}");
+            stop.get_or_insert_with(|| Stop::Failing(error.clone()));
+            (outcome.status, outcome.error) = (NodeStatus::Interrupted, Some(error));
+        }
     }
     if outcome.failure == Some(Failure::ExitCode) {
         outcome.error = notes.error.or(outcome.error.take());

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::layout::{self, MANIFEST};
 use super::{FORMAT, NodeState, Run};
 use crate::plan::Description;
-use crate::record::{Failure, Metrics, NodeStatus, Warning};
+use crate::record::{Failure, MeterUse, Metrics, NodeStatus, Warning};
 
 pub struct Manifest<'a> {
     pub run: &'a Run,
@@ -143,6 +143,8 @@ struct Entry<'a> {
     credited_seconds: Option<f64>,
     metrics: &'a Metrics,
     warnings: &'a [Warning],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    meters: &'a [MeterUse],
     #[serde(skip_serializing_if = "Option::is_none")]
     activity: Option<&'a Value>,
 }
@@ -169,6 +171,7 @@ impl<'a> Entry<'a> {
             credited_seconds: outcome.credited_seconds,
             metrics: &outcome.metrics,
             warnings: &outcome.warnings,
+            meters: &outcome.meters,
             activity: None,
         }
     }

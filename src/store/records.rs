@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Amendment;
 use crate::record::{
-    Baseline, Failure, Identity, Machine, Metrics, NodeStatus, RunStatus, Survivor, Warning, is_default,
+    Baseline, Failure, Identity, Machine, MeterUse, Metrics, NodeStatus, RunStatus, Survivor, Warning,
+    is_default,
 };
 use crate::study::Env;
 
@@ -176,6 +177,9 @@ pub struct Outcome {
     pub metrics: Metrics,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<Warning>,
+    /// Where its `energy_joules` came from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub meters: Vec<MeterUse>,
     #[serde(skip_serializing_if = "is_default")]
     pub engine_version: Option<String>,
     /// The same for all runs that one start of an engine served.

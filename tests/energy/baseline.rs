@@ -109,3 +109,12 @@ fn a_terminal_shows_watts_and_temperatures_and_enter_skips_the_cooling() {
     assert!(!warning_codes(&next).contains(&"cool_down_timeout"), "{next:#}");
     assert_warns(&next, "started_hot", "70 °C");
 }
+
+#[test]
+fn a_baseline_on_a_steadily_busy_gpu_is_flagged_on_every_result() {
+    let sandbox =
+        script("simgpu set 0 load_watts 0; simgpu load 0 250 0.3 measure", baseline_of(1.2)).gpus(1);
+    sandbox.simgpu("set 0 load_watts 200");
+    sandbox.exec().exits(0).says("gpu.0 was 100% busy during the baseline");
+    assert_warns(&sandbox.result("it"), "busy_baseline", "`net_joules` too low");
+}

@@ -53,3 +53,31 @@ fn a_start_well_above_the_idle_temperature_is_flagged() {
     assert_warns(&sandbox.result("hot"), "started_hot", "started at 70 °C and idles at 35 °C");
     assert_eq!(metric(&sandbox.result("hot"), "start_celsius"), 70.0);
 }
+
+#[test]
+fn a_driver_that_answers_late_raises_no_alarm_about_our_own_process() {
+    let load = "simgpu load 0 200 1.3 & sleep 0.1; simgpu set 0 listing_lag_seconds 1.5; wait";
+    let sandbox = study(&[shell("it", load), shell("next", "true")], json!({})).gpus(1);
+    sandbox.exec().exits(0);
+    for name in ["it", "next"] {
+        assert!(!warning_codes(&sandbox.result(name)).contains(&"gpu_shared"), "{:#}", sandbox.result(name));
+    }
+}
+
+#[test]
+fn a_limit_that_moves_and_a_limit_or_clock_that_is_not_held_are_flagged() {
+    let asking = |name, gpu, script| with(shell(name, script), json!({ "gpu": gpu }));
+    let experiments = [
+        asking("rounded", json!({"clock_mhz": 1000, "power_limit_watts": 200}), "sleep 0.6"),
+        asking("too fast", json!({"clock_mhz": 1500, "power_limit_watts": 350}), "sleep 0.6"),
+        shell("moved", "sleep 0.6; simgpu set 0 limit_watts 150; sleep 0.6"),
+    ];
+    let sandbox = study(&experiments, json!({})).gpus(1);
+    sandbox.simgpu("set 0 held_mhz 1200 outside_limit_watts 300");
+    sandbox.exec().exits(0).says("has no clock_mhz 1000 (nearest: 1005 MHz);");
+    let rounded = sandbox.result("rounded");
+    assert!(warning_codes(&rounded).iter().all(|&code| code == "short_window"), "{rounded:#}");
+    assert_warns(&sandbox.result("too fast"), "clock_not_held", "1200 MHz on average, and not the 1500");
+    assert_warns(&sandbox.result("too fast"), "power_limit_not_held", "300 W, and not the 350 W");
+    assert_warns(&sandbox.result("moved"), "power_limit_moved", "between 150 and 300 W");
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::rig::*;
-use crate::support::{Signal, wait_until};
+use crate::support::{Signal, nodes, wait_until};
 
 #[test]
 fn power_readings_stand_in_for_a_broken_counter_and_say_so() {
@@ -77,4 +77,15 @@ fn a_slow_driver_and_a_suspended_llem_cost_no_accuracy() {
     let it = sandbox.result("it");
     assert_near(&it, "energy_joules", metric(&it, "true_joules"), 0.02);
     assert_warns(&it, "sensor_gap", "gpu.0");
+}
+
+#[test]
+fn with_require_energy_a_gpu_that_vanishes_stops_the_run_and_a_resume_makes_up_for_it() {
+    let more = json!({"execution": {"cycles": 3}, "measurement": {"require_energy": true}});
+    let sandbox = script("echo >>ran; test -e mended || simgpu set 0 lost 1; sleep 0.2", more).gpus(1);
+    sandbox.exec().exits(1).says("this run has no energy: gpu.0 could not be read");
+    assert_eq!(sandbox.read("ran").len(), 1);
+    sandbox.write("mended", "").simgpu("set 0 lost 0");
+    sandbox.resume(&[]).exits(0);
+    assert!(nodes(&sandbox.manifest(), "experiment").iter().all(|node| metric(node, "energy_joules") > 0.0));
 }

@@ -66,3 +66,12 @@ fn a_meter_that_does_not_start_is_named_and_refused_if_energy_is_required() {
     required.exec().exits(2).says("meter.wall gives no reading");
     assert!(!required.path("ran").exists());
 }
+
+#[test]
+fn one_wild_reading_is_left_out_and_flagged() {
+    let meter = "while :; do if rm spike 2>/dev/null; then echo 65535; else echo 100; fi; sleep 0.1; done";
+    let sandbox = script("sleep 0.5; touch spike; sleep 1", meters(&[("wall", meter)]));
+    sandbox.exec().exits(0);
+    assert_watts(&sandbox.result("it"), "energy_joules", 100.0, 1e-3);
+    assert_warns(&sandbox.result("it"), "sensor_spike", "meter.wall gave a reading over ten times");
+}

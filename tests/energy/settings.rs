@@ -86,10 +86,13 @@ fn settings_that_cannot_be_had_are_refused_before_anything_runs() {
          cleanup = [\"sudo\", \"-n\", \"nvidia-smi\", \"--id={0}\", \"--power-limit=400\"],",
         uuid(0)
     );
+    let hopper = asking(json!({"memory_clock_mhz": 800})).gpus(1);
+    hopper.simgpu("set 0 is_hopper 1");
     let cases = [
+        (hopper, "--lock-memory-clocks-deferred=800"),
         (unprivileged, by_sudo.as_str()),
         (asking(json!({"power_limit_watts": 50})).gpus(1), "it takes 100 to 400 W"),
-        (asking(json!({"clock_mhz": 5000})).gpus(1), "it takes 200 to 1800 MHz"),
+        (asking(json!({"clock_mhz": 5000})).gpus(1), "it takes 200 to 1800 MHz; the nearest is 1800"),
         (asking(json!({"memory_clock_mhz": 1000})).gpus(1), "it takes only [1600, 800] MHz"),
         (asking(json!({"clock_mhz": 900})), "need an NVIDIA GPU"),
     ];

@@ -1,59 +1,74 @@
-//! What a device went through in an attempt: heat, clocks, throttling and company.
+//! What a device went through in an attempt: heat, clocks, limits, throttling and other users.
 
-use super::Sample;
 use super::phases::{Span, contains, overlap};
-use crate::meter::sensor::{POWER_CAP, State, Usage};
+use super::tracker::Sample;
+use crate::meter::sensor::{DeviceState, Occupancy, POWER_CAP};
 
 /// NVML's other reasons (idle, application clocks, sync boost, display) hold back no work unasked.
 const SLOWDOWNS: [(u32, &str); 4] =
     [(POWER_CAP, "its power limit"), (0x8, "a hardware slowdown"), (0x60, "heat"), (0x80, "the power brake")];
+/// NVML's bit for a GPU whose clock has dropped because it has nothing to do.
+const IDLING: u32 = 0x1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     last_at: Option<f64>,
-    state: Option<State>,
+    state: Option<DeviceState>,
+    /// Time in the window since the state was last read.
     unassigned_seconds: f64,
     /// When the command began.
     pub start_celsius: Option<f64>,
     pub peak_celsius: Option<f64>,
-    lowest_and_highest_watts: Option<(f64, f64)>,
-    celsius: Mean,
-    clock_mhz: Mean,
+    /// At the end of that phase.
+    pub loaded_idle_celsius: Option<f64>,
+    watts: Option<(f64, f64)>,
+    /// The lowest and highest power limit in the window.
+    pub limit_watts: Option<(f64, f64)>,
+    pub celsius: Mean,
+    pub clock_mhz: Mean,
+    /// Without the time that it idled.
+    pub working_clock_mhz: Mean,
+    /// Over the whole command, with equal weight for each reading.
+    pub busy_percent: Mean,
     pub throttled_seconds: Option<f64>,
     /// Without the time under a power limit that was asked for.
     pub unasked_seconds: f64,
     unasked_bits: u32,
-    pub usage_before: Option<Usage>,
-    pub usage_after: Option<Usage>,
+    pub occupancy_before: Option<Occupancy>,
+    pub occupancy_after: Option<Occupancy>,
     pub peak_memory_bytes: Option<f64>,
-    pub saw_strangers: bool,
+    pub saw_stranger: bool,
 }
 
-/// Over time. Updated in place, so that a constant's mean is exactly that constant.
+/// Updated in place, so that a constant's mean is exactly that constant.
 #[derive(Clone, Copy, Debug, Default)]
-struct Mean {
-    seconds: f64,
+pub struct Mean {
+    weight: f64,
     mean: f64,
 }
 
 impl Mean {
-    fn add(&mut self, value: Option<f64>, seconds: f64) {
+    fn add(&mut self, value: Option<f64>, weight: f64) {
         if let Some(value) = value {
-            self.seconds += seconds;
-            self.mean += (value - self.mean) * (seconds / self.seconds);
+            self.weight += weight;
+            self.mean += (value - self.mean) * (weight / self.weight);
         }
     }
 
-    fn value(self) -> Option<f64> {
-        (self.seconds > 0.0).then_some(self.mean)
+    pub fn value(self) -> Option<f64> {
+        (self.weight > 0.0).then_some(self.mean)
     }
 }
 
-/// The times that conditions are told for.
 #[derive(Clone, Copy)]
-pub struct Frame<'a> {
+pub struct AttemptTimes<'a> {
     pub attempt: Span,
     pub window: &'a [Span],
+    pub loaded_idle: Option<Span>,
+    /// When llem's earlier processes had left the GPUs. None if our server was still on them.
+    pub free_since: Option<f64>,
+    /// When this attempt's processes had left them. None if our server stays.
+    pub freed_at: Option<f64>,
     pub cap_was_asked: bool,
 }
 
@@ -61,52 +76,73 @@ fn raise(peak: &mut Option<f64>, value: Option<f64>) {
     *peak = peak.iter().copied().chain(value).reduce(f64::max);
 }
 
+fn widen(range: &mut Option<(f64, f64)>, value: Option<f64>) {
+    if let Some(value) = value {
+        let (lowest, highest) = range.unwrap_or((value, value));
+        *range = Some((lowest.min(value), highest.max(value)));
+    }
+}
+
 impl Conditions {
-    pub fn push(&mut self, sample: &Sample, frame: Frame, longest_gap: f64) {
-        if (frame.attempt.begin - longest_gap..=frame.attempt.begin).contains(&sample.at) {
+    pub fn push(&mut self, sample: &Sample, times: AttemptTimes, longest_gap: f64) {
+        if (times.attempt.begin - longest_gap..=times.attempt.begin).contains(&sample.at) {
             self.start_celsius = sample.state.celsius;
         }
-        if let Some(usage) = sample.usage {
-            self.note_usage(usage, frame.attempt);
+        if contains(times.loaded_idle.as_slice(), sample.at) {
+            self.loaded_idle_celsius = sample.state.celsius;
+        }
+        if let Some(occupancy) = sample.occupancy {
+            self.note_occupancy(occupancy, times);
         }
         let begin = self.last_at.replace(sample.at).unwrap_or(sample.at).max(sample.at - longest_gap);
-        let seconds = overlap(frame.window, Span { begin, end: sample.at });
+        let seconds = overlap(times.window, Span { begin, end: sample.at });
         if seconds <= 0.0 {
             return;
         }
-        if let Ok(watts) = sample.watts {
-            let (lowest, highest) = self.lowest_and_highest_watts.unwrap_or((watts, watts));
-            self.lowest_and_highest_watts = Some((lowest.min(watts), highest.max(watts)));
-        }
+        widen(&mut self.watts, sample.watts.ok());
         // A state that was read outside the window stands for it only if none was read inside.
         self.unassigned_seconds += seconds;
         self.state.get_or_insert(sample.state);
-        if sample.state_is_fresh && contains(frame.window, sample.at) {
+        if sample.state_is_fresh && contains(times.window, sample.at) {
             self.state = Some(sample.state);
-            self.assign(frame);
+            self.assign(times);
+            // A late answer may already show the limit that was restored after the attempt.
+            if contains(times.window, sample.state.answered_at) {
+                widen(&mut self.limit_watts, sample.state.limit_watts);
+                let is_working = sample.state.throttle.is_none_or(|bits| bits & IDLING == 0);
+                self.working_clock_mhz.add(sample.state.clock_mhz.filter(|_| is_working), 1.0);
+            }
         }
     }
 
-    /// Gives the time since the last reading of the state to the latest. Call it after the last sample.
-    pub fn assign(&mut self, frame: Frame) {
+    /// Counts the unassigned time as spent in the latest state. Call it after the last sample.
+    pub fn assign(&mut self, times: AttemptTimes) {
         let seconds = std::mem::take(&mut self.unassigned_seconds);
         let Some(state) = self.state.filter(|_| seconds > 0.0) else { return };
         raise(&mut self.peak_celsius, state.celsius);
         self.celsius.add(state.celsius, seconds);
         self.clock_mhz.add(state.clock_mhz, seconds);
         if let Some(bits) = state.throttle {
-            self.note_throttle(bits, seconds, frame.cap_was_asked || state.cap_was_moved);
+            self.note_throttle(bits, seconds, times.cap_was_asked || state.cap_was_moved);
         }
     }
 
-    fn note_usage(&mut self, usage: Usage, attempt: Span) {
-        if usage.at <= attempt.begin {
-            self.usage_before = Some(usage);
-        } else if usage.at > attempt.end {
-            self.usage_after = Some(usage);
+    /// A reading counts as before or after only if it was wholly taken while nothing of ours ran.
+    fn note_occupancy(&mut self, occupancy: Occupancy, times: AttemptTimes) {
+        let Occupancy { asked_at, answered_at, .. } = occupancy;
+        if answered_at <= times.attempt.begin {
+            if times.free_since.is_some_and(|since| asked_at >= since) {
+                self.occupancy_before = Some(occupancy);
+            }
+        } else if times.freed_at.is_some_and(|at| asked_at >= at) {
+            self.occupancy_after = Some(occupancy);
         } else {
-            raise(&mut self.peak_memory_bytes, usage.memory_bytes);
-            self.saw_strangers |= usage.strangers > 0;
+            self.saw_stranger |= occupancy.has_stranger;
+            // A kept server holds its memory after the command too, which may be too short for a reading.
+            if asked_at <= times.attempt.end || times.freed_at.is_none() {
+                raise(&mut self.peak_memory_bytes, occupancy.memory_bytes);
+                self.busy_percent.add(occupancy.busy_percent, 1.0);
+            }
         }
     }
 
@@ -119,22 +155,11 @@ impl Conditions {
     }
 
     pub fn swing_watts(&self) -> f64 {
-        self.lowest_and_highest_watts.map_or(0.0, |(lowest, highest)| highest - lowest)
-    }
-
-    pub fn mean_clock_mhz(&self) -> Option<f64> {
-        self.clock_mhz.value()
-    }
-
-    pub fn mean_celsius(&self) -> Option<f64> {
-        self.celsius.value()
+        self.watts.map_or(0.0, |(lowest, highest)| highest - lowest)
     }
 
     pub fn unasked_reasons(&self) -> Vec<&'static str> {
-        SLOWDOWNS
-            .iter()
-            .filter(|(mask, _)| self.unasked_bits & mask != 0)
-            .map(|&(_, reason)| reason)
-            .collect()
+        let given = SLOWDOWNS.iter().filter(|(mask, _)| self.unasked_bits & mask != 0);
+        given.map(|&(_, reason)| reason).collect()
     }
 }

@@ -27,11 +27,11 @@ impl Cell {
     }
 }
 
-/// How often something has happened, and why it last did.
+/// The number of the last cell that had a fault, and that fault.
 #[derive(Clone, Copy, Debug, Default)]
-struct Tally(u64, Option<Fault>);
+struct LastFault(u64, Option<Fault>);
 
-impl Tally {
+impl LastFault {
     fn since(self, earlier: Self) -> Option<Fault> {
         self.1.filter(|_| self.0 > earlier.0)
     }
@@ -41,8 +41,11 @@ impl Tally {
 struct Totals {
     joules: f64,
     cells: u64,
-    broken: Tally,
-    mended: Tally,
+    cell_seconds: f64,
+    broken: LastFault,
+    covered_fault: LastFault,
+    /// Of the cell that holds the edge.
+    patched_here: Option<Fault>,
 }
 
 /// The energy of some spans.
@@ -51,8 +54,10 @@ pub struct Sum {
     pub joules: f64,
     /// How many steps or readings fell inside.
     pub readings: u64,
+    /// The time that those took to come.
+    pub reading_seconds: f64,
     /// Why some readings are missing.
-    pub mended: Option<Fault>,
+    pub covered_fault: Option<Fault>,
 }
 
 pub struct Curve<'a> {
@@ -87,10 +92,11 @@ impl<'a> Curve<'a> {
             }
             self.totals.joules += cell.joules;
             self.totals.cells += 1;
+            self.totals.cell_seconds += cell.span.seconds();
             match cell.flaw {
-                Some(Flaw::Broken(fault)) => self.totals.broken = Tally(self.totals.cells, Some(fault)),
+                Some(Flaw::Broken(fault)) => self.totals.broken = LastFault(self.totals.cells, Some(fault)),
                 Some(Flaw::Patched(fault) | Flaw::Bridged(fault)) => {
-                    self.totals.mended = Tally(self.totals.cells, Some(fault));
+                    self.totals.covered_fault = LastFault(self.totals.cells, Some(fault));
                 }
                 None => {}
             }
@@ -104,14 +110,17 @@ impl<'a> Curve<'a> {
         if edge < cell.span.begin {
             return Err(Fault::Silent);
         }
-        if let Some(Flaw::Bridged(fault) | Flaw::Broken(fault)) = cell.flaw {
-            return Err(fault);
-        }
+        let patched_here = match cell.flaw {
+            Some(Flaw::Bridged(fault) | Flaw::Broken(fault)) => return Err(fault),
+            Some(Flaw::Patched(fault)) => Some(fault),
+            None => None,
+        };
         let sides = self.previous.and_then(Cell::watts).zip(next.and_then(Cell::watts));
         let (watts_before, watts_after) = sides.unwrap_or((1.0, 1.0));
         let before = watts_before * (edge - cell.span.begin);
         let after = watts_after * (cell.span.end - edge);
-        Ok(Totals { joules: self.totals.joules + cell.joules * before / (before + after), ..self.totals })
+        let joules = self.totals.joules + cell.joules * before / (before + after);
+        Ok(Totals { joules, patched_here, ..self.totals })
     }
 
     fn at(&self, edge: f64) -> Result<Totals, Fault> {
@@ -129,7 +138,11 @@ impl<'a> Curve<'a> {
             Ok(Sum {
                 joules: sum.joules + end.joules - begin.joules,
                 readings: sum.readings + end.cells.saturating_sub(begin.cells),
-                mended: sum.mended.or(end.mended.since(begin.mended)),
+                reading_seconds: sum.reading_seconds + end.cell_seconds - begin.cell_seconds,
+                covered_fault: sum
+                    .covered_fault
+                    .or(end.covered_fault.since(begin.covered_fault))
+                    .or(end.patched_here),
             })
         })
     }

@@ -1,102 +1,117 @@
 //! One device's energy in any window: by its counter, and by its power as cross-check and fallback.
 
+use super::conditions::Conditions;
 use super::curve::{Cell, Curve, Flaw, Sum};
 use super::phases::Span;
+use super::spikes::SpikeFilter;
 use super::steps::{Step, StepClock};
-use super::{Conditions, Sample};
-use crate::meter::sensor::{Device, Fault, Part};
+use super::tracker::Sample;
+use crate::meter::device::{CounterUse, Device, Part};
+use crate::meter::sensor::Fault;
+use crate::record::{MeterMethod, MeterUse};
 
-/// What is known of a series since its last good value.
-#[derive(Default)]
-struct Trouble {
-    /// The time and value of that last good one.
+/// With fewer refreshes of an exporter's page inside it, a span's energy would be a guess.
+const FEWEST_REFRESHES: u64 = 2;
+
+/// A curve that is being built, and what has happened since its last good value.
+struct Trace<'a> {
+    curve: Curve<'a>,
+    longest_gap: f64,
+    /// The time and value of the last good reading.
     good: Option<(f64, f64)>,
     fault: Option<Fault>,
     flaw: Option<Flaw>,
 }
 
-impl Trouble {
+impl<'a> Trace<'a> {
+    fn new(edges: &'a [f64], longest_gap: f64) -> Self {
+        Self { curve: Curve::new(edges), longest_gap, good: None, fault: None, flaw: None }
+    }
+
     fn cause(&self) -> Fault {
         match self.flaw {
             Some(Flaw::Broken(fault)) => fault,
             _ => self.fault.unwrap_or(Fault::Silent),
         }
     }
+
+    /// The step that this reading of a counter shows, if it shows one.
+    fn step(&mut self, at: f64, joules: Result<f64, Fault>) -> Option<Step> {
+        match joules {
+            Ok(_) | Err(Fault::Skipped) => {}
+            // The counter runs on while it cannot be read.
+            Err(fault @ (Fault::Failed | Fault::Slow | Fault::Unsupported)) => self.fault = Some(fault),
+            Err(_) if matches!(self.flaw, Some(Flaw::Broken(_))) => {}
+            Err(fault) => self.flaw = Some(Flaw::Broken(fault)),
+        }
+        let joules = joules.ok()?;
+        let (after, before) = self.good.replace((at, joules))?;
+        if at - after > self.longest_gap && self.flaw.is_none() {
+            self.flaw = Some(Flaw::Bridged(self.cause()));
+        }
+        self.fault = None;
+        (joules > before).then(|| Step { after, seen: at, joules, flaw: self.flaw.take() })
+    }
+
+    fn add_power(&mut self, (at, watts): (f64, Result<f64, Fault>)) {
+        self.fault = watts.err().or(self.fault);
+        // A card that is powered down adds no energy, and the window gets a warning.
+        let Some(watts) = watts.ok().or((watts == Err(Fault::Asleep)).then_some(0.0)) else { return };
+        if let Some((begin, before)) = self.good.replace((at, watts)) {
+            let span = Span { begin, end: at };
+            let too_long = span.seconds() > self.longest_gap;
+            let flaw =
+                if too_long { Some(Flaw::Broken(self.cause())) } else { self.fault.map(Flaw::Patched) };
+            self.curve.push(Cell { span, joules: span.seconds() * (before + watts) / 2.0, flaw });
+        }
+        self.fault = None;
+    }
+
+    fn finish(mut self) -> Curve<'a> {
+        self.curve.finish(self.cause());
+        self.curve
+    }
 }
 
 /// Takes a device's samples in order.
 pub struct Integrator<'a> {
-    longest_gap: f64,
-    counter: Curve<'a>,
-    counter_trouble: Trouble,
+    device: &'a Device,
+    counter: Trace<'a>,
     clock: StepClock,
     last_step: Option<(f64, f64)>,
-    power: Curve<'a>,
-    power_trouble: Trouble,
+    power: Trace<'a>,
+    spikes: SpikeFilter,
 }
 
 impl<'a> Integrator<'a> {
     /// `edges` are all the moments, in order, at which a window will begin or end.
-    pub fn new(edges: &'a [f64], longest_gap: f64) -> Self {
+    pub fn new(device: &'a Device, edges: &'a [f64], longest_gap: f64) -> Self {
         Self {
-            longest_gap,
-            counter: Curve::new(edges),
-            counter_trouble: Trouble::default(),
+            device,
+            counter: Trace::new(edges, longest_gap),
             clock: StepClock::default(),
             last_step: None,
-            power: Curve::new(edges),
-            power_trouble: Trouble::default(),
+            power: Trace::new(edges, longest_gap),
+            spikes: SpikeFilter::new(device),
         }
     }
 
     pub fn push(&mut self, sample: &Sample) {
-        self.push_counter(sample);
-        self.push_power(sample);
-    }
-
-    fn push_counter(&mut self, sample: &Sample) {
-        let trouble = &mut self.counter_trouble;
-        let joules = match sample.joules {
-            Ok(joules) => joules,
-            // The counter runs on while it cannot be read.
-            Err(fault @ (Fault::Failed | Fault::Slow | Fault::Unsupported)) => {
-                return trouble.fault = Some(fault);
+        if let Some(step) = self.counter.step(sample.at, sample.joules) {
+            let mut place = cells_into(&mut self.counter.curve, &mut self.last_step);
+            match self.device.counter {
+                CounterUse::Seldom { step_seconds } => place(step.seen - step_seconds / 2.0, &step),
+                CounterUse::Often | CounterUse::Never => self.clock.push(step, place),
             }
-            Err(_) if matches!(trouble.flaw, Some(Flaw::Broken(_))) => return,
-            Err(fault) => return trouble.flaw = Some(Flaw::Broken(fault)),
-        };
-        let Some((after, before)) = trouble.good.replace((sample.at, joules)) else { return };
-        if sample.at - after > self.longest_gap && trouble.flaw.is_none() {
-            trouble.flaw = Some(Flaw::Bridged(trouble.cause()));
         }
-        trouble.fault = None;
-        if joules > before {
-            let step = Step { after, seen: sample.at, joules, flaw: trouble.flaw.take() };
-            self.clock.push(step, cells_into(&mut self.counter, &mut self.last_step));
-        }
+        self.spikes.push(sample.at, sample.watts, |power| self.power.add_power(power));
     }
 
-    fn push_power(&mut self, sample: &Sample) {
-        let trouble = &mut self.power_trouble;
-        let watts = match sample.watts {
-            Ok(watts) => watts,
-            Err(fault) => return trouble.fault = Some(fault),
-        };
-        if let Some((begin, before)) = trouble.good.replace((sample.at, watts)) {
-            let span = Span { begin, end: sample.at };
-            let too_long = span.seconds() > self.longest_gap;
-            let flaw =
-                if too_long { Some(Flaw::Broken(trouble.cause())) } else { trouble.fault.map(Flaw::Patched) };
-            self.power.push(Cell { span, joules: span.seconds() * (before + watts) / 2.0, flaw });
-        }
-        trouble.fault = None;
-    }
-
-    pub fn finish(mut self, device: &'a Device, conditions: Conditions) -> Measured<'a> {
-        self.clock.finish(cells_into(&mut self.counter, &mut self.last_step));
-        self.counter.finish(self.counter_trouble.cause());
-        self.power.finish(self.power_trouble.cause());
-        Measured { device, conditions, counter: self.counter, power: self.power }
+    pub fn finish(mut self, conditions: Conditions, refresh_seconds: Option<f64>) -> Measured<'a> {
+        self.clock.finish(cells_into(&mut self.counter.curve, &mut self.last_step));
+        self.spikes.finish(|power| self.power.add_power(power));
+        let (counter, power) = (self.counter.finish(), self.power.finish());
+        Measured { device: self.device, conditions, refresh_seconds, counter, power }
     }
 }
 
@@ -108,16 +123,46 @@ fn cells_into(curve: &mut Curve, last: &mut Option<(f64, f64)>) -> impl FnMut(f6
     }
 }
 
+/// What one device did during a recording.
 pub struct Measured<'a> {
     pub device: &'a Device,
     pub conditions: Conditions,
+    /// For an exporter: how long its page stays the same.
+    pub refresh_seconds: Option<f64>,
     counter: Curve<'a>,
     power: Curve<'a>,
 }
 
 impl Measured<'_> {
     pub fn energy(&self, spans: &[Span]) -> Energy {
-        Energy { counter: self.counter.sum(spans), power: self.power.sum(spans) }
+        let is_stale =
+            |sum: &Sum| self.device.is_exporter() && sum.readings < FEWEST_REFRESHES * spans.len() as u64;
+        let counter =
+            self.counter.sum(spans).and_then(|sum| if is_stale(&sum) { Err(Fault::Stale) } else { Ok(sum) });
+        Energy { counter, power: self.power.sum(spans), allows_power: self.device.allows_power }
+    }
+
+    /// Zero only for a device that was off.
+    pub fn joules(&self, spans: &[Span]) -> Option<f64> {
+        let joules = self.energy(spans).best().map(|sum| sum.joules);
+        joules.filter(|&joules| joules > 0.0 || self.device.can_be_off())
+    }
+
+    pub fn meter_use(&self, spans: &[Span]) -> Option<MeterUse> {
+        let energy = self.energy(spans);
+        let method = match energy.counter {
+            Ok(_) if self.device.is_read_seldom() => MeterMethod::SparseCounter,
+            Ok(_) => MeterMethod::Counter,
+            Err(_) => MeterMethod::Power,
+        };
+        let Sum { readings, reading_seconds, .. } = energy.best()?;
+        let pace_seconds = (readings > 0).then(|| (reading_seconds / readings as f64 * 1e3).round() / 1e3);
+        Some(MeterUse {
+            part: self.device.part.as_ref()?.name(),
+            source: self.device.source?,
+            method,
+            pace_seconds,
+        })
     }
 }
 
@@ -125,15 +170,13 @@ impl Measured<'_> {
 pub struct Energy {
     pub counter: Result<Sum, Fault>,
     pub power: Result<Sum, Fault>,
+    allows_power: bool,
 }
 
 impl Energy {
+    /// The one that is reported.
     pub fn best(self) -> Option<Sum> {
-        self.counter.or(self.power).ok()
-    }
-
-    pub fn joules(self) -> Option<f64> {
-        self.best().map(|sum| sum.joules).filter(|&joules| joules > 0.0)
+        self.counter.ok().or(self.power.ok().filter(|_| self.allows_power))
     }
 }
 
@@ -158,6 +201,7 @@ mod tests {
     use super::super::{Tracker, cadence};
     use super::*;
     use crate::meter::sensor::Reading;
+    use crate::record::MeterSource;
 
     const IDLE: f64 = 50.0;
     const LOAD: f64 = 400.0;
@@ -176,9 +220,10 @@ mod tests {
         }
 
         fn energy(&self, random: &mut ChaCha8Rng, spoil: impl Fn(&mut Reading)) -> Energy {
-            let device = Device::new("gpu.0", Some(Part::Gpu));
+            let device = Device::new("gpu.0", Part::Gpu, MeterSource::Nvml);
             let edges = [self.window.begin, self.window.end];
-            let (mut tracker, mut integrator) = (Tracker::new(&device, 0.1), Integrator::new(&edges, 1.0));
+            let (mut tracker, mut integrator) =
+                (Tracker::new(&device, 0.1), Integrator::new(&device, &edges, 1.0));
             let mut at = random.random_range(0.0..0.1);
             while at < self.window.end + 1.5 {
                 let joules = Ok(self.truth((at / self.period).floor() * self.period));
@@ -189,7 +234,7 @@ mod tests {
                 let delay = if random.random_bool(self.late) { 0.06 } else { 0.002 };
                 at += cadence(0.1) + random.random_range(0.0..delay);
             }
-            integrator.finish(&device, Conditions::default()).energy(&[self.window])
+            integrator.finish(Conditions::default(), None).energy(&[self.window])
         }
     }
 
@@ -242,16 +287,16 @@ mod tests {
         let inside = spoiled(5.0..8.0, fail);
         let sum = inside.counter.unwrap();
         assert!((sum.joules / 4000.0 - 1.0).abs() < 0.005, "{sum:?}");
-        assert_eq!((sum.mended, inside.power), (Some(Fault::Failed), Err(Fault::Failed)));
-        assert_eq!(spoiled(12.0..14.0, fail).joules(), None);
-        assert_eq!(spoiled(2.0..4.0, fail).joules(), None);
+        assert_eq!((sum.covered_fault, inside.power), (Some(Fault::Failed), Err(Fault::Failed)));
+        assert_eq!(spoiled(12.0..14.0, fail).best(), None);
+        assert_eq!(spoiled(2.0..4.0, fail).best(), None);
     }
 
     #[test]
     fn power_stands_in_for_a_broken_counter() {
         let energy = spoiled(5.0..5.1, |reading| reading.joules = Ok(1e15));
         assert_eq!(energy.counter, Err(Fault::Nonsense));
-        assert!((energy.joules().unwrap() / 4000.0 - 1.0).abs() < 0.01, "{energy:?}");
+        assert!((energy.best().unwrap().joules / 4000.0 - 1.0).abs() < 0.01, "{energy:?}");
     }
 
     #[test]
@@ -261,7 +306,7 @@ mod tests {
 
     #[test]
     fn a_sum_is_absent_if_any_part_is() {
-        let [a, b] = ["cpu.0", "cpu.1"].map(|name| Device::new(name, Some(Part::Cpu)));
+        let [a, b] = ["cpu.0", "cpu.1"].map(|name| Device::new(name, Part::Cpu, MeterSource::Rapl));
         let sum = |parts: &[Part], second| sum_over(parts, [(&a, Some(1.0)), (&b, second)].into_iter());
         assert_eq!(sum(&[Part::Cpu], Some(2.0)), Some(3.0));
         assert_eq!(sum(&[Part::Cpu], None), None);

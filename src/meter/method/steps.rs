@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 
 use super::curve::Flaw;
+use super::pace::lower_median;
 
 /// How long a counter must stand still, as a share of the brackets beside it, to make an anchor.
 const ANCHOR_SHARE: f64 = 0.8;
@@ -111,6 +112,6 @@ impl StepClock {
     }
 
     fn period(&self) -> Option<f64> {
-        super::median(self.periods.iter().copied())
+        lower_median(self.periods.iter().copied())
     }
 }

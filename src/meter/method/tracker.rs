@@ -1,9 +1,14 @@
 //! Checks one device's readings as they come, and unwraps its counter.
 
-use crate::meter::sensor::{Device, Fault, Part, Reading, State, Usage};
+use super::pace::Pace;
+use crate::meter::device::{Device, Part};
+use crate::meter::sensor::{DeviceState, Fault, Occupancy, Reading};
+use crate::record::MeterSource;
 
 /// A counter that stands still for longer is frozen.
 pub const FROZEN_SECONDS: f64 = 1.0;
+/// The same for an exporter whose pace is not yet known. DCGM's refreshes every 30 s by default.
+const EXPORTER_FROZEN_SECONDS: f64 = 75.0;
 
 /// A checked reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,10 +20,10 @@ pub struct Sample {
     /// For people and plots: the power reading, or else the counter's slope.
     pub shown_watts: Option<f64>,
     /// The latest known.
-    pub state: State,
+    pub state: DeviceState,
     pub state_is_fresh: bool,
     /// Only where it was read just now.
-    pub usage: Option<Usage>,
+    pub occupancy: Option<Occupancy>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,42 +35,50 @@ struct Counter {
 
 pub struct Tracker {
     impossible_watts: f64,
+    zero_watts_is_possible: bool,
+    /// For an exporter alone.
+    refreshes: Option<Pace>,
     wraps_at_joules: Option<f64>,
     slope_seconds: f64,
     counter: Option<Counter>,
     joules: f64,
     slope_from: Option<(f64, f64)>,
     slope: Option<f64>,
-    state: State,
+    state: DeviceState,
 }
 
 impl Tracker {
     pub fn new(device: &Device, cadence: f64) -> Self {
         Self {
             impossible_watts: device.part.as_ref().map_or(0.0, Part::impossible_watts),
+            zero_watts_is_possible: device.source == Some(MeterSource::Jetson),
+            refreshes: device.is_exporter().then(Pace::default),
             wraps_at_joules: device.wraps_at_joules,
             slope_seconds: cadence * 0.9,
             counter: None,
             joules: 0.0,
             slope_from: None,
             slope: None,
-            state: State::default(),
+            state: DeviceState::default(),
         }
     }
 
     pub fn check(&mut self, reading: Reading) -> Sample {
         let joules = reading.joules.and_then(|raw| self.count(raw, reading.at));
-        self.follow_slope(joules.ok(), reading.at);
-        let possible = |watts: f64| watts > 0.0 && watts < self.impossible_watts;
+        if joules != Err(Fault::Skipped) {
+            self.follow_slope(joules.ok(), reading.at);
+        }
+        let possible =
+            |watts: f64| (watts > 0.0 || self.zero_watts_is_possible) && watts < self.impossible_watts;
         let watts = reading.watts.and_then(|watts| possible(watts).then_some(watts).ok_or(Fault::Nonsense));
         if let Some(state) = reading.state {
-            self.state = State {
+            self.state = DeviceState {
                 celsius: state.celsius.filter(|celsius| (1.0..150.0).contains(celsius)),
                 clock_mhz: state.clock_mhz.filter(|mhz| (1.0..20_000.0).contains(mhz)),
                 ..state
             };
         }
-        let shown_watts = watts.ok().or(self.slope);
+        let shown_watts = if watts == Err(Fault::Asleep) { Some(0.0) } else { watts.ok().or(self.slope) };
         Sample {
             at: reading.at,
             joules,
@@ -73,7 +86,7 @@ impl Tracker {
             shown_watts,
             state: self.state,
             state_is_fresh: reading.state.is_some(),
-            usage: reading.usage,
+            occupancy: reading.occupancy,
         }
     }
 
@@ -84,8 +97,9 @@ impl Tracker {
         let since_step = at - last.stepped_at;
         if raw == last.raw {
             self.counter = Some(Counter { read_at: at, ..last });
-            return if since_step > FROZEN_SECONDS { Err(Fault::Frozen) } else { Ok(self.joules) };
+            return if since_step > self.frozen_seconds() { Err(Fault::Frozen) } else { Ok(self.joules) };
         }
+        self.refreshes.iter_mut().for_each(|pace| pace.note(at));
         let unread = at - last.read_at;
         let may_hide_a_wrap = |range: f64| unread > 2.0 && unread * self.impossible_watts > range;
         if self.wraps_at_joules.is_some_and(may_hide_a_wrap) {
@@ -98,6 +112,12 @@ impl Tracker {
         }
         self.joules += step;
         Ok(self.joules)
+    }
+
+    fn frozen_seconds(&self) -> f64 {
+        let of_exporter =
+            |pace: &Pace| pace.seconds().map_or(EXPORTER_FROZEN_SECONDS, |usual| 2.0 * usual + 2.0);
+        self.refreshes.as_ref().map_or(FROZEN_SECONDS, of_exporter)
     }
 
     fn follow_slope(&mut self, joules: Option<f64>, at: f64) {
@@ -118,7 +138,7 @@ mod tests {
     use super::*;
 
     fn counts(wraps_at_joules: Option<f64>, readings: &[(f64, f64)]) -> Vec<Result<f64, Fault>> {
-        let device = Device { wraps_at_joules, ..Device::new("cpu.0", Some(Part::Cpu)) };
+        let device = Device { wraps_at_joules, ..Device::new("cpu.0", Part::Cpu, MeterSource::Rapl) };
         let mut tracker = Tracker::new(&device, 0.1);
         let check =
             |&(at, raw): &(f64, f64)| tracker.check(Reading { joules: Ok(raw), ..Reading::empty(at) });

@@ -1,19 +1,23 @@
-//! A device's latest samples, between the thread that reads it and everyone else.
+//! A device's latest samples, shared between the thread that reads it and everyone else.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
 use std::thread::Thread;
 use std::time::Duration;
 
-use crate::meter::method::{self, FROZEN_SECONDS, Sample};
-use crate::meter::sensor::{Device, Fault, Usage};
+use parking_lot::Mutex;
+
+use crate::meter::device::{CounterUse, Device};
+use crate::meter::method::{self, FROZEN_SECONDS, Pace, Sample};
+use crate::meter::sensor::{ExporterStatus, Fault, Occupancy, Sensor};
 use crate::sys;
 
 /// At 10 Hz, enough for a recorder whose disk stalls for a minute and a half.
 pub(super) const KEPT_SAMPLES: usize = 1024;
 /// How far a recording reaches back, to place its first edge.
-const HISTORY_SECONDS: f64 = 3.0;
-const GAPS_JUDGED: usize = 9;
+const HISTORY_SECONDS: f64 = 4.0;
+/// A value is overdue after this many times its usual pace.
+const PATIENCE: f64 = 2.5;
 /// For an outside meter: while its pace is not yet known, and at most.
 const FIRST_GAP_SECONDS: f64 = 6.0;
 const LONGEST_GAP_SECONDS: f64 = 30.0;
@@ -23,41 +27,45 @@ pub struct Feed {
     pub device: Device,
     cadence: f64,
     shared: Mutex<Shared>,
-    sampler: OnceLock<Thread>,
 }
 
 #[derive(Default)]
 struct Shared {
+    sampler: Option<Thread>,
     samples: VecDeque<Sample>,
     /// How many samples came before the first that is kept.
     dropped: u64,
-    usage: Option<Usage>,
-    /// The last good counter reading, as time and value.
+    /// As time and value. They are read less often than samples, and so reach back further.
+    temperatures: VecDeque<(f64, f64)>,
+    occupancy: Option<Occupancy>,
+    /// The last time that the counter was asked for, and the last good reading as time and value.
+    last_joules: Option<Result<f64, Fault>>,
     counter: Option<(f64, f64)>,
     /// The counter's last two steps came after these moments; the earlier stands first.
     stepped_after: [f64; 2],
     stepped_by: f64,
+    steps: Pace,
     powered_at: f64,
+    powers: Pace,
     heard_at: f64,
     ended: bool,
-    wishes: Wishes,
+    exporter: Option<ExporterStatus>,
+    requests: Requests,
 }
 
 /// What others want of the sampler.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Wishes {
+pub(super) struct Requests {
     pub hurry: bool,
     pub full_reading: bool,
 }
 
 impl Feed {
     pub fn new(device: Device, interval_seconds: f64) -> Arc<Self> {
-        let cadence = method::cadence(interval_seconds);
-        Arc::new(Self { device, cadence, shared: Mutex::default(), sampler: OnceLock::new() })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        // A page is fetched over the network, and never refreshes faster than the counters on it.
+        let least_seconds = if device.is_exporter() { 0.1 } else { 0.0 };
+        let cadence = method::cadence(interval_seconds.max(least_seconds));
+        Arc::new(Self { device, cadence, shared: Mutex::default() })
     }
 
     pub(super) fn cadence(&self) -> f64 {
@@ -65,120 +73,170 @@ impl Feed {
     }
 
     pub(super) fn attach(&self, sampler: Thread) {
-        let _ = self.sampler.set(sampler);
-        let (mut shared, now) = (self.lock(), sys::monotonic());
-        (shared.stepped_by, shared.powered_at, shared.heard_at) = (now, now, now);
+        let (mut shared, now) = (self.shared.lock(), sys::monotonic());
+        (shared.sampler, shared.stepped_by, shared.powered_at, shared.heard_at) =
+            (Some(sampler), now, now, now);
     }
 
-    pub(super) fn take_wishes(&self) -> Wishes {
-        let wishes = &mut self.lock().wishes;
-        Wishes { full_reading: std::mem::take(&mut wishes.full_reading), ..*wishes }
+    pub(super) fn take_requests(&self) -> Requests {
+        let requests = &mut self.shared.lock().requests;
+        Requests { full_reading: std::mem::take(&mut requests.full_reading), ..*requests }
     }
 
-    pub(super) fn publish(&self, sample: Sample, ended: bool) {
-        let mut shared = self.lock();
+    pub(super) fn publish(&self, sample: Sample, sensor: &dyn Sensor) {
+        let mut shared = self.shared.lock();
+        if sample.joules != Err(Fault::Skipped) {
+            shared.last_joules = Some(sample.joules);
+        }
         if let Ok(joules) = sample.joules
-            && let Some((after, before)) = shared.counter.replace((sample.at, joules))
+            && let Some((mut after, before)) = shared.counter.replace((sample.at, joules))
             && joules > before
         {
-            shared.stepped_after = [shared.stepped_after[1], after];
-            shared.stepped_by = sample.at;
+            if let CounterUse::Seldom { step_seconds } = self.device.counter {
+                after = sample.at - step_seconds;
+            }
+            (shared.stepped_after, shared.stepped_by) = ([shared.stepped_after[1], after], sample.at);
+            shared.steps.note(sample.at);
         }
-        if sample.watts.is_ok() {
+        if matches!(sample.watts, Ok(_) | Err(Fault::Asleep)) {
             shared.powered_at = sample.at;
+            shared.powers.note(sample.at);
+        }
+        if let Some(celsius) = sample.state.celsius.filter(|_| sample.state_is_fresh) {
+            shared.temperatures.truncate(KEPT_SAMPLES - 1);
+            shared.temperatures.push_front((sample.at, celsius));
         }
         if shared.samples.len() == KEPT_SAMPLES {
             shared.samples.pop_front();
             shared.dropped += 1;
         }
         shared.samples.push_back(sample);
-        shared.usage = sample.usage.or(shared.usage);
-        (shared.heard_at, shared.ended) = (sample.at, ended);
+        shared.occupancy = sample.occupancy.or(shared.occupancy);
+        (shared.heard_at, shared.ended) = (sample.at, sensor.has_ended());
+        shared.exporter = sensor.exporter_status();
     }
 
-    fn wish(&self, change: impl FnOnce(&mut Wishes)) {
-        change(&mut self.lock().wishes);
-        if let Some(sampler) = self.sampler.get() {
-            sampler.unpark();
-        }
+    fn request(&self, change: impl FnOnce(&mut Requests)) {
+        let mut shared = self.shared.lock();
+        change(&mut shared.requests);
+        shared.sampler.iter().for_each(Thread::unpark);
     }
 
-    pub(super) fn ask_for_full_reading(&self) {
-        self.wish(|wishes| wishes.full_reading = true);
+    pub fn ask_for_full_reading(&self) {
+        self.request(|requests| requests.full_reading = true);
     }
 
     /// The longest time between two readings that is still no fault.
     pub fn longest_gap(&self) -> f64 {
-        self.longest_gap_in(&self.lock())
+        self.longest_gap_in(&self.shared.lock())
     }
 
     fn longest_gap_in(&self, shared: &Shared) -> f64 {
-        let usual = if self.device.paces_itself() {
-            let times =
-                shared.samples.iter().rev().filter(|sample| sample.watts.is_ok()).map(|sample| sample.at);
-            let gaps = times.clone().zip(times.skip(1)).map(|(later, earlier)| later - earlier);
-            method::median(gaps.take(GAPS_JUDGED))
+        let usual = if self.device.is_command() {
+            shared.powers.seconds()
+        } else if self.device.is_read_seldom() || self.device.is_exporter() {
+            Some(1.0)
         } else {
             Some(self.cadence)
         };
-        usual.map_or(FIRST_GAP_SECONDS, |usual| (2.5 * usual).clamp(FROZEN_SECONDS, LONGEST_GAP_SECONDS))
+        usual.map_or(FIRST_GAP_SECONDS, |usual| (PATIENCE * usual).clamp(FROZEN_SECONDS, LONGEST_GAP_SECONDS))
     }
 
-    /// The latest sample with the latest usage, unless the device has gone silent since.
+    /// The latest of each quantity, unless the device has gone silent since.
     pub fn latest(&self) -> Option<Sample> {
-        let shared = self.lock();
-        let sample = Sample { usage: shared.usage, ..*shared.samples.back()? };
+        let shared = self.shared.lock();
+        let last = *shared.samples.back()?;
+        let sample =
+            Sample { occupancy: shared.occupancy, joules: shared.last_joules.unwrap_or(last.joules), ..last };
         (sys::monotonic() - sample.at <= self.longest_gap_in(&shared)).then_some(sample)
     }
 
-    /// Whether its counter is stepping or it is giving power readings.
+    /// Whether it has what its energy is to come from.
     pub fn is_measuring(&self) -> bool {
-        self.latest()
-            .is_some_and(|sample| sample.watts.is_ok() || sample.joules.is_ok_and(|joules| joules > 0.0))
+        self.latest().is_some_and(|sample| {
+            let has_power = matches!(sample.watts, Ok(_) | Err(Fault::Asleep)) && self.device.allows_power;
+            has_power || sample.joules.is_ok_and(|joules| joules > 0.0 || self.device.is_exporter())
+        })
+    }
+
+    /// The temperatures since a moment, the latest first.
+    pub fn temperatures_since(&self, since: f64) -> Vec<f64> {
+        let shared = self.shared.lock();
+        shared.temperatures.iter().take_while(|(at, _)| *at >= since).map(|&(_, celsius)| celsius).collect()
+    }
+
+    pub fn exporter_status(&self) -> Option<ExporterStatus> {
+        self.shared.lock().exporter.clone()
+    }
+
+    /// How long an exporter's counters stay the same: usually, or at present if that is longer.
+    pub fn refresh_seconds(&self) -> Option<f64> {
+        let shared = self.shared.lock();
+        let (read_at, _) = shared.counter.filter(|_| self.device.is_exporter())?;
+        Some(shared.steps.seconds().unwrap_or(0.0).max(read_at - shared.stepped_by))
     }
 
     /// The number of the first sample that a recording starting now needs.
     pub(super) fn history_start(&self, now: f64) -> u64 {
-        let shared = self.lock();
-        let recent = shared.samples.partition_point(|sample| sample.at < now - HISTORY_SECONDS);
+        let shared = self.shared.lock();
+        let seconds = HISTORY_SECONDS.max(3.0 * shared.steps.seconds().unwrap_or(0.0));
+        let recent = shared.samples.partition_point(|sample| sample.at < now - seconds);
         shared.dropped + recent.saturating_sub(2) as u64
     }
 
     /// The samples from a number on, which is moved past them.
     pub(super) fn read_from(&self, next: &mut u64) -> Vec<Sample> {
-        let shared = self.lock();
+        let shared = self.shared.lock();
         let skipped = next.saturating_sub(shared.dropped) as usize;
         *next = shared.dropped + shared.samples.len() as u64;
         shared.samples.iter().skip(skipped).copied().collect()
     }
 
-    /// Whether all that can come for an edge at `edge` has come: two steps of the counter, a power
-    /// reading, and a look at the device's users since `asked`.
-    fn has_caught_up(&self, edge: f64, asked: f64) -> bool {
-        let (shared, now) = (self.lock(), sys::monotonic());
+    /// Whether all that can come for an edge has come: two steps of the counter, a power reading,
+    /// and a look at the device's users since the wait began.
+    fn has_caught_up(&self, wait: Wait) -> bool {
+        let (shared, now) = (self.shared.lock(), sys::monotonic());
         let overdue = |since: f64| now - since > self.longest_gap_in(&shared) + 0.15;
-        let Some(last) = shared.samples.back() else { return overdue(shared.heard_at) };
-        let no_counter = matches!(last.joules, Err(Fault::Unsupported | Fault::Frozen));
-        let counter = no_counter || shared.stepped_after[0] >= edge || overdue(shared.stepped_by);
-        let power =
-            last.watts == Err(Fault::Unsupported) || shared.powered_at >= edge || overdue(shared.powered_at);
-        let usage = shared.usage.is_none_or(|usage| usage.at >= asked) || overdue(shared.heard_at);
-        shared.ended || (counter && power && usage)
+        let (Some(last), Some(joules)) = (shared.samples.back(), shared.last_joules) else {
+            return overdue(shared.heard_at);
+        };
+        let step_is_overdue = if self.device.is_exporter() && joules.is_ok() {
+            let patience = shared.steps.seconds().map_or(FIRST_GAP_SECONDS, |usual| PATIENCE * usual + 1.0);
+            now - shared.stepped_by > patience || now - wait.began > wait.refresh_seconds
+        } else {
+            overdue(shared.stepped_by)
+        };
+        let no_counter = matches!(joules, Err(Fault::Unsupported | Fault::Frozen));
+        let counter = no_counter || shared.stepped_after[0] >= wait.edge || step_is_overdue;
+        let power = last.watts == Err(Fault::Unsupported)
+            || shared.powered_at >= wait.edge
+            || overdue(shared.powered_at);
+        let occupancy = shared.occupancy.is_none_or(|occupancy| occupancy.asked_at >= wait.began)
+            || overdue(shared.heard_at);
+        shared.ended || (counter && power && occupancy)
     }
 }
 
+#[derive(Clone, Copy)]
+struct Wait {
+    began: f64,
+    edge: f64,
+    /// How long a slow exporter is worth waiting for.
+    refresh_seconds: f64,
+}
+
 /// Has the devices read quickly until an edge at this moment can be placed. A device that has stopped
-/// answering is waited for only until that counts as a fault.
-pub fn catch_up(feeds: &[Arc<Feed>], edge: f64) {
-    let asked = sys::monotonic();
+/// answering is waited for only until that counts as a fault, and an exporter no longer than the window.
+pub fn catch_up(feeds: &[Arc<Feed>], edge: f64, window_seconds: f64) {
+    let wait = Wait { began: sys::monotonic(), edge, refresh_seconds: window_seconds.max(PATIENCE) };
     let mut behind: Vec<_> = feeds.iter().collect();
     for feed in &behind {
-        feed.wish(|wishes| *wishes = Wishes { hurry: true, full_reading: true });
+        feed.request(|requests| *requests = Requests { hurry: true, full_reading: true });
     }
     while !behind.is_empty() {
         std::thread::sleep(HURRIED);
-        for feed in behind.extract_if(.., |feed| feed.has_caught_up(edge, asked)) {
-            feed.lock().wishes.hurry = false;
+        for feed in behind.extract_if(.., |feed| feed.has_caught_up(wait)) {
+            feed.shared.lock().requests.hurry = false;
         }
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::feed::{Feed, KEPT_SAMPLES};
 use super::series::Series;
 use super::spool::Spool;
-use crate::meter::method::{self, Conditions, Frame, Integrator, Measured};
+use crate::meter::method::{self, AttemptTimes, Conditions, Integrator, Measured};
 use crate::meter::scope::Scope;
 use crate::sys;
 
@@ -75,6 +75,7 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
+        // Nobody asked for these samples, and a panic on the thread has been reported by its hook.
         let _ = self.stop();
     }
 }
@@ -86,18 +87,18 @@ impl Recorded {
         self,
         feeds: &'a [Arc<Feed>],
         edges: &'a [f64],
-        frame: Frame,
+        times: AttemptTimes,
     ) -> io::Result<Vec<Measured<'a>>> {
         let measure = |(spool, feed): (Spool, &'a Arc<Feed>)| {
             let longest_gap = feed.longest_gap();
             let (mut integrator, mut conditions) =
-                (Integrator::new(edges, longest_gap), Conditions::default());
+                (Integrator::new(&feed.device, edges, longest_gap), Conditions::default());
             spool.replay(|sample| {
                 integrator.push(sample);
-                conditions.push(sample, frame, longest_gap);
+                conditions.push(sample, times, longest_gap);
             })?;
-            conditions.assign(frame);
-            Ok(integrator.finish(&feed.device, conditions))
+            conditions.assign(times);
+            Ok(integrator.finish(conditions, feed.refresh_seconds()))
         };
         self.spools.into_iter().zip(feeds).map(measure).collect()
     }

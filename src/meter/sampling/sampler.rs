@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::feed::{Feed, HURRIED};
+use super::feed::{Feed, HURRIED, Requests};
+use crate::meter::device::CounterUse;
 use crate::meter::method::Tracker;
-use crate::meter::sensor::{Depth, Sensor};
+use crate::meter::sensor::{Fault, Sensor, Wanted};
 use crate::sys;
 
 const STATE_SECONDS: f64 = 0.24;
-const USAGE_SECONDS: f64 = 1.0;
+const OCCUPANCY_SECONDS: f64 = 1.0;
+/// Between readings of a counter that reading disturbs. Each loses about 10 ms of energy.
+const SELDOM_SECONDS: f64 = 1.0;
 const REST_PER_SECOND_READ: f64 = 10.0;
 const LONGEST_REST_SECONDS: f64 = 3.0;
 
@@ -28,11 +31,11 @@ impl Samplers {
             return Ok(());
         }
         let feeds: Vec<_> = sensors.iter().map(|(feed, _)| Arc::clone(feed)).collect();
-        let mut polls: Vec<_> = sensors.into_iter().map(|(feed, sensor)| Poll::new(feed, sensor)).collect();
+        let mut polls: Vec<_> = sensors.into_iter().map(|(feed, sensor)| Poller::new(feed, sensor)).collect();
         let stop = Arc::clone(&self.stop);
         let handle = std::thread::Builder::new().name("sampler".into()).spawn(move || {
             while !stop.load(Ordering::Relaxed) {
-                let Some(due) = polls.iter_mut().filter_map(Poll::read).reduce(f64::min) else { return };
+                let Some(due) = polls.iter_mut().filter_map(Poller::read).reduce(f64::min) else { return };
                 std::thread::park_timeout(
                     Duration::try_from_secs_f64(due - sys::monotonic()).unwrap_or_default(),
                 );
@@ -51,41 +54,59 @@ impl Drop for Samplers {
     }
 }
 
-struct Poll {
+/// Reads one device.
+struct Poller {
     feed: Arc<Feed>,
     sensor: Box<dyn Sensor>,
     tracker: Tracker,
+    counter_read_at: f64,
     state_due: f64,
-    usage_due: f64,
+    occupancy_due: f64,
 }
 
-impl Poll {
+impl Poller {
     fn new(feed: Arc<Feed>, sensor: Box<dyn Sensor>) -> Self {
         let tracker = Tracker::new(&feed.device, feed.cadence());
-        Self { feed, sensor, tracker, state_due: 0.0, usage_due: 0.0 }
+        Self { feed, sensor, tracker, counter_read_at: f64::MIN, state_due: 0.0, occupancy_due: 0.0 }
+    }
+
+    fn wanted(&self, requests: Requests, now: f64) -> Wanted {
+        let device = &self.feed.device;
+        let counter = match device.counter {
+            CounterUse::Never => false,
+            CounterUse::Often => true,
+            CounterUse::Seldom { .. } => {
+                now - self.counter_read_at
+                    >= if requests.hurry { SELDOM_SECONDS / 2.0 } else { SELDOM_SECONDS }
+            }
+        };
+        let occupancy = requests.full_reading || now >= self.occupancy_due;
+        // Asking for instant power disturbs a counter as much as reading it does.
+        let instant_power = !device.is_read_seldom();
+        Wanted { counter, instant_power, state: occupancy || now >= self.state_due, occupancy }
     }
 
     /// Takes one reading, and returns when the next is due.
     fn read(&mut self) -> Option<f64> {
-        let (wishes, now) = (self.feed.take_wishes(), sys::monotonic());
-        let depth = if wishes.full_reading || now >= self.usage_due {
-            Depth::Usage
-        } else if now >= self.state_due {
-            Depth::State
+        let (requests, now) = (self.feed.take_requests(), sys::monotonic());
+        let (wanted, device) = (self.wanted(requests, now), &self.feed.device);
+        let mut reading = self.sensor.read(wanted);
+        if wanted.counter {
+            self.counter_read_at = now;
         } else {
-            Depth::Energy
-        };
-        let sample = self.tracker.check(self.sensor.read(depth));
-        self.feed.publish(sample, self.sensor.has_ended());
+            reading.joules = Err(if device.is_read_seldom() { Fault::Skipped } else { Fault::Unsupported });
+        }
+        self.feed.publish(self.tracker.check(reading), &*self.sensor);
         // On a slow driver, the other calls must not crowd out those for energy.
         let rest = (REST_PER_SECOND_READ * (sys::monotonic() - now)).min(LONGEST_REST_SECONDS);
-        if depth >= Depth::State {
+        if wanted.state {
             self.state_due = now + rest.max(STATE_SECONDS);
         }
-        if depth == Depth::Usage {
-            self.usage_due = now + rest.max(USAGE_SECONDS);
+        if wanted.occupancy {
+            self.occupancy_due = now + rest.max(OCCUPANCY_SECONDS);
         }
-        let hurried = wishes.hurry || self.feed.device.paces_itself();
+        // Asking an exporter more often does not refresh its page any sooner.
+        let hurried = (requests.hurry && !device.is_exporter()) || device.is_command();
         let pause =
             if hurried { HURRIED.as_secs_f64().min(self.feed.cadence()) } else { self.feed.cadence() };
         // From this reading, not from a schedule: making up for a late one would put two too close.

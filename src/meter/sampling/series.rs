@@ -6,11 +6,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Feed;
+use super::feed::Feed;
+use crate::meter::device::{Device, Part};
 use crate::meter::method::Sample;
 use crate::meter::method::phases::Phases;
 use crate::meter::scope::Scope;
-use crate::meter::sensor::{Device, Part};
+use crate::meter::sensor::Fault;
 
 /// A device's own column: the end of its name, its decimals, and its value.
 type Column = (&'static str, usize, fn(&Sample) -> Option<f64>);
@@ -19,18 +20,20 @@ const WATTS: Column = ("watts", 2, |sample| sample.shown_watts);
 const JOULES: Column = ("counter_joules", 3, |sample| sample.joules.ok());
 const CELSIUS: Column = ("celsius", 1, |sample| sample.state.celsius);
 const CLOCK: Column = ("clock_mhz", 0, |sample| sample.state.clock_mhz);
-const MEMORY: Column = ("memory_bytes", 0, |sample| sample.usage?.memory_bytes);
+const MEMORY: Column = ("memory_bytes", 0, |sample| sample.occupancy?.memory_bytes);
 const THROTTLE: Column = ("throttle_bits", 0, |sample| sample.state.throttle.map(f64::from));
 
 fn columns(device: &Device) -> &'static [Column] {
     match device.part {
         Some(Part::Gpu) => &[WATTS, JOULES, CELSIUS, CLOCK, MEMORY, THROTTLE],
         Some(Part::Cpu | Part::Dram) => &[WATTS, JOULES],
+        Some(Part::Outside(_)) if device.is_exporter() => &[WATTS, JOULES, CELSIUS],
         Some(Part::Outside(_)) => &[WATTS],
         None => &[CELSIUS],
     }
 }
 
+/// One device's samples, on their way into rows.
 struct Track {
     feed: Arc<Feed>,
     coming: VecDeque<Sample>,
@@ -41,8 +44,9 @@ struct Track {
 impl Track {
     fn advance(&mut self, at: f64) {
         while let Some(sample) = self.coming.pop_front_if(|sample| sample.at <= at) {
-            let usage = sample.usage.or(self.current.and_then(|current| current.usage));
-            self.current = Some(Sample { usage, ..sample });
+            let occupancy = sample.occupancy.or(self.current.and_then(|current| current.occupancy));
+            let earlier = self.current.filter(|_| sample.joules == Err(Fault::Skipped));
+            self.current = Some(Sample { occupancy, joules: earlier.unwrap_or(sample).joules, ..sample });
         }
         self.current.take_if(|sample| at - sample.at > self.longest_gap);
     }

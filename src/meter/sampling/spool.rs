@@ -5,19 +5,23 @@ use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::PathBuf;
 
 use crate::meter::method::Sample;
-use crate::meter::sensor::{Fault, State, Usage};
+use crate::meter::sensor::{DeviceState, Fault, Occupancy};
 
-const WORDS: usize = 13;
+const WORDS: usize = 16;
 const RECORD_BYTES: usize = WORDS * 8;
 const IN_MEMORY_BYTES: usize = 512 * RECORD_BYTES;
-const FAULTS: [Fault; 7] = [
+const FAULTS: [Fault; 11] = [
     Fault::Unsupported,
+    Fault::Skipped,
     Fault::Failed,
     Fault::Nonsense,
+    Fault::Spike,
     Fault::Reset,
     Fault::Frozen,
+    Fault::Stale,
     Fault::Slow,
     Fault::Silent,
+    Fault::Asleep,
 ];
 
 pub struct Spool {
@@ -79,27 +83,31 @@ fn encode(sample: &Sample) -> [f64; WORDS] {
     let fault_number = |fault| FAULTS.iter().take_while(|&&known| known != fault).count() as f64;
     let or_fault = |value: Result<f64, Fault>| value.unwrap_or_else(|fault| -1.0 - fault_number(fault));
     let or_nan = |value: Option<f64>| value.unwrap_or(f64::NAN);
-    let (state, usage) = (sample.state, sample.usage.unwrap_or(Usage { at: f64::NAN, ..Usage::default() }));
+    let (state, occupancy) =
+        (sample.state, sample.occupancy.unwrap_or(Occupancy { asked_at: f64::NAN, ..Occupancy::default() }));
     [
         sample.at,
         or_fault(sample.joules),
         or_fault(sample.watts),
+        state.answered_at,
         or_nan(state.celsius),
         or_nan(state.clock_mhz),
         or_nan(state.throttle.map(f64::from)),
+        or_nan(state.limit_watts),
         f64::from(state.cap_was_moved),
         f64::from(sample.state_is_fresh),
-        usage.at,
-        or_nan(usage.memory_bytes),
-        f64::from(usage.busy),
-        f64::from(usage.processes),
-        f64::from(usage.strangers),
+        occupancy.asked_at,
+        occupancy.answered_at,
+        or_nan(occupancy.memory_bytes),
+        or_nan(occupancy.busy_percent),
+        f64::from(occupancy.other_processes),
+        f64::from(occupancy.has_stranger),
     ]
 }
 
 fn decode(words: [f64; WORDS]) -> Sample {
-    let [at, joules, watts, celsius, clock, throttle, cap, fresh, usage @ ..] = words;
-    let [usage_at, memory, busy, processes, strangers] = usage;
+    let [at, joules, watts, state_at, celsius, clock, throttle, limit, cap, fresh, occupancy @ ..] = words;
+    let [asked_at, answered_at, memory, busy, processes, stranger] = occupancy;
     let fault = |word: f64| FAULTS.get((-1.0 - word) as usize).copied().unwrap_or(Fault::Failed);
     let checked = |word: f64| if word < 0.0 { Err(fault(word)) } else { Ok(word) };
     let known = |word: f64| (!word.is_nan()).then_some(word);
@@ -108,19 +116,22 @@ fn decode(words: [f64; WORDS]) -> Sample {
         joules: checked(joules),
         watts: checked(watts),
         shown_watts: None,
-        state: State {
+        state: DeviceState {
+            answered_at: state_at,
             celsius: known(celsius),
             clock_mhz: known(clock),
             throttle: known(throttle).map(|bits| bits as u32),
+            limit_watts: known(limit),
             cap_was_moved: cap > 0.0,
         },
         state_is_fresh: fresh > 0.0,
-        usage: known(usage_at).map(|at| Usage {
-            at,
+        occupancy: known(asked_at).map(|asked_at| Occupancy {
+            asked_at,
+            answered_at,
             memory_bytes: known(memory),
-            busy: busy > 0.0,
-            processes: processes as u32,
-            strangers: strangers as u32,
+            busy_percent: known(busy),
+            other_processes: processes as u32,
+            has_stranger: stranger > 0.0,
         }),
     }
 }
@@ -131,15 +142,29 @@ mod tests {
 
     fn sample(index: usize) -> Sample {
         let at = index as f64;
-        let usage = Usage { at, memory_bytes: Some(8e10), busy: true, processes: 2, strangers: 1 };
+        let occupancy = Occupancy {
+            asked_at: at,
+            answered_at: at + 0.5,
+            memory_bytes: Some(8e10),
+            busy_percent: Some(7.0),
+            other_processes: 2,
+            has_stranger: true,
+        };
         Sample {
             at,
             joules: Ok(at),
             watts: Err(FAULTS[index % FAULTS.len()]),
             shown_watts: None,
-            state: State { celsius: Some(40.0), clock_mhz: None, throttle: Some(0x44), cap_was_moved: true },
+            state: DeviceState {
+                answered_at: at + 0.25,
+                limit_watts: Some(300.0),
+                celsius: Some(40.0),
+                clock_mhz: None,
+                throttle: Some(0x44),
+                cap_was_moved: true,
+            },
             state_is_fresh: index.is_multiple_of(3),
-            usage: index.is_multiple_of(2).then_some(usage),
+            occupancy: index.is_multiple_of(2).then_some(occupancy),
         }
     }
 

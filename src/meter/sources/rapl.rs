@@ -5,18 +5,18 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Missing, Source, sysfs};
+use super::found::{Missing, Source};
+use super::sysfs::{self, MICRO};
+use crate::meter::device::{Device, Part};
 use crate::meter::method::FROZEN_SECONDS;
-use crate::meter::sensor::{Depth, Device, Part, Reading, Sensor};
-use crate::record::text;
+use crate::meter::sensor::{Reading, Sensor, Wanted};
+use crate::record::{MeterSource, text};
 use crate::sys;
-
-const MICRO: f64 = 1e6;
 
 struct Counter(PathBuf);
 
 impl Sensor for Counter {
-    fn read(&mut self, _: Depth) -> Reading {
+    fn read(&mut self, _: Wanted) -> Reading {
         Reading { joules: sysfs::number(&self.0, MICRO), ..Reading::empty(sys::monotonic()) }
     }
 }
@@ -33,9 +33,8 @@ pub fn find(part: &Part) -> Result<Vec<Source>, Missing> {
         let file = zone.join("energy_uj");
         File::open(&file).map_err(|error| unreadable(&powercap, &file, &error))?;
         let device = Device {
-            expects_counter: true,
             wraps_at_joules: sysfs::number(&zone.join("max_energy_range_uj"), MICRO).ok(),
-            ..Device::new(format!("{}.{index}", part.name()), Some(part.clone()))
+            ..Device::new(format!("{}.{index}", part.name()), part.clone(), MeterSource::Rapl)
         };
         Ok(Source { device, sensor: Box::new(Counter(file)) })
     };
@@ -86,10 +85,13 @@ fn absent(powercap: &Path, part: &Part) -> Missing {
     if *part == Part::Dram && !zones_of(powercap, &Part::Cpu).is_empty() {
         return Missing::absent("this CPU has no RAPL counter for DRAM", "an outside meter would include it");
     }
-    Missing {
-        fix_in_container: Some("mount the host's /sys and point LLEM_SYSFS at it"),
-        ..Missing::absent("powercap has no RAPL counter", "on bare metal, run `sudo modprobe intel_rapl_msr`")
-    }
+    let missing = if sysfs::is_arm() {
+        let fix = "on Grace, run `sudo modprobe acpi_power_meter`; on other Arm CPUs, use an outside meter";
+        Missing::absent("hwmon has no power meter of a Grace or a Jetson", fix)
+    } else {
+        Missing::absent("powercap has no RAPL counter", "on bare metal, run `sudo modprobe intel_rapl_msr`")
+    };
+    Missing { fix_in_container: Some("mount the host's /sys and point LLEM_SYSFS at it"), ..missing }
 }
 
 fn unreadable(powercap: &Path, file: &Path, error: &std::io::Error) -> Missing {

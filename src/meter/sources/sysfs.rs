@@ -6,10 +6,18 @@ use std::path::{Path, PathBuf};
 
 use crate::meter::sensor::Fault;
 
+pub const MICRO: f64 = 1e6;
+
 pub fn root() -> PathBuf {
     std::env::var_os("LLEM_SYSFS")
         .filter(|root| !root.is_empty())
         .map_or_else(|| "/sys".into(), PathBuf::from)
+}
+
+/// Arm has no RAPL, and its modules and thermometers have other names.
+pub fn is_arm() -> bool {
+    cfg!(target_arch = "aarch64")
+        || root().join("devices/system/cpu/cpu0/regs/identification/midr_el1").exists()
 }
 
 /// In order; none if there is no such folder.

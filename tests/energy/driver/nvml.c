@@ -2,9 +2,10 @@
 #include "model.h"
 
 enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7 };
-enum { NO_DRIVER = 9, LOST = 15 };
-enum { MEMORY_CLOCK = 2, POWER_INSTANT = 186, UNSIGNED_INT = 1, POWER_CAP = 0x4 };
-enum { LEAST_WATTS = 100, MOST_WATTS = 400, LEAST_MHZ = 200, MOST_MHZ = 1800, MEMORY_MHZ = 1600 };
+enum { NO_DRIVER = 9, NO_FUNCTION = 13, LOST = 15 };
+enum { MEMORY_CLOCK = 2, POWER_AVERAGE = 185, POWER_INSTANT = 186, MODULE = 1, UNSIGNED_INT = 1, POWER_CAP = 0x4 };
+enum { LEAST_WATTS = 100, MOST_WATTS = 400, LEAST_MHZ = 200, MOST_MHZ = 1800, STEP_MHZ = 15, MEMORY_MHZ = 1600 };
+enum { AMPERE = 7, HOPPER = 9 };
 
 typedef unsigned long long Wide;
 typedef struct { unsigned version; Wide total, reserved, free, used; } Memory;
@@ -13,7 +14,20 @@ typedef struct { unsigned id, scope; long long time, latency; unsigned type, sta
 
 static Gpu slices[MOST_GPUS];
 
+static int is_slice(Gpu *device) { return device == &slices[device->index]; }
+
+/* Under MIG the whole GPU tells only root about its processes and memory. */
+static int refuses(Gpu *device) { return !is_slice(device) && device->has_mig_slice && !device->privileged; }
+
+static void disturb(Gpu *gpu) {
+    enter(gpu);
+    gpu->disturbing_reads++;
+    gpu->blind_until = gpu->now + gpu->read_loss_seconds;
+    leave();
+}
+
 static Gpu look(Gpu *gpu) {
+    gpu = &world->gpus[gpu->index];
     for (;; pause_for(0.01)) {
         enter(gpu);
         Gpu seen = *gpu;
@@ -36,14 +50,14 @@ static Gpu look(Gpu *gpu) {
     return OK
 
 static unsigned milliwatts(Gpu gpu, double watts) { return gpu.mad_power ? ~0u : (unsigned)(watts * 1e3); }
-static unsigned clock_of(Gpu gpu) { return gpu.clock_mhz ? gpu.clock_mhz : MOST_MHZ; }
+static unsigned clock_of(Gpu gpu) { return fmin(gpu.clock_mhz ?: MOST_MHZ, gpu.held_mhz ?: MOST_MHZ); }
 
 int nvmlInit_v2(void) { return world || map_world(0) ? OK : NO_DRIVER; }
 int nvmlInitWithFlags(unsigned flags) { (void)flags; return nvmlInit_v2(); }
 int nvmlShutdown(void) { return OK; }
 
 int nvmlSystemGetDriverVersion(char *text, unsigned size) {
-    snprintf(text, size, "550.0-simulated");
+    snprintf(text, size, "%g.0-simulated", world->gpus[0].driver);
     return OK;
 }
 
@@ -52,7 +66,7 @@ int nvmlDeviceGetCount_v2(unsigned *count) { *count = world->count; return OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **device) {
     if (index >= (unsigned)world->count) return INVALID;
     *device = &world->gpus[index];
-    return OK;
+    return (*device)->handle_error;
 }
 
 int nvmlDeviceGetMaxMigDeviceCount(Gpu *device, unsigned *count) { (void)device; *count = 7; return OK; }
@@ -65,18 +79,19 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Gpu *device, unsigned index, Gpu **slice
 }
 
 int nvmlDeviceGetUUID(Gpu *device, char *text, unsigned size) {
-    snprintf(text, size, device == &slices[device->index] ? "MIG-511ce%03d" : UUID_FORMAT, device->index);
+    snprintf(text, size, is_slice(device) ? "MIG-511ce%03d" : UUID_FORMAT, device->index);
     return OK;
 }
 
 int nvmlDeviceGetName(Gpu *device, char *text, unsigned size) {
-    snprintf(text, size, "Simulated GPU %g", device->model);
+    snprintf(text, size, "Simulated %s %g", device->module_watts ? "GH200" : "GPU", device->model);
     return OK;
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(Gpu *device, Wide *millijoules) {
     if (!device->has_counter) return UNSUPPORTED;
     if (device->lag_seconds) pause_for(device->lag_seconds);
+    disturb(device);
     READ(*millijoules, gpu.mad_counter ? ~0ull : (Wide)(gpu.counter_joules * 1e3));
 }
 
@@ -85,8 +100,11 @@ int nvmlDeviceGetPowerUsage(Gpu *device, unsigned *value) { READ(*value, milliwa
 int nvmlDeviceGetFieldValues(Gpu *device, int count, Field *field) {
     if (count != 1) return INVALID;
     field->type = UNSIGNED_INT;
-    field->status = field->id == POWER_INSTANT && device->has_instant_power ? OK : UNSUPPORTED;
-    READ(field->value, milliwatts(gpu, watts_of(&gpu)));
+    int is_instant = field->id == POWER_INSTANT, of_module = field->scope == MODULE;
+    int has_it = is_instant ? device->has_instant_power : field->id == POWER_AVERAGE;
+    field->status = has_it && (!of_module || device->module_watts) ? OK : UNSUPPORTED;
+    if (is_instant && field->status == OK) disturb(device);
+    READ(field->value, milliwatts(gpu, (is_instant ? gpu.sampled_watts : gpu.mean_watts) + of_module * gpu.module_watts));
 }
 
 int nvmlDeviceGetTemperature(Gpu *device, int sensor, unsigned *value) {
@@ -104,15 +122,28 @@ int nvmlDeviceGetMaxClockInfo(Gpu *device, int clock, unsigned *mhz) {
 
 int nvmlDeviceGetPowerManagementLimit(Gpu *device, unsigned *value) { READ(*value, gpu.limit_watts * 1e3); }
 
+int nvmlDeviceGetEnforcedPowerLimit(Gpu *device, unsigned *value) { READ(*value, limit_of(&gpu) * 1e3); }
+int nvmlDeviceGetPersistenceMode(Gpu *device, unsigned *mode) { READ(*mode, gpu.persistence); }
+int nvmlDeviceGetArchitecture(Gpu *device, unsigned *kind) { READ(*kind, gpu.is_hopper ? HOPPER : AMPERE); }
+
 int nvmlDeviceGetUtilizationRates(Gpu *device, unsigned *percent) {
+    if (device->has_mig_slice) return UNSUPPORTED;
     READ(percent[0], gpu.load_watts ? 100 : 0);
 }
 
 int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu *device, Wide *bits) {
-    READ(*bits, (Wide)gpu.throttle_bits | (gpu.load_watts > gpu.limit_watts ? POWER_CAP : 0));
+    READ(*bits, (Wide)gpu.throttle_bits | (gpu.load_watts > limit_of(&gpu) ? POWER_CAP : 0));
+}
+
+int nvmlDeviceGetMemoryInfo(Gpu *device, Wide *total_free_used) {
+    if (refuses(device)) return DENIED;
+    total_free_used[0] = 80ull << 30;
+    READ(total_free_used[2], (Wide)gpu.memory_mib << 20);
 }
 
 int nvmlDeviceGetMemoryInfo_v2(Gpu *device, Memory *memory) {
+    if (look(device).driver < 510) return NO_FUNCTION;
+    if (refuses(device)) return DENIED;
     memory->total = 80ull << 30;
     READ(memory->used, (Wide)gpu.memory_mib << 20);
 }
@@ -121,9 +152,14 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *device, unsigned *count, Proces
     Gpu gpu = look(device);
     unsigned room = *count, pids[] = {gpu.load_pid, gpu.other_pid};
     if (gpu.lost) return LOST;
+    if (gpu.driver < 510) return NO_FUNCTION;
+    if (refuses(device)) return DENIED;
+    size_t size = sizeof(Process) + (gpu.driver == 535 ? sizeof(Wide) : 0);
     *count = 0;
     for (int at = 0; at < 2; at++)
-        if (pids[at] && (*count)++ < room) processes[*count - 1].pid = pids[at];
+        if (pids[at] && (*count)++ < room)
+            *(Process *)((char *)processes + size * (*count - 1)) = (Process){pids[at], 1 << 30, ~0u, ~0u};
+    if (gpu.listing_lag_seconds) pause_for(gpu.listing_lag_seconds);
     return *count > room ? TOO_SMALL : OK;
 }
 
@@ -140,20 +176,21 @@ int nvmlDeviceGetSupportedMemoryClocks(Gpu *device, unsigned *count, unsigned *m
 
 int nvmlDeviceGetSupportedGraphicsClocks(Gpu *device, unsigned memory_mhz, unsigned *count, unsigned *mhz) {
     (void)memory_mhz;
-    *count = 2;
-    mhz[0] = MOST_MHZ;
-    READ(mhz[1], LEAST_MHZ);
+    *count = 0;
+    for (unsigned clock = MOST_MHZ; clock > LEAST_MHZ; clock -= STEP_MHZ) mhz[(*count)++] = clock;
+    READ(mhz[(*count)++], LEAST_MHZ);
 }
 
 int nvmlDeviceSetPowerManagementLimit(Gpu *device, unsigned value) { SET(limit_watts, value / 1e3); }
 
 int nvmlDeviceSetGpuLockedClocks(Gpu *device, unsigned least, unsigned most) {
-    SET(clock_mhz, fmax(least, most));
+    SET(clock_mhz, round(fmax(least, most) / STEP_MHZ) * STEP_MHZ);
 }
 
 int nvmlDeviceResetGpuLockedClocks(Gpu *device) { SET(clock_mhz, 0); }
 
 int nvmlDeviceSetMemoryLockedClocks(Gpu *device, unsigned least, unsigned most) {
+    if (device->is_hopper) return UNSUPPORTED;
     SET(memory_clock_mhz, fmax(least, most));
 }
 

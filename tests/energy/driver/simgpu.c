@@ -31,9 +31,12 @@ static void init(int count) {
 #define START(name, first) gpu->name = first;
         FIELDS(START)
         gpu->index = world->count;
-        gpu->now = monotonic();
+        gpu->seed = gpu->index + 1;
+        gpu->now = gpu->last_step = monotonic();
+        /* Each GPU's counter steps at its own phase. */
+        gpu->next_step = gpu->now + 0.001 + fmod(0.037 * gpu->index, gpu->step_seconds);
         gpu->counter_joules = gpu->joules;
-        gpu->mean_watts = gpu->idle_watts;
+        gpu->mean_watts = gpu->sampled_watts = gpu->idle_watts;
     }
 }
 
@@ -53,7 +56,7 @@ static void load(Gpu *gpu, double watts, double seconds, const char *phase) {
     FILE *marks = phase ? fopen(getenv("LLEM_MARKS"), "a") : NULL;
     if (marks) fprintf(marks, "begin %s %.9f\nend %s %.9f\n", phase, first.now, phase, last.now);
     FILE *metrics = getenv("LLEM_METRICS") ? fopen(getenv("LLEM_METRICS"), "w") : NULL;
-    if (metrics) fprintf(metrics, "{\"true_joules\": %.6f}\n", watts_of(&first) * (last.now - first.now));
+    if (metrics) fprintf(metrics, "{\"true_joules\": %.6f}\n", last.true_joules - first.true_joules);
 }
 
 int main(int count, char **words) {

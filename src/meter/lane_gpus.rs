@@ -1,17 +1,19 @@
-//! Each lane's share of the GPUs, and the part of it that an experiment is charged for.
+//! Each lane's GPUs, and those of them that an experiment is charged for.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
-use super::visibility::{CUDA_ORDER, CUDA_VISIBLE, GpuList, PCI_ORDER, Pick};
-use crate::study::{Experiment, Study};
+use super::visibility::{CUDA_ORDER, CUDA_VISIBLE, GpuList, PCI_ORDER, SelectedGpu, Vendor};
+use crate::study::{ContainerTool, Experiment, Study};
 
-pub struct Share {
+pub struct LaneGpus {
     pub gpus: Arc<GpuList>,
     /// Where `--lanes` or `measurement.gpus` has chosen them.
-    chosen: Option<Vec<Pick>>,
+    chosen: Option<Vec<SelectedGpu>>,
+    /// `--lanes` chose them, and so commands are moved onto them.
+    is_lane: bool,
     /// The lane's devices by name, where no driver knows them.
     unchecked: Vec<String>,
     pub environment: Vec<(String, String)>,
@@ -25,6 +27,11 @@ fn variables_of(experiment: &Experiment) -> impl Fn(&str) -> Option<String> {
     |name| experiment.env.get(name).cloned().or_else(|| inherited(name))
 }
 
+/// The experiment talks to a server that was already running.
+pub fn has_url(experiment: &Experiment) -> bool {
+    experiment.engine.as_ref().is_some_and(|engine| engine.url.is_some())
+}
+
 /// False where the driver need not even be loaded.
 pub fn may_see_nvidia(study: &Study) -> bool {
     inherited(CUDA_VISIBLE).is_none_or(|list| !list.is_empty())
@@ -32,7 +39,7 @@ pub fn may_see_nvidia(study: &Study) -> bool {
         || study.experiments.iter().any(|experiment| experiment.env.contains_key(CUDA_VISIBLE))
 }
 
-impl Share {
+impl LaneGpus {
     pub fn divide(gpus: GpuList, study: &Study, lanes: &[Vec<String>]) -> anyhow::Result<Vec<Self>> {
         let gpus = Arc::new(gpus);
         if lanes.is_empty() {
@@ -49,45 +56,51 @@ impl Share {
                 );
             }
         }
-        let shares =
+        let all =
             lanes.iter().map(|words| Self::of_lane(&gpus, words)).collect::<anyhow::Result<Vec<_>>>()?;
         let mut taken = BTreeSet::new();
-        for board in shares.iter().flat_map(|share| share.boards(study)) {
+        for board in all.iter().flat_map(|lane| lane.boards(study)) {
             let uuid = gpus.uuid_of(board);
             ensure!(
                 taken.insert(board),
                 "--lanes puts {uuid} in two lanes, but it has one meter; give each lane whole GPUs of its own"
             );
         }
-        Ok(shares)
+        Ok(all)
     }
 
     fn new(gpus: &Arc<GpuList>) -> Self {
-        Self { gpus: Arc::clone(gpus), chosen: None, unchecked: Vec::new(), environment: Vec::new() }
+        Self {
+            gpus: Arc::clone(gpus),
+            chosen: None,
+            is_lane: false,
+            unchecked: Vec::new(),
+            environment: Vec::new(),
+        }
     }
 
     fn plain(gpus: Arc<GpuList>, study: &Study) -> anyhow::Result<Self> {
-        let mut share = Self::new(&gpus);
-        if let Some(words) = study.measurement.gpus.as_ref().filter(|_| !gpus.slots.is_empty()) {
-            let pick = |word: &String| {
+        let mut lane = Self::new(&gpus);
+        if let Some(words) = study.measurement.gpus.as_ref().filter(|_| !gpus.gpus.is_empty()) {
+            let find = |word: &String| {
                 let known = GpuList::describe(&gpus.all());
                 gpus.named(word).with_context(|| {
                     format!("measurement.gpus names {word:?}, which is no GPU here; there are: {known}")
                 })
             };
-            share.chosen = Some(words.iter().map(pick).collect::<anyhow::Result<_>>()?);
-            return Ok(share);
+            lane.chosen = Some(words.iter().map(find).collect::<anyhow::Result<_>>()?);
+            return Ok(lane);
         }
         for experiment in &study.experiments {
             if gpus.needs_pci_order(&variables_of(experiment))? {
-                share.environment = vec![(CUDA_ORDER.into(), PCI_ORDER.into())];
+                lane.environment = vec![(CUDA_ORDER.into(), PCI_ORDER.into())];
             }
         }
-        Ok(share)
+        Ok(lane)
     }
 
     fn of_lane(gpus: &Arc<GpuList>, words: &[String]) -> anyhow::Result<Self> {
-        if gpus.slots.is_empty() {
+        if gpus.gpus.is_empty() {
             let list = inherited(CUDA_VISIBLE).unwrap_or_default();
             let visible: Vec<_> = list.split(',').map(str::trim).filter(|word| !word.is_empty()).collect();
             let name = |word: &String| match word.parse::<usize>() {
@@ -107,44 +120,76 @@ impl Share {
             });
         }
         let visible = gpus.visible(&inherited);
-        let pick = |word: &String| {
-            let pick = gpus
-                .resolve(word, &visible)
-                .filter(|pick| visible.iter().any(|seen| seen.board == pick.board));
+        let find = |word: &String| {
+            let gpu =
+                gpus.resolve(word, &visible).filter(|gpu| visible.iter().any(|seen| seen.board == gpu.board));
             let known = || GpuList::describe(&visible);
-            pick.with_context(|| {
+            gpu.with_context(|| {
                 format!(
                     "--lanes names {word:?}, which is no visible GPU; counted from 0, these are: {}",
                     known()
                 )
             })
         };
-        let picks = words.iter().map(pick).collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(Self { environment: gpus.environment(&picks), chosen: Some(picks), ..Self::new(gpus) })
+        let selected = words.iter().map(find).collect::<anyhow::Result<Vec<_>>>()?;
+        Ok(Self {
+            environment: gpus.environment(&selected),
+            chosen: Some(selected),
+            is_lane: true,
+            ..Self::new(gpus)
+        })
     }
 
-    pub fn picks(&self, experiment: &Experiment) -> Vec<Pick> {
+    pub fn selected(&self, experiment: &Experiment) -> Vec<SelectedGpu> {
         self.chosen.clone().unwrap_or_else(|| self.gpus.visible(&variables_of(experiment)))
     }
 
     /// The GPUs that it sees, where it is charged for none of them.
-    pub fn sees_only_others(&self, experiment: &Experiment) -> Option<Vec<Pick>> {
+    pub fn sees_only_others(&self, experiment: &Experiment) -> Option<Vec<SelectedGpu>> {
         // A server at a URL has chosen its own GPUs, and `{gpus}` hands over the charged ones.
         let ignores_variables = experiment.engine.as_ref().is_some_and(|engine| {
             engine.url.is_some()
                 || engine.launcher.iter().chain(&engine.command).any(|word| word.contains("{gpus}"))
         });
         let (seen, charged) = (self.gpus.visible(&variables_of(experiment)), self.boards_of(experiment));
-        let is_apart = !seen.is_empty() && seen.iter().all(|pick| !charged.contains(&pick.board));
+        let is_apart = !seen.is_empty() && seen.iter().all(|gpu| !charged.contains(&gpu.board));
         (is_apart && !charged.is_empty() && !ignores_variables).then_some(seen)
     }
 
     pub fn uuids(&self, experiment: &Experiment) -> Vec<String> {
-        self.picks(experiment).into_iter().map(|pick| pick.id).chain(self.unchecked.iter().cloned()).collect()
+        self.selected(experiment)
+            .into_iter()
+            .map(|gpu| gpu.id)
+            .chain(self.unchecked.iter().cloned())
+            .collect()
+    }
+
+    pub fn nvidia_uuids(&self, experiment: &Experiment) -> Vec<String> {
+        if self.gpus.vendor == Vendor::Nvidia { self.uuids(experiment) } else { Vec::new() }
+    }
+
+    /// Variables that give an engine its GPUs by index, where it would otherwise get UUIDs.
+    pub fn engine_environment(&self, experiment: &Experiment) -> Vec<(String, String)> {
+        // Apptainer shows every GPU unless it is told otherwise, so it gets the charged ones like a lane.
+        let in_apptainer =
+            experiment.container.as_ref().is_some_and(|container| container.tool == ContainerTool::Apptainer);
+        let variables = variables_of(experiment);
+        if self.is_lane || (in_apptainer && !self.selected(experiment).is_empty()) {
+            let selected = self.selected(experiment);
+            return self
+                .gpus
+                .environment_by_index(&selected)
+                .unwrap_or_else(|| self.gpus.environment(&selected));
+        }
+        let has_uuids = variables(CUDA_VISIBLE).is_some_and(|list| list.contains("GPU-"));
+        self.gpus
+            .environment_by_index(&self.gpus.visible(&variables))
+            .filter(|_| has_uuids)
+            .unwrap_or_default()
     }
 
     fn boards_of(&self, experiment: &Experiment) -> BTreeSet<usize> {
-        self.picks(experiment).iter().map(|pick| pick.board).collect()
+        self.selected(experiment).iter().map(|gpu| gpu.board).collect()
     }
 
     /// Of whole boards, which is what a setting applies to.
@@ -155,10 +200,20 @@ impl Share {
     /// Every board that some experiment is charged for.
     pub fn boards(&self, study: &Study) -> BTreeSet<usize> {
         match &self.chosen {
-            Some(picks) => picks.iter().map(|pick| pick.board).collect(),
-            None if self.gpus.slots.is_empty() => BTreeSet::new(),
+            Some(selected) => selected.iter().map(|gpu| gpu.board).collect(),
+            None if self.gpus.gpus.is_empty() => BTreeSet::new(),
             None => study.experiments.iter().flat_map(|experiment| self.boards_of(experiment)).collect(),
         }
+    }
+
+    /// Whether an index chooses among the GPUs, so that it matters how CUDA counts them.
+    pub fn is_chosen_by_index(&self, study: &Study) -> bool {
+        let is_index = |list: String| list.starts_with(|c: char| c.is_ascii_digit());
+        !self.is_lane
+            && study
+                .experiments
+                .iter()
+                .any(|experiment| variables_of(experiment)(CUDA_VISIBLE).is_some_and(is_index))
     }
 
     pub fn sets_pci_order(&self) -> bool {

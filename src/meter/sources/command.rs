@@ -1,17 +1,13 @@
-//! Outside meters: a command that prints one reading in watts per line.
+//! An outside meter that is a command, which prints one reading in watts per line.
 
 use std::io::{ErrorKind, Read};
 
-use crate::meter::sensor::{Depth, Device, Fault, Part, Reading, Sensor};
+use crate::meter::method::lower_median;
+use crate::meter::sensor::{Fault, Reading, Sensor, Wanted};
 use crate::sys;
 
 const LONGEST_LINE: usize = 256;
 const CHUNK_BYTES: usize = 4096;
-
-pub fn device(name: &str) -> Device {
-    let part = Part::Outside(name.to_owned());
-    Device::new(part.name(), Some(part))
-}
 
 pub struct Lines<R> {
     output: R,
@@ -52,7 +48,7 @@ fn watts(line: &[u8]) -> Option<Result<f64, Fault>> {
 
 impl<R: Read + Send> Sensor for Lines<R> {
     /// Lines that arrive together cannot be told apart in time, and count as one reading: their median.
-    fn read(&mut self, _: Depth) -> Reading {
+    fn read(&mut self, _: Wanted) -> Reading {
         let mut chunk = [0; CHUNK_BYTES];
         let watts = loop {
             let length = match self.output.read(&mut chunk) {
@@ -66,7 +62,7 @@ impl<R: Read + Send> Sensor for Lines<R> {
             let readings = self.parse(&chunk[..length]);
             // Output that never ends a line must not keep this loop spinning.
             if !readings.is_empty() || length == CHUNK_BYTES {
-                break crate::meter::method::median(readings.into_iter().flatten()).ok_or(Fault::Nonsense);
+                break lower_median(readings.into_iter().flatten()).ok_or(Fault::Nonsense);
             }
         };
         Reading { watts, ..Reading::empty(sys::monotonic()) }

@@ -1,0 +1,54 @@
+//! What a recording covers, and what its results are judged against.
+
+use std::sync::Arc;
+
+use super::idle::Idle;
+use super::sampling::Feed;
+use super::scope::Scope;
+use crate::record::Warning;
+use crate::study::GpuSettings;
+
+/// The same for every lane of a run.
+#[derive(Clone)]
+pub struct Rules {
+    pub scope: Arc<Scope>,
+    pub interval_seconds: f64,
+    pub requires_energy: bool,
+    /// How far above its idle temperature a device may start without a warning.
+    pub warm_celsius: f64,
+    /// How long a temperature must stand still to count as the idle one with a model loaded.
+    pub settling_seconds: f64,
+}
+
+pub struct RecordingContext {
+    pub rules: Rules,
+    /// As it was when the recording began.
+    pub idle: Idle,
+    pub feeds: Vec<Arc<Feed>>,
+    pub asked: GpuSettings,
+    /// The experiment talks to a server that llem did not start.
+    pub expects_other_users: bool,
+    pub sees_no_gpu: bool,
+    /// Those that were known before the attempt.
+    pub warnings: Vec<Warning>,
+}
+
+/// What some devices show at this moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Live {
+    pub watts: Option<f64>,
+    pub celsius: Option<f64>,
+    pub gpu_busy: bool,
+}
+
+impl Live {
+    pub fn of(feeds: &[Arc<Feed>], scope: &Scope) -> Self {
+        let samples: Vec<_> = feeds.iter().map(|feed| (&feed.device, feed.latest())).collect();
+        let mut loads = samples.iter().filter_map(|(_, sample)| sample.as_ref()?.occupancy?.busy_percent);
+        Self {
+            watts: scope.watts(samples.iter().copied()),
+            celsius: scope.celsius(samples.iter().copied()),
+            gpu_busy: loads.any(|percent| percent > 0.0),
+        }
+    }
+}
