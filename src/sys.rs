@@ -3,15 +3,14 @@
 
 pub mod nvml;
 
-use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 
-use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
@@ -50,9 +49,14 @@ pub fn boot_id() -> String {
     id.trim().to_owned()
 }
 
-/// Lets this process open as many files and sockets as it may.
+/// The soft and hard limits on open files, from before they were raised.
+static FIRST_FILE_LIMITS: OnceLock<(u64, u64)> = OnceLock::new();
+
+/// Lets this process open as many files and sockets as it may. Commands keep the earlier limit.
 pub fn raise_open_file_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        FIRST_FILE_LIMITS.get_or_init(|| (soft, hard));
+        // If it stays low, whatever meets it says so.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }
@@ -115,7 +119,11 @@ pub fn reset_inherited_signals(except: &[i32]) {
 
 /// Starts the command in a session of its own, out of reach of any terminal's signals.
 pub fn in_new_session(command: &mut Command) {
-    let detach = || {
+    let file_limits = FIRST_FILE_LIMITS.get().copied();
+    let detach = move || {
+        if let Some((soft, hard)) = file_limits {
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        }
         // glibc's posix_spawn leaves its two private signals ignored, and its sigaction refuses them.
         for signal in [32, 33] {
             let (default, no_old) = ([0u64; 4], std::ptr::null_mut::<u64>());
@@ -128,6 +136,25 @@ pub fn in_new_session(command: &mut Command) {
     };
     // SAFETY: the closure makes only plain system calls.
     unsafe { command.pre_exec(detach) };
+}
+
+/// Leaves these descriptors open in the command, which takes them with [`adopt`].
+pub fn pass_on(command: &mut Command, fds: Vec<RawFd>) {
+    // SAFETY: the closure makes only plain system calls, which take no pointers.
+    unsafe {
+        command.pre_exec(move || {
+            fds.iter().try_for_each(|&fd| Ok(Errno::result(libc::fcntl(fd, libc::F_SETFD, 0)).map(drop)?))
+        })
+    };
+}
+
+/// Takes a descriptor that was passed on, and keeps it from this process's own commands.
+/// Call it before anything is opened.
+pub fn adopt(fd: RawFd) -> Option<OwnedFd> {
+    // SAFETY: `fcntl` shows that the descriptor is open, and nothing in a new process owns it yet.
+    unsafe {
+        (fd > 2 && libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) == 0).then(|| OwnedFd::from_raw_fd(fd))
+    }
 }
 
 /// CPU seconds of all children that have been waited for.
@@ -176,37 +203,19 @@ pub fn trim_heap() {
     }
 }
 
-/// Becomes readable when a watched file is written.
-pub struct FileWatch(OwnedFd);
-
-impl FileWatch {
-    pub fn new() -> io::Result<Self> {
-        // SAFETY: the call takes no pointers.
-        let fd = Errno::result(unsafe { libc::inotify_init1(libc::IN_CLOEXEC | libc::IN_NONBLOCK) })?;
-        // SAFETY: nothing else owns the new descriptor.
-        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
-    }
-
-    pub fn add(&self, path: &Path) -> io::Result<i32> {
-        // SAFETY: the path is a C string that outlives the call.
-        let add = |path: &CStr| unsafe {
-            libc::inotify_add_watch(self.0.as_raw_fd(), path.as_ptr(), libc::IN_MODIFY)
-        };
-        Ok(Errno::result(path.with_nix_path(add)?)?)
-    }
-
-    pub fn remove(&self, watch: i32) {
-        // SAFETY: the call takes no pointers.
-        unsafe { libc::inotify_rm_watch(self.0.as_raw_fd(), watch) };
-    }
-
-    pub fn drain(&self) {
-        let _ = nix::unistd::read(&self.0, &mut [0; 4096]);
-    }
-}
-
-impl AsFd for FileWatch {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
+/// The process and the user at the other end of a socket.
+pub fn peer_of(socket: &UnixStream) -> io::Result<(i32, u32)> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of::<libc::ucred>() as libc::socklen_t;
+    // SAFETY: `peer` has the size given, and both outlive the call.
+    Errno::result(unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
+    })?;
+    Ok((peer.pid, peer.uid))
 }

@@ -20,4 +20,4 @@ for tool in llama.cpp gguf ollama transformers; do
 done
 
 # One at a time: they share the models that the studies' setup steps make, and each fills a core.
-LLEM_TEST_DOWNLOADS=$cache/downloads cargo test --locked --test engines -- --ignored --test-threads 1
+LLEM_TEST_DOWNLOADS=$cache/downloads cargo test --locked --test engines real:: -- --ignored --test-threads 1

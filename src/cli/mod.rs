@@ -61,7 +61,9 @@ pub fn run() -> anyhow::Result<Exit> {
         match child.as_str() {
             "__keeper" => return crate::process::keeper_main(rest),
             "__evaluate" => return crate::study::evaluator_main(rest),
-            "__engine" => return crate::engine::harness_main(rest),
+            "__engine" => return crate::engine::harness_main(),
+            "__server" => return crate::engine::host_main(rest),
+            "__container" => return crate::process::container::container_main(rest),
             "__gpu" => return crate::meter::gpu_settings_main(rest),
             "__notify" => return crate::notify::messenger_main(),
             "__job" => return job::job_main(rest),

@@ -139,10 +139,6 @@ impl Endpoint {
     pub fn redact_answer(&self, answer: &str) -> String {
         self.key.as_ref().map_or_else(|| answer.to_owned(), |key| key.redact_answer(answer))
     }
-
-    pub fn key(&self) -> Option<Key> {
-        self.key.clone()
-    }
 }
 
 fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {

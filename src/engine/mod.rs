@@ -1,7 +1,8 @@
 //! Engines and their workloads.
 //!
-//! An engine experiment lowers to an ordinary command, `llem __engine JOB`. That harness starts the
-//! server, sends the load, and reports through the marks and metrics that any command may use.
+//! An engine experiment lowers to an ordinary command, `llem __engine`. That harness sends the
+//! load, and reports through the marks and metrics that any command may use. The server is a command
+//! too, `llem __server`, which runs beside it and may outlive it.
 
 mod attempt;
 mod clock;
@@ -15,58 +16,99 @@ mod placeholders;
 mod preset;
 mod records;
 mod server;
+mod summary;
 mod workload;
-
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 pub use harness::harness_main;
 pub use placeholders::Placeholders;
+pub use server::{HostSettings, host_main};
+pub use summary::ServerSummary;
 pub use workload::check_files;
 
-use crate::study::{Engine, Workload};
+use crate::process::container;
+use crate::record::Identity;
+use crate::study::{Engine, Experiment, Workload};
 use crate::sys;
 
-/// All that the harness needs to know: its one argument, as JSON.
+/// In the attempt's folder. A workload's text can be too long for an argument.
+const JOB_FILE: &str = "llem-job.json";
+
+/// All that the harness needs to know.
 #[derive(Serialize, Deserialize)]
-struct Job {
-    engine: Engine,
-    workload: Workload,
-    placeholders: Placeholders,
+pub struct Job {
+    pub engine: Engine,
+    pub workload: Workload,
+    pub placeholders: Placeholders,
     /// The study's folder, where relative paths start.
-    root: String,
+    pub root: String,
+    /// None for an engine at a `url`.
+    pub server: Option<ServerAccess>,
+    /// The run is one of a search's.
+    pub is_search_probe: bool,
+}
+
+/// How an attempt is to use the server that llem holds for it.
+#[derive(Serialize, Deserialize)]
+pub struct ServerAccess {
+    /// The server's own keeper.
+    pub keeper: Identity,
+    /// Another run may follow on it.
+    pub is_kept: bool,
+    /// No attempt has used it yet.
+    pub is_new: bool,
+    /// How long to idle after a start, for the meters.
+    pub idle_seconds: f64,
+    /// Runs a second command where the engine runs, while the engine is up.
+    pub version_launcher: Vec<String>,
 }
 
 pub struct Lowered {
     pub command: Vec<String>,
+    /// The name and the content of the file that the command reads in its attempt's folder.
+    pub job_file: (String, String),
     /// The engine is no descendant of the command, so the tree's CPU time and memory are not its own.
     pub outside_tree: bool,
     /// The engine is on another host, so this one's energy is not its own.
     pub remote: bool,
 }
 
-pub fn lower(engine: &Engine, workload: &Workload, placeholders: &Placeholders, root: &Path) -> Lowered {
-    let job = Job {
-        engine: engine.clone(),
-        workload: workload.clone(),
-        placeholders: placeholders.clone(),
-        root: root.to_string_lossy().into_owned(),
-    };
-    // Every path in a job came from text, so it always serialises.
-    let job = serde_json::to_string(&job).unwrap_or_default();
+pub fn lower(job: Job) -> Lowered {
+    let engine = &job.engine;
     let server = server_command(engine);
     let at_remote_url = engine.url.as_deref().is_some_and(|url| endpoint::is_remote(url, &sys::hostname()));
     Lowered {
-        command: vec![sys::SELF_EXE.into(), "__engine".into(), job],
+        command: vec![sys::SELF_EXE.into(), "__engine".into()],
+        // Every path in a job came from text, so it always serialises.
+        job_file: (JOB_FILE.into(), serde_json::to_string(&job).unwrap_or_default()),
         outside_tree: server.as_deref().is_none_or(launcher::leaves_tree),
         remote: at_remote_url || server.as_deref().is_some_and(launcher::leaves_host),
     }
 }
 
 /// The command line that starts the engine, with its placeholders unfilled. None for a `url`.
-pub fn server_command(engine: &Engine) -> Option<Vec<String>> {
-    engine.url.is_none().then(|| preset::launch(engine).words)
+fn server_command(engine: &Engine) -> Option<Vec<String>> {
+    engine.url.is_none().then(|| preset::launch(engine, false).words)
+}
+
+/// The command that holds an engine between its start and its end.
+pub fn host_command(settings: &HostSettings) -> serde_json::Result<Vec<String>> {
+    Ok(vec![sys::SELF_EXE.into(), "__server".into(), serde_json::to_string(settings)?])
+}
+
+/// What an experiment starts, as `plan` shows it: its command or its engine, in its container.
+pub fn shown_command(experiment: &Experiment) -> Vec<String> {
+    let launcher = experiment.container.as_deref().map(container::outline).unwrap_or_default();
+    match experiment.engine.as_deref() {
+        Some(engine) => server_command(&behind(launcher, engine)).unwrap_or_default(),
+        None => [launcher, experiment.command.clone()].concat(),
+    }
+}
+
+/// The engine, with these words before its own launcher.
+pub fn behind(launcher: Vec<String>, engine: &Engine) -> Engine {
+    Engine { launcher: [launcher, engine.launcher.clone()].concat(), ..engine.clone() }
 }
 
 #[cfg(test)]
@@ -90,7 +132,14 @@ mod tests {
             (json!({"kind": "openai", "url": "https://llm.example/v1"}), true, true),
         ] {
             let engine: Engine = serde_json::from_value(engine).unwrap();
-            let lowered = lower(&engine, &Workload::default(), &placeholders, Path::new("."));
+            let lowered = lower(Job {
+                engine: engine.clone(),
+                workload: Workload::default(),
+                placeholders: placeholders.clone(),
+                root: ".".into(),
+                server: None,
+                is_search_probe: false,
+            });
             assert_eq!((lowered.outside_tree, lowered.remote), (outside_tree, remote), "{engine:?}");
         }
     }

@@ -1,4 +1,4 @@
-//! The three marked phases of an attempt: `startup`, `warmup` and `measure`.
+//! The two phases of an attempt that send load: `warmup` and `measure`.
 
 use std::path::Path;
 
@@ -7,24 +7,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::attempt::Attempt;
 use super::load::{Client, Doubts, Load, RequestFiles, Span, Tally};
 use super::workload::{Purpose, Requests, Shape, Skipped, Survey};
-use super::{Job, clock, preset};
+use super::{Job, clock};
 use crate::record::text;
 use crate::study::{OutputLength, Window};
 use crate::sys::{monotonic, own_cpu_seconds};
 
 const LEAST_STEADY_SECONDS: f64 = 1.0;
 const MOST_BUSY_SHARE: f64 = 0.8;
-
-/// Start-up lasts from `began`, when the engine was started, until it is `ready`.
-pub async fn start_up<T>(began: f64, ready: impl Future<Output = Result<T>>, attempt: &Attempt) -> Result<T> {
-    attempt.begin("startup", began)?;
-    let found = ready.await?;
-    let ended = monotonic();
-    attempt.end("startup", ended)?;
-    attempt.metrics.borrow_mut().set("startup_seconds", ended - began);
-    attempt.say(&format!("ready after {}", text::duration(ended - began)));
-    Ok(found)
-}
 
 pub async fn warm_up(job: &Job, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
     let Some(shape) = Shape::warmup(&job.workload) else { return Ok(()) };
@@ -53,7 +42,7 @@ pub async fn measure(job: &Job, survey: &Survey, client: &Client<'_>, attempt: &
     let shape = Shape::measured(workload, survey);
     let requests = Requests::new(workload, Path::new(&job.root), shape, Purpose::Measure);
     let mut files = RequestFiles::create(&attempt.dir, workload.save_responses, client.endpoint)?;
-    let mut doubts = Doubts::new(shape, workload.output_length, preset::asks_for_prefix_cache(&job.engine));
+    let mut doubts = Doubts::new(shape, workload.output_length, job.engine.asks_for_prefix_cache());
     let mut whole = Tally::new(workload.slo);
     let mut steady = (workload.window == Window::Steady).then(|| Tally::new(workload.slo));
 

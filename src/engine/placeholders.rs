@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// A port stays free until its engine has loaded, so lanes must not be handed the same one.
@@ -34,7 +34,7 @@ impl Placeholders {
 
 fn free_port() -> io::Result<u16> {
     static RECENT: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
-    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut recent = RECENT.lock();
     // Held open, so that the kernel cannot offer them again.
     let mut declined = Vec::new();
     loop {

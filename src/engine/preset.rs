@@ -1,14 +1,22 @@
 //! What differs between engines: how each is started, asked whether it is ready, and sent a request.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::launcher;
 use crate::study::{Engine, EngineKind};
 
 /// TensorRT-LLM takes this setting from a file only.
-pub const TENSORRT_OPTIONS: &str = "kv_cache_config: {enable_block_reuse: false}";
+pub const TENSORRT_CACHE_OFF: &str = "kv_cache_config: {enable_block_reuse: false}";
 pub const TENSORRT_OPTIONS_FILE: &str = "{attempt_dir}/trtllm-options.yaml";
 const TENSORRT_OPTIONS_FLAGS: [&str; 2] = ["--extra_llm_api_options", "--config"];
+/// Flags that older versions forget when the options file has `kv_cache_config`, with their keys in it.
+const TENSORRT_CACHE_FLAGS: [(&str, &str); 3] = [
+    ("--kv_cache_free_gpu_memory_fraction", "free_gpu_memory_fraction"),
+    ("--free_gpu_memory_fraction", "free_gpu_memory_fraction"),
+    ("--kv_cache_dtype", "dtype"),
+];
 
 pub struct Preset {
     pub name: &'static str,
@@ -19,6 +27,8 @@ pub struct Preset {
     /// Prints the version, where no path does.
     pub version_command: &'static [&'static str],
     pub install_hint: &'static str,
+    /// A POST to it empties the prefix cache.
+    pub clear_cache_path: Option<&'static str>,
 }
 
 pub fn of(kind: EngineKind) -> Preset {
@@ -28,6 +38,7 @@ pub fn of(kind: EngineKind) -> Preset {
         version_paths,
         version_command,
         install_hint,
+        clear_cache_path: None,
     };
     match kind {
         EngineKind::LlamaCpp => healthy(
@@ -36,10 +47,14 @@ pub fn of(kind: EngineKind) -> Preset {
             &["llama-server", "--version"],
             "micromamba install -c conda-forge llama.cpp",
         ),
-        EngineKind::Vllm => healthy("vLLM", &["/version"], &["vllm", "--version"], "pip install vllm"),
-        EngineKind::Sglang => {
-            healthy("SGLang", &["/server_info", "/get_server_info"], &[], "pip install sglang")
-        }
+        EngineKind::Vllm => Preset {
+            clear_cache_path: Some("/reset_prefix_cache"),
+            ..healthy("vLLM", &["/version"], &["vllm", "--version"], "pip install vllm")
+        },
+        EngineKind::Sglang => Preset {
+            clear_cache_path: Some("/flush_cache"),
+            ..healthy("SGLang", &["/server_info", "/get_server_info"], &[], "pip install sglang")
+        },
         EngineKind::TensorrtLlm => healthy("TensorRT-LLM", &["/version"], &[], "pip install tensorrt_llm"),
         EngineKind::Transformers => healthy(
             "transformers",
@@ -61,24 +76,27 @@ pub fn of(kind: EngineKind) -> Preset {
 /// How to start an engine, with placeholders unfilled.
 pub struct Launch {
     pub words: Vec<String>,
-    pub env: Vec<(&'static str, String)>,
+    pub env: Vec<(String, String)>,
 }
 
-pub fn launch(engine: &Engine) -> Launch {
+/// An engine that `is_kept` must let llem clear its cache.
+pub fn launch(engine: &Engine, is_kept: bool) -> Launch {
     let host = launcher::listen_address(&engine.launcher);
     let mut words = engine.launcher.clone();
-    let mut env = Vec::new();
-    if engine.kind == EngineKind::Ollama {
+    let ollama_host = format!("{host}:{{port}}");
+    let env: &[(&str, &str)] = match engine.kind {
         // Pruning at start-up would delete what another Ollama on this host is downloading.
-        env = vec![
-            ("OLLAMA_HOST", format!("{host}:{{port}}")),
-            ("OLLAMA_KEEP_ALIVE", "-1".into()),
-            ("OLLAMA_NOPRUNE", "1".into()),
-        ];
-        if launcher::is_container(&engine.launcher) {
-            words.push("env".into());
-            words.extend(env.drain(..).map(|(name, value)| format!("{name}={value}")));
+        EngineKind::Ollama => {
+            &[("OLLAMA_HOST", &ollama_host), ("OLLAMA_KEEP_ALIVE", "-1"), ("OLLAMA_NOPRUNE", "1")]
         }
+        EngineKind::Vllm if is_kept && engine.asks_for_prefix_cache() => &[("VLLM_SERVER_DEV_MODE", "1")],
+        _ => &[],
+    };
+    let mut env: Vec<(String, String)> =
+        env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    if !env.is_empty() && launcher::is_container(&engine.launcher) {
+        words.push("env".into());
+        words.extend(env.drain(..).map(|(name, value)| format!("{name}={value}")));
     }
     words.extend(own_words(engine, host));
     words.extend(engine.command.iter().cloned());
@@ -90,12 +108,22 @@ pub fn launch(engine: &Engine) -> Launch {
 fn own_words(engine: &Engine, host: &str) -> Vec<String> {
     let model = engine.model.as_deref().unwrap_or_default();
     let (start, cache_off): (&[&str], &[&str]) = match engine.kind {
-        EngineKind::LlamaCpp => (&["llama-server", "-m", model], &["--no-cache-prompt", "--cache-ram", "0"]),
+        EngineKind::LlamaCpp => {
+            (&["llama-server", "-m", model, "--metrics"], &["--no-cache-prompt", "--cache-ram", "0"])
+        }
         EngineKind::Vllm => {
             (&["vllm", "serve", model, "--enable-prompt-tokens-details"], &["--no-enable-prefix-caching"])
         }
         EngineKind::Sglang => (
-            &["python3", "-m", "sglang.launch_server", "--model-path", model, "--enable-cache-report"],
+            &[
+                "python3",
+                "-m",
+                "sglang.launch_server",
+                "--model-path",
+                model,
+                "--enable-cache-report",
+                "--enable-metrics",
+            ],
             &["--disable-radix-cache"],
         ),
         EngineKind::TensorrtLlm => return tensorrt_words(engine, model, host),
@@ -103,7 +131,7 @@ fn own_words(engine: &Engine, host: &str) -> Vec<String> {
         EngineKind::Ollama => return vec!["ollama".into(), "serve".into()],
         EngineKind::Openai => return Vec::new(),
     };
-    let cache = if asks_for_prefix_cache(engine) { &[] } else { cache_off };
+    let cache = if engine.asks_for_prefix_cache() { &[] } else { cache_off };
     [start, &["--host", host, "--port", "{port}"], cache].concat().into_iter().map(String::from).collect()
 }
 
@@ -111,16 +139,28 @@ fn tensorrt_words(engine: &Engine, model: &str, host: &str) -> Vec<String> {
     let serve = ["trtllm-serve", model, "--host", host, "--port", "{port}"];
     let [flag, _] = TENSORRT_OPTIONS_FLAGS;
     // A container cannot see the attempt's folder, so there the file is made inside.
-    let write_then_run =
-        format!(r#"f=$(mktemp) && echo "{TENSORRT_OPTIONS}" >"$f" && exec "$@" {flag} "$f""#);
-    let words = if asks_for_prefix_cache(engine) || own_tensorrt_options(engine).is_some() {
+    let write_then_run = format!(r#"f=$(mktemp) && printf '%s\n' "$0" >"$f" && exec "$@" {flag} "$f""#);
+    let options = tensorrt_options(engine);
+    let words = if engine.asks_for_prefix_cache() || own_tensorrt_options(engine).is_some() {
         serve.to_vec()
     } else if launcher::is_container(&engine.launcher) {
-        [&["sh", "-c", &write_then_run, "sh"], &serve[..]].concat()
+        [&["sh", "-c", &write_then_run, &options], &serve[..]].concat()
     } else {
         [&serve[..], &[flag, TENSORRT_OPTIONS_FILE]].concat()
     };
     words.into_iter().map(String::from).collect()
+}
+
+/// The options file that llem writes. It repeats the study's own settings of the cache, which it would undo.
+pub fn tensorrt_options(engine: &Engine) -> String {
+    let words: Vec<&str> = engine.args.iter().flat_map(|word| word.splitn(2, '=')).collect();
+    let setting = |pair: &[&str]| {
+        let (_, key) = TENSORRT_CACHE_FLAGS.iter().find(|(flag, _)| *flag == pair[0])?;
+        Some((*key, pair[1].parse::<f64>().map_or_else(|_| Value::from(pair[1]), Value::from)))
+    };
+    let own: BTreeMap<&str, Value> = words.windows(2).filter_map(setting).collect();
+    let own: String = own.iter().map(|(key, value)| format!(", {key}: {value}")).collect();
+    TENSORRT_CACHE_OFF.replace('}', &format!("{own}}}"))
 }
 
 /// The options file that the study passes itself. TensorRT-LLM reads only one.
@@ -129,12 +169,6 @@ pub fn own_tensorrt_options(engine: &Engine) -> Option<&str> {
     let given =
         engine.kind == EngineKind::TensorrtLlm && words.any(|word| TENSORRT_OPTIONS_FLAGS.contains(&word));
     words.next().filter(|_| given)
-}
-
-/// By the field, or by the engine's own flag for it.
-pub fn asks_for_prefix_cache(engine: &Engine) -> bool {
-    let turns_on = |word: &String| matches!(word.as_str(), "--enable-prefix-caching" | "--cache-prompt");
-    engine.prefix_cache || engine.args.iter().any(turns_on)
 }
 
 /// `ollama serve` takes no settings, so an argument `num_thread=2` sets a parameter of the model.
@@ -159,14 +193,14 @@ mod tests {
     use super::*;
 
     fn line(engine: Value) -> String {
-        launch(&serde_json::from_value(engine).unwrap()).words.join(" ")
+        launch(&serde_json::from_value(engine).unwrap(), false).words.join(" ")
     }
 
     #[test]
     fn the_studys_arguments_come_last_so_that_they_win() {
         assert_eq!(
             line(json!({"kind": "llama_cpp", "model": "m", "launcher": ["nice"], "args": ["-t", "2"]})),
-            "nice llama-server -m m --host 127.0.0.1 --port {port} --no-cache-prompt --cache-ram 0 -t 2"
+            "nice llama-server -m m --metrics --host 127.0.0.1 --port {port} --no-cache-prompt --cache-ram 0 -t 2"
         );
     }
 

@@ -1,9 +1,8 @@
 //! Whether a command makes progress: output, or more than a trace of CPU time in its tree.
 
-use std::collections::HashSet;
 use std::fs::File;
 
-use super::tree::{self, Member};
+use super::tree::Census;
 use crate::sys;
 
 const LOOK_SECONDS: f64 = 0.9;
@@ -23,7 +22,13 @@ pub struct Activity<'a> {
 }
 
 impl<'a> Activity<'a> {
-    pub fn new(logs: [&'a File; 2], stall_seconds: Option<f64>, now: f64) -> Self {
+    /// The work of the processes below `server_keeper` counts as the command's.
+    pub fn new(
+        logs: [&'a File; 2],
+        stall_seconds: Option<f64>,
+        server_keeper: Option<i32>,
+        now: f64,
+    ) -> Self {
         let period = stall_seconds
             .map_or(LOOK_SECONDS, |limit| (limit / 3.0).clamp(SHORTEST_LOOK_SECONDS, LOOK_SECONDS));
         let cpu_seconds = Some(sys::reaped_cpu_seconds());
@@ -34,7 +39,7 @@ impl<'a> Activity<'a> {
             progressed_at: now,
             log_bytes: 0,
             cpu_seconds,
-            census: Census::default(),
+            census: Census::new(server_keeper),
         }
     }
 
@@ -69,36 +74,5 @@ impl<'a> Activity<'a> {
             total = self.census.cpu_seconds();
         }
         worked(self.cpu_seconds.replace(total), total)
-    }
-}
-
-/// The keeper's descendants, kept up without reading all of /proc each time.
-#[derive(Default)]
-struct Census {
-    ours: Vec<i32>,
-    seen: HashSet<i32>,
-    newest_pid: Option<i32>,
-}
-
-impl Census {
-    fn cpu_seconds(&mut self) -> f64 {
-        let members: Vec<Member> = self.ours.iter().copied().filter_map(tree::member).collect();
-        self.ours = members.iter().map(|member| member.identity.pid).collect();
-        sys::reaped_cpu_seconds() + members.iter().map(|member| member.cpu_seconds).sum::<f64>()
-    }
-
-    /// True if it found new members.
-    fn refresh(&mut self) -> bool {
-        let newest_pid = tree::newest_pid();
-        if newest_pid.is_some() && std::mem::replace(&mut self.newest_pid, newest_pid) == newest_pid {
-            return false;
-        }
-        let present: HashSet<i32> = tree::pids().collect();
-        let newcomers = present.difference(&self.seen).copied().filter_map(tree::member).collect();
-        self.seen = present;
-        let roots = [&self.ours[..], &[tree::own_pid()]].concat();
-        let found = tree::below(newcomers, &roots);
-        self.ours.extend(found.iter().map(|member| member.identity.pid));
-        !found.is_empty()
     }
 }

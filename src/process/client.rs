@@ -1,14 +1,18 @@
 //! llem's end of a keeper.
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
+use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, Job, Limits, Order, Report, Urgency};
+use super::protocol::{self, Instruction, Job, Limits, Report, Urgency};
 use crate::record::Identity;
 use crate::sys;
 
@@ -21,37 +25,48 @@ struct Line {
     /// The keeper's lifeline: when it closes, the keeper ends everything.
     pipe: Option<PipeWriter>,
     ending: Option<Urgency>,
+    /// Of the keeper of the lane's server.
+    server: Option<Remote>,
 }
 
 impl Line {
-    fn send(&mut self, order: &Order) {
+    fn send(&mut self, instruction: &Instruction) {
         // A keeper that has died shows as a missing report.
-        let _ = self.pipe.as_mut().map(|pipe| protocol::send(pipe, order));
+        let _ = self.pipe.as_mut().map(|pipe| protocol::send(pipe, instruction));
     }
 }
 
 impl Remote {
     fn line(&self) -> MutexGuard<'_, Line> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn end(&self, urgency: Urgency) {
         let mut line = self.line();
         line.ending = line.ending.max(Some(urgency));
-        line.send(&Order::End(urgency));
+        line.send(&Instruction::End(urgency));
+        // A graceful end reaches the server through the attempt's keeper, once the load has stopped.
+        if let Some(server) = line.server.as_ref().filter(|_| urgency == Urgency::Immediate) {
+            server.end(urgency);
+        }
+    }
+
+    /// For the keeper of the lane's server, which is then also told when the user asks for force.
+    pub fn for_server(&self) -> Self {
+        self.line().server.insert(Self::default()).clone()
     }
 
     pub fn is_ending(&self) -> bool {
         self.line().ending.is_some()
     }
 
-    /// Forgets an order to end, which was meant for the last attempt.
+    /// Forgets a request to end, which was meant for the last attempt.
     pub fn rearm(&self) {
         self.line().ending = None;
     }
 
     pub fn report_progress(&self) {
-        self.line().send(&Order::Progress);
+        self.line().send(&Instruction::Progress);
     }
 }
 
@@ -64,32 +79,43 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// The keeper shares `lock` for as long as it lives.
-    pub fn start(lock: &Path, remote: &Remote) -> anyhow::Result<Self> {
-        Self::spawn(duct::cmd!(sys::SELF_EXE, "__keeper", lock).stderr_null(), remote)
+    /// The keeper shares `lock` and `gpu_locks` for as long as it lives, so a GPU is free only once it
+    /// has been restored.
+    pub fn start(lock: &Path, gpu_locks: &[Arc<File>], remote: &Remote) -> anyhow::Result<Self> {
+        let fds: Vec<RawFd> = gpu_locks.iter().map(|file| file.as_raw_fd()).collect();
+        let named = fds.iter().map(|fd| OsString::from(fd.to_string()));
+        let command = duct::cmd(sys::SELF_EXE, ["__keeper".into(), lock.into()].into_iter().chain(named));
+        let pass_on = move |command: &mut std::process::Command| {
+            sys::pass_on(command, fds.clone());
+            Ok(())
+        };
+        Self::spawn(command.stderr_null().before_spawn(pass_on), remote)
     }
 
     fn spawn(command: duct::Expression, remote: &Remote) -> anyhow::Result<Self> {
         let spawn = || {
-            let (orders_in, orders_out) = io::pipe()?;
+            let (instructions_in, instructions_out) = io::pipe()?;
             let (reports_in, reports_out) = io::pipe()?;
             let detach = |command: &mut std::process::Command| {
                 sys::in_new_session(command.arg0("llem"));
                 Ok(())
             };
             let handle = command
-                .stdin_file(orders_in)
+                .stdin_file(instructions_in)
                 .stdout_file(reports_out)
                 .unchecked()
                 .before_spawn(detach)
                 .start()?;
-            io::Result::Ok((handle, orders_out, BufReader::new(reports_in)))
+            io::Result::Ok((handle, instructions_out, BufReader::new(reports_in)))
         };
-        let (handle, orders, mut reports) = spawn().context("cannot start a keeper process")?;
+        let (handle, instructions, mut reports) = spawn().map_err(|error| {
+            let fix = super::host_shortage(&error).map(|fix| format!("; {fix}")).unwrap_or_default();
+            anyhow!("cannot start a keeper process: {error}{fix}")
+        })?;
         let greeting: Result<Identity, String> =
             receive(&mut reports).context("a keeper process died as it started")?;
         let identity = greeting.map_err(anyhow::Error::msg)?;
-        remote.line().pipe = Some(orders);
+        remote.line().pipe = Some(instructions);
         Ok(Self { identity, handle, reports, remote: remote.clone() })
     }
 
@@ -99,13 +125,22 @@ impl Keeper {
 
     /// None if the keeper died before it could report.
     pub fn run(&mut self, job: Job) -> Option<Report> {
-        {
-            let mut line = self.remote.line();
-            line.send(&Order::Run(Box::new(job)));
-            if let Some(urgency) = line.ending {
-                line.send(&Order::End(urgency));
-            }
+        self.begin(job);
+        receive(&mut self.reports)
+    }
+
+    /// Hands over the job without waiting for it.
+    pub fn begin(&mut self, job: Job) {
+        let mut line = self.remote.line();
+        line.send(&Instruction::Run(Box::new(job)));
+        if let Some(urgency) = line.ending {
+            line.send(&Instruction::End(urgency));
         }
+    }
+
+    /// Ends the job that was begun. None if the keeper died before it could report.
+    pub fn end(mut self) -> Option<Report> {
+        self.remote.end(Urgency::Graceful);
         receive(&mut self.reports)
     }
 }
@@ -113,6 +148,7 @@ impl Keeper {
 impl Drop for Keeper {
     fn drop(&mut self) {
         self.remote.line().pipe = None;
+        // A keeper's exit status says nothing that its report, or the lack of one, has not.
         let _ = self.handle.wait();
     }
 }
@@ -148,7 +184,10 @@ impl Service {
             limits: Limits { grace_seconds: Self::GRACE_SECONDS, ..Limits::default() },
             ..Job::default()
         };
-        keeper.remote.line().send(&Order::Serve { job: Box::new(job), stderr_log: stderr_log.to_owned() });
+        keeper
+            .remote
+            .line()
+            .send(&Instruction::Serve { job: Box::new(job), stderr_log: stderr_log.to_owned() });
         Ok((Self { _keeper: keeper }, output))
     }
 }

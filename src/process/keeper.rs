@@ -7,38 +7,46 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::events::Events;
+use super::folder::Folder;
 use super::marks::Marks;
 use super::presence::PresenceFile;
 use super::protocol::{self, *};
-use super::senses::Senses;
-use super::supervise::{Duty, Supervisor};
-use super::tree;
+use super::supervise::{Kind, Supervisor};
+use super::{container, memory, tree};
 use crate::record::Exit;
 use crate::sys::{self, LockKind};
 
-/// The one argument, if there is one, is a lock to share.
+/// The arguments, if there are any: a lock to share, and the inherited descriptors of the GPUs' locks.
 pub fn keeper_main(arguments: &[String]) -> anyhow::Result<Exit> {
     sys::reset_inherited_signals(&[]);
+    // The name is only for `ps`.
     let _ = nix::sys::prctl::set_name(c"llem-keeper");
+    let gpu_locks: Vec<_> = arguments.iter().skip(1).filter_map(|fd| sys::adopt(fd.parse().ok()?)).collect();
     let ready = get_ready(arguments.first().map(Path::new));
     let greeting = ready.as_ref().map(|_| tree::own_identity()).map_err(|error| format!("{error:#}"));
     protocol::send(&mut io::stdout(), &greeting)?;
-    let (mut senses, _lock) = ready?;
-    while let Some(order) = senses.next_work() {
-        match order {
-            Order::Run(job) => {
-                let report = run(&job, &mut senses);
+    let (mut events, _lock) = ready?;
+    // Dropped before `_lock`, so that whoever waits for the run's keepers then finds the GPUs free.
+    let _gpu_locks = gpu_locks;
+    while let Some(instruction) = events.next_job() {
+        match instruction {
+            Instruction::Run(job) => {
+                let report = run(&job, &mut events);
                 // Nobody listens if llem has died.
                 let _ = protocol::send(&mut io::stdout(), &report);
+                if job.is_server {
+                    break;
+                }
             }
-            Order::Serve { job, stderr_log } => return serve(&job, &stderr_log, &mut senses),
-            Order::End(_) | Order::Progress => {}
+            Instruction::Serve { job, stderr_log } => return serve(&job, &stderr_log, &mut events),
+            Instruction::End(_) | Instruction::Progress => {}
         }
     }
     Ok(Exit::SUCCESS)
 }
 
-fn get_ready(lock: Option<&Path>) -> anyhow::Result<(Senses, Option<File>)> {
+fn get_ready(lock: Option<&Path>) -> anyhow::Result<(Events, Option<File>)> {
     nix::sys::prctl::set_child_subreaper(true).context("cannot become a child subreaper")?;
     let share = |path: &Path| {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
@@ -46,79 +54,147 @@ fn get_ready(lock: Option<&Path>) -> anyhow::Result<(Senses, Option<File>)> {
         let held = file.inspect(|file| drop(sys::try_lock(file, LockKind::Shared)));
         held.with_context(|| format!("cannot open {}", path.display()))
     };
-    Ok((Senses::new().context("cannot watch for signals")?, lock.map(share).transpose()?))
+    Ok((Events::new().context("cannot watch for signals")?, lock.map(share).transpose()?))
 }
 
-fn serve(job: &Job, stderr_log: &Path, senses: &mut Senses) -> anyhow::Result<Exit> {
+fn serve(job: &Job, stderr_log: &Path, events: &mut Events) -> anyhow::Result<Exit> {
     let output = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    let Ok(mut log) = append_to(stderr_log) else { return Ok(Exit::FAILED) };
-    let mut supervisor = Supervisor::new(job, senses, None);
-    if let Ending::NotStarted(why) = supervisor.run(&job.command, Duty::Assist, &output, &log) {
-        let _ = writeln!(log, "{why}");
+    // Standard error is the service's output, so a message there would be taken for a reading.
+    let Ok(mut log) = File::options().append(true).create(true).open(stderr_log) else {
+        return Ok(Exit::FAILED);
+    };
+    let mut supervisor = Supervisor::new(job, events, None);
+    if let Ending::NotStarted(why) | Ending::HostFault(why) =
+        supervisor.run(&job.command, Kind::Unmeasured, &output, &log)
+    {
+        writeln!(log, "{why}")?;
     }
     Ok(Exit::SUCCESS)
 }
 
-fn run(job: &Job, senses: &mut Senses) -> Report {
+fn run(job: &Job, events: &mut Events) -> Report {
+    let folder = Folder::open(&job.dir);
     let open_files = || {
-        let logs = (append_to(&job.dir.join(STDOUT_LOG))?, append_to(&job.dir.join(STDERR_LOG))?);
-        io::Result::Ok((logs, PresenceFile::create(&job.dir)?))
+        job.files.iter().try_for_each(|(name, text)| fs::write(folder.path(name)?, text))?;
+        let logs = (folder.append_to(STDOUT_LOG)?, folder.append_to(STDERR_LOG)?);
+        io::Result::Ok((logs, PresenceFile::create(&folder)?))
     };
-    let ((stdout, stderr), presence) = match open_files() {
-        Ok(files) => files,
-        Err(error) => return Report { command: Some(no_storage(&job.dir, &error)), ..Report::default() },
+    let (logs, presence) = match open_files() {
+        Ok((logs, presence)) => (Some(logs), Some(presence)),
+        // A job that only undoes another must run even where nothing can be written.
+        Err(_) if job.command.is_empty() => (None, None),
+        Err(error) => return Report { command: Some(no_storage(job, &error)), ..Report::default() },
     };
-    let mut supervisor = Supervisor::new(job, senses, Some(presence));
-    let mut report = Report::default();
-    let went_well = |ending: &Option<Ending>| ending.as_ref().is_none_or(|ending| *ending == Ending::SUCCESS);
-
-    report.apply = run_logged(&mut supervisor, &job.apply, Duty::Assist, GPU_LOG);
-    if went_well(&report.apply) {
-        report.prepare = run_logged(&mut supervisor, &job.prepare, Duty::Assist, PREPARE_LOG);
+    let supervisor = Supervisor::new(job, events, presence);
+    let mut running = RunningJob { job, folder: &folder, supervisor, report: Report::default() };
+    if let Some((stdout, stderr)) = &logs {
+        running.do_work(stdout, stderr);
     }
-    if went_well(&report.apply) && went_well(&report.prepare) && !job.command.is_empty() {
-        report.command = Some(measure(&mut supervisor, &mut report, &stdout, &stderr));
-    }
-    if report.command == Some(Ending::SUCCESS) && !job.score.is_empty() {
-        let _ = fs::copy(job.dir.join(METRICS), job.dir.join(UNSCORED_METRICS));
-        report.score = run_logged(&mut supervisor, &job.score, Duty::Assist, SCORE_LOG);
-    }
-    report.cleanup = run_logged(&mut supervisor, &job.cleanup, Duty::Undo, CLEANUP_LOG);
-    report.restore = run_logged(&mut supervisor, &job.restore, Duty::Undo, GPU_LOG);
-    report.survivors = supervisor.close();
-    report.keeper_signal = senses.signal;
-    report
+    running.release();
+    running.score();
+    running.report.cleanup = running.run_logged(&job.cleanup, Kind::Undo, CLEANUP_LOG);
+    running.report.restore = running.run_logged(&job.restore, Kind::Restore, GPU_LOG);
+    let RunningJob { supervisor, report, .. } = running;
+    let restore_failed = report.restore.as_ref().is_some_and(|ending| *ending != Ending::SUCCESS);
+    Report { survivors: supervisor.close(restore_failed), keeper_signal: events.signal, ..report }
 }
 
-fn measure(supervisor: &mut Supervisor, report: &mut Report, stdout: &File, stderr: &File) -> Ending {
-    let job = supervisor.job;
-    match Marks::create(job.dir.join(MARKS)) {
-        Ok(marks) => supervisor.senses.watch_marks(marks),
-        Err(error) => return no_storage(&job.dir, &error),
+struct RunningJob<'a> {
+    job: &'a Job,
+    folder: &'a Folder,
+    supervisor: Supervisor<'a>,
+    report: Report,
+}
+
+impl RunningJob<'_> {
+    fn do_work(&mut self, stdout: &File, stderr: &File) {
+        let job = self.job;
+        let went_well =
+            |ending: &Option<Ending>| ending.as_ref().is_none_or(|ending| *ending == Ending::SUCCESS);
+        self.report.apply = self.run_logged(&job.apply, Kind::Unmeasured, GPU_LOG);
+        if !went_well(&self.report.apply) {
+            return;
+        }
+        self.report.prepare = self.run_logged(&job.prepare, Kind::Unmeasured, PREPARE_LOG);
+        if !went_well(&self.report.prepare) {
+            return;
+        }
+        self.report.check = self.run_logged(&job.check, Kind::Unmeasured, CONTAINER_LOG);
+        if went_well(&self.report.check) && !job.command.is_empty() {
+            self.report.command = Some(if job.is_server {
+                self.supervisor.run(&job.command, Kind::Server, stdout, stderr)
+            } else {
+                self.measure(stdout, stderr)
+            });
+        }
     }
-    let ending = supervisor.run(&job.command, Duty::Measure, stdout, stderr);
-    (report.usage, report.leftovers) = (supervisor.usage, supervisor.leftovers);
-    (report.marks, report.bad_mark) = supervisor.senses.take_marks().map(Marks::finish).unwrap_or_default();
-    ending
-}
 
-fn run_logged(supervisor: &mut Supervisor, words: &[String], duty: Duty, log: &str) -> Option<Ending> {
-    if words.is_empty() {
-        return None;
+    fn measure(&mut self, stdout: &File, stderr: &File) -> Ending {
+        let Self { job, supervisor, report, .. } = self;
+        match self.folder.path(MARKS).and_then(|path| Marks::create(path, job.dir.join(MARKS))) {
+            Ok(marks) => supervisor.events.watch_marks(marks),
+            Err(error) => return no_storage(job, &error),
+        }
+        let oom_kills = memory::oom_kills();
+        let ending = supervisor.run(&job.command, Kind::Measured, stdout, stderr);
+        report.saw_oom_kill = ending != Ending::SUCCESS && memory::oom_kills() > oom_kills;
+        (report.usage, report.was_paused) = (supervisor.usage, supervisor.was_paused);
+        // A container tool's own helpers outlive it for a moment, and are none of the command's doing.
+        report.leftovers = if job.remove.is_empty() { supervisor.leftovers } else { 0 };
+        (report.marks, report.bad_mark) =
+            supervisor.events.take_marks().map(Marks::finish).unwrap_or_default();
+        ending
     }
-    let dir = &supervisor.job.dir;
-    // A full disk is no reason to leave a container running or a GPU capped.
-    let log = append_to(&dir.join(log)).or_else(|error| match duty {
-        Duty::Undo => append_to(Path::new("/dev/null")),
-        Duty::Measure | Duty::Assist => Err(error),
-    });
-    Some(log.map_or_else(|error| no_storage(dir, &error), |log| supervisor.run(words, duty, &log, &log)))
+
+    /// Ends what the command used outside its own tree, so that `score` and `cleanup` find the GPU free.
+    fn release(&mut self) {
+        let job = self.job;
+        let succeeded = self.report.command == Some(Ending::SUCCESS);
+        if let Some(server) = job.server.filter(|server| !(server.is_kept && succeeded)) {
+            self.supervisor.end_keeper(server.keeper);
+        }
+        if self.report.command.is_some() || job.command.is_empty() {
+            let failed = self
+                .run_logged(&job.remove, Kind::Restore, CONTAINER_LOG)
+                .is_some_and(|ending| ending != Ending::SUCCESS);
+            self.report.container_left = container::removal_by_hand(&job.remove).filter(|_| failed);
+        }
+    }
+
+    fn score(&mut self) {
+        if self.report.command == Some(Ending::SUCCESS) && !self.job.score.is_empty() {
+            self.report.score = match self.set_metrics_aside() {
+                Ok(()) => self.run_logged(&self.job.score, Kind::Unmeasured, SCORE_LOG),
+                Err(error) => Some(no_storage(self.job, &error)),
+            };
+        }
+    }
+
+    /// `score` gets the copy, which it may write to even if a container made the original as root.
+    fn set_metrics_aside(&self) -> io::Result<()> {
+        let (metrics, aside) = (self.folder.path(METRICS)?, self.folder.path(UNSCORED_METRICS)?);
+        if metrics.is_file() {
+            fs::rename(&metrics, &aside)?;
+            fs::copy(&aside, &metrics)?;
+        }
+        Ok(())
+    }
+
+    fn run_logged(&mut self, words: &[String], kind: Kind, log: &str) -> Option<Ending> {
+        if words.is_empty() {
+            return None;
+        }
+        // A full disk is no reason to leave a container running or a GPU capped.
+        let log = self.folder.append_to(log).or_else(|error| {
+            if kind.undoes() { File::options().write(true).open("/dev/null") } else { Err(error) }
+        });
+        Some(match log {
+            Ok(log) => self.supervisor.run(words, kind, &log, &log),
+            Err(error) => no_storage(self.job, &error),
+        })
+    }
 }
 
-fn append_to(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).open(path)
-}
-
-fn no_storage(dir: &Path, error: &io::Error) -> Ending {
-    Ending::NoStorage(format!("cannot write in {}: {error}", dir.display()))
+fn no_storage(job: &Job, error: &io::Error) -> Ending {
+    Ending::NoStorage(format!("cannot write in {}: {error}", job.dir.display()))
 }

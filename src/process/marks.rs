@@ -13,6 +13,8 @@ const LONGEST_LINE: usize = 1024;
 
 pub struct Marks {
     path: PathBuf,
+    /// The path by which the user knows the file.
+    shown: PathBuf,
     file: File,
     offset: u64,
     partial: Vec<u8>,
@@ -22,9 +24,18 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn create(path: PathBuf) -> io::Result<Self> {
+    pub fn create(path: PathBuf, shown: PathBuf) -> io::Result<Self> {
         let file = File::options().read(true).append(true).create(true).open(&path)?;
-        Ok(Self { path, file, offset: 0, partial: Vec::new(), lines: 0, marks: Vec::new(), fault: None })
+        Ok(Self {
+            path,
+            shown,
+            file,
+            offset: 0,
+            partial: Vec::new(),
+            lines: 0,
+            marks: Vec::new(),
+            fault: None,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -72,7 +83,7 @@ impl Marks {
     }
 
     fn complain(&mut self, what: &str) {
-        self.fault.get_or_insert_with(|| format!("{}:{}: {what}", self.path.display(), self.lines));
+        self.fault.get_or_insert_with(|| format!("{}:{}: {what}", self.shown.display(), self.lines));
     }
 
     /// The marks, and the first fault among them.
@@ -81,6 +92,7 @@ impl Marks {
         self.read(now);
         self.take_line(now);
         if self.offset == 0 {
+            // An empty file that stays does no harm.
             let _ = fs::remove_file(&self.path);
         }
         (self.marks, self.fault)

@@ -5,21 +5,28 @@
 
 mod activity;
 mod client;
+pub mod container;
+mod events;
+mod folder;
 mod keeper;
 mod marks;
+mod memory;
 mod presence;
 mod protocol;
 mod recovery;
-mod senses;
 mod supervise;
 mod sweep;
 pub mod tree;
 
 pub use client::{Keeper, Remote, Service};
+pub use folder::Folder;
 pub use keeper::keeper_main;
+pub use memory::{oom_kills, says_out_of_memory};
 pub use presence::Presence;
 pub use protocol::*;
 pub use recovery::end_orphans;
+pub use supervise::ENGINE_STOP_SECONDS;
+pub use sweep::{ProcessSet, end_leader, sweep};
 
 /// Every command inherits this variable, whose value proves which attempt a process belongs to.
 pub const TOKEN_VARIABLE: &str = "LLEM_ATTEMPT";
@@ -29,4 +36,14 @@ pub fn new_token() -> String {
     use rand::TryRngCore;
     let clock = || jiff::Timestamp::now().as_nanosecond() as u64;
     format!("llem-{:016x}", rand::rngs::OsRng.try_next_u64().unwrap_or_else(|_| clock()))
+}
+
+/// The fix, if a process could not be started for want of something on the host.
+pub fn host_shortage(error: &std::io::Error) -> Option<&'static str> {
+    match error.raw_os_error()? {
+        libc::EAGAIN => Some("the limit on processes is reached: end some, or raise `ulimit -u`"),
+        libc::EMFILE | libc::ENFILE => Some("the limit on open files is reached: raise `ulimit -n`"),
+        libc::ENOMEM => Some("the host has no memory left: free some"),
+        _ => None,
+    }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::folder::Folder;
 use crate::record::Identity;
 use crate::sys;
 
@@ -22,6 +23,8 @@ pub struct Presence {
     pub idle_since: Option<f64>,
     /// The uptime at which the keeper had ended everything, if it outlived llem.
     pub closed_at: Option<f64>,
+    /// That keeper could not put the GPU's settings back.
+    pub restore_failed: bool,
 }
 
 impl Presence {
@@ -39,50 +42,62 @@ impl Presence {
     pub fn forget_process(attempt_dir: &Path) {
         if let Some(presence) = Self::read(attempt_dir) {
             let note = serde_json::to_vec(&Self { leader: None, ..presence }).unwrap_or_default();
-            let _ = fs::write(attempt_dir.join(FILE), note);
+            // Where it cannot be rewritten, no note is safer than a wrong one.
+            fs::write(attempt_dir.join(FILE), note).unwrap_or_else(|_| Self::remove(attempt_dir));
         }
     }
 
+    /// There may be none.
     pub fn remove(attempt_dir: &Path) {
         let _ = fs::remove_file(attempt_dir.join(FILE));
     }
 }
 
 pub struct PresenceFile {
-    dir: PathBuf,
+    path: PathBuf,
     file: File,
     presence: Presence,
 }
 
 impl PresenceFile {
-    pub fn create(attempt_dir: &Path) -> io::Result<Self> {
-        let file = File::options().write(true).create(true).truncate(false).open(attempt_dir.join(FILE))?;
-        Ok(Self { dir: attempt_dir.to_owned(), file, presence: Presence::default() })
+    pub fn create(folder: &Folder) -> io::Result<Self> {
+        let path = folder.path(FILE)?;
+        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        let created = Self { path, file, presence: Presence::default() };
+        // Takes its room on the disk now, so that later notes fit.
+        created.write()?;
+        Ok(created)
     }
 
     pub fn began(&mut self, leader: Option<Identity>, at: f64) {
         self.presence = Presence { leader, began: Some(at), ..Presence::default() };
-        self.write();
+        self.update();
     }
 
     pub fn idle_since(&mut self, since: Option<f64>) {
         if std::mem::replace(&mut self.presence.idle_since, since) != since {
-            self.write();
+            self.update();
         }
     }
 
-    pub fn close(mut self, llem_is_gone: bool) {
+    pub fn close(mut self, llem_is_gone: bool, restore_failed: bool) {
         if llem_is_gone {
-            self.presence.closed_at = Some(sys::uptime());
-            self.write();
+            (self.presence.closed_at, self.presence.restore_failed) = (Some(sys::uptime()), restore_failed);
+            self.update();
         } else {
-            Presence::remove(&self.dir);
+            // llem records the end itself, after which nobody reads the note.
+            let _ = fs::remove_file(&self.path);
         }
+    }
+
+    /// A lost note costs `status` its details, and at worst has recovery run `cleanup` again.
+    fn update(&self) {
+        let _ = self.write();
     }
 
     /// One write of a fixed length, so that a reader never sees the tail of an older note.
-    fn write(&self) {
-        let json = serde_json::to_string(&self.presence).unwrap_or_default();
-        let _ = self.file.write_all_at(format!("{json:255}\n").as_bytes(), 0);
+    fn write(&self) -> io::Result<()> {
+        let json = serde_json::to_string(&self.presence)?;
+        self.file.write_all_at(format!("{json:255}\n").as_bytes(), 0)
     }
 }

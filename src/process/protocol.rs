@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Mark, Survivor};
+use crate::record::{Identity, Mark, Survivor};
 use crate::study::Env;
 
 pub const STDOUT_LOG: &str = "stdout.log";
@@ -14,13 +14,15 @@ pub const GPU_LOG: &str = "gpu.log";
 pub const PREPARE_LOG: &str = "prepare.log";
 pub const SCORE_LOG: &str = "score.log";
 pub const CLEANUP_LOG: &str = "cleanup.log";
+pub const CONTAINER_LOG: &str = "container.log";
 pub const MARKS: &str = "marks.txt";
 pub const METRICS: &str = "metrics.json";
 /// The command's metrics, set aside before `score` can replace them.
 pub const UNSCORED_METRICS: &str = "metrics-before-score.json";
 
+/// From llem to a keeper.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum Instruction {
     Run(Box<Job>),
     /// Run the job's command alone, with its output on the keeper's standard error, then exit.
     Serve {
@@ -42,16 +44,36 @@ pub enum Urgency {
 /// One attempt. Its commands run in the order of these fields; an empty one is left out.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Job {
+    /// Changes the GPU's settings.
     pub apply: Vec<String>,
     pub prepare: Vec<String>,
+    /// Makes sure that the container can start.
+    pub check: Vec<String>,
     pub command: Vec<String>,
+    /// Removes the container.
+    pub remove: Vec<String>,
     pub score: Vec<String>,
     pub cleanup: Vec<String>,
+    /// Puts the GPU's settings back.
     pub restore: Vec<String>,
     pub cwd: PathBuf,
     pub env: Env,
     pub dir: PathBuf,
+    /// To write in `dir` first, by name.
+    pub files: Vec<(String, String)>,
     pub limits: Limits,
+    /// The server that `command` sends its load to.
+    pub server: Option<ServerUse>,
+    /// `command` is a server: it is given time to stop by itself, and its keeper takes no other job.
+    pub is_server: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ServerUse {
+    /// The server's own keeper.
+    pub keeper: Identity,
+    /// The server outlives the job, provided that `command` succeeds.
+    pub is_kept: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -67,6 +89,7 @@ pub struct Limits {
 pub struct Report {
     pub apply: Option<Ending>,
     pub prepare: Option<Ending>,
+    pub check: Option<Ending>,
     pub command: Option<Ending>,
     pub score: Option<Ending>,
     pub cleanup: Option<Ending>,
@@ -78,6 +101,12 @@ pub struct Report {
     pub bad_mark: Option<String>,
     /// Processes that `command` left running, which were then ended.
     pub leftovers: usize,
+    /// The keeper stood still while `command` ran, so it may have seen its end or its marks late.
+    pub was_paused: bool,
+    /// The kernel killed a process on this host for lack of memory while `command` ran.
+    pub saw_oom_kill: bool,
+    /// If the container could not be removed, the command that does it.
+    pub container_left: Option<String>,
     pub survivors: Vec<Survivor>,
     /// A signal that told the keeper itself to end the attempt.
     pub keeper_signal: Option<i32>,
@@ -93,6 +122,8 @@ pub enum Ending {
     NotStarted(String),
     /// The attempt's own files could not be written.
     NoStorage(String),
+    /// The host had no room for another process, or the run's folder has gone.
+    HostFault(String),
 }
 
 impl Ending {

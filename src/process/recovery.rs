@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::presence::Presence;
 use super::protocol::{STDERR_LOG, STDOUT_LOG, Urgency};
-use super::sweep::{self, Quarry};
+use super::sweep::{self, ProcessSet};
 use super::tree::{self, Member};
 use crate::record::{Identity, Survivor};
 use crate::sys;
@@ -53,7 +53,7 @@ impl Orphans {
     }
 }
 
-impl Quarry for Orphans {
+impl ProcessSet for Orphans {
     fn is_gone(&mut self) -> bool {
         self.find().is_empty()
     }

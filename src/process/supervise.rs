@@ -3,48 +3,69 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use super::activity::Activity;
+use super::events::Events;
 use super::presence::PresenceFile;
 use super::protocol::{Ending, Job, Urgency, Usage};
-use super::senses::Senses;
-use super::sweep::{self, Quarry};
+use super::sweep::{self, ProcessSet};
 use super::tree::{self, Member};
-use crate::record::Survivor;
+use crate::record::{Identity, Survivor};
 use crate::sys::{self, Reaped};
 
 /// What is left of a clean-up's time limit once the user has asked for force.
 const FORCED_UNDO_SECONDS: f64 = 5.0;
 
+/// How long an engine's leader may take to stop its workers and exit, unless the grace is longer.
+pub const ENGINE_STOP_SECONDS: f64 = 15.0;
+/// Waking this much later than planned means that the keeper itself stood still.
+const PAUSED_SECONDS: f64 = 2.0;
+
+/// What a command is for, which decides its limits.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Duty {
-    Measure,
-    /// Unmeasured, under the attempt's limits.
-    Assist,
+pub enum Kind {
+    Measured,
+    /// Under the attempt's limits too.
+    Unmeasured,
+    /// Has no limits, and is asked to stop before the processes below it are.
+    Server,
     /// Runs however the attempt ended, under a time limit of its own.
     Undo,
+    /// As `Undo`, but llem's own: it runs in `/`, so that it depends on no folder.
+    Restore,
+}
+
+impl Kind {
+    pub fn undoes(self) -> bool {
+        matches!(self, Self::Undo | Self::Restore)
+    }
 }
 
 pub struct Supervisor<'a> {
     pub job: &'a Job,
-    pub senses: &'a mut Senses,
+    pub events: &'a mut Events,
     /// Of the last command that started.
     pub usage: Option<Usage>,
     pub leftovers: usize,
+    pub was_paused: bool,
     presence: Option<PresenceFile>,
     survivors: Vec<Survivor>,
 }
 
-/// What `wait4` has told of one command's tree.
-struct Harvest {
+/// Collects the ended processes of one command's tree, and adds up what they used.
+struct Reaper {
     leader: i32,
     status: Option<ExitStatus>,
     usage: Usage,
     has_children: bool,
 }
 
-impl Harvest {
+impl Reaper {
     fn reap(&mut self) {
         // Bounded, or a tree that keeps forking would keep the keeper from its deadlines.
         for _ in 0..1024 {
@@ -62,45 +83,60 @@ impl Harvest {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(job: &'a Job, senses: &'a mut Senses, presence: Option<PresenceFile>) -> Self {
-        Self { job, senses, presence, usage: None, leftovers: 0, survivors: Vec::new() }
+    pub fn new(job: &'a Job, events: &'a mut Events, presence: Option<PresenceFile>) -> Self {
+        Self { job, events, presence, usage: None, leftovers: 0, was_paused: false, survivors: Vec::new() }
     }
 
-    pub fn run(&mut self, words: &[String], duty: Duty, stdout: &File, stderr: &File) -> Ending {
-        self.usage = None;
-        if duty != Duty::Undo && (self.senses.ending.is_some() || !self.survivors.is_empty()) {
+    pub fn run(&mut self, words: &[String], kind: Kind, stdout: &File, stderr: &File) -> Ending {
+        (self.usage, self.was_paused) = (None, false);
+        if !kind.undoes() && (self.events.ending.is_some() || !self.survivors.is_empty()) {
             return Ending::Interrupted;
         }
-        let (leader, began) = match self.spawn(words, stdout, stderr) {
+        let (leader, began) = match self.spawn(words, kind, stdout, stderr) {
             Ok(started) => started,
-            Err(error) => return Ending::NotStarted(self.explain(words, &error)),
+            Err(error) => return self.explain(words, kind, &error),
         };
+        let identity = tree::identity_of(leader);
         if let Some(presence) = &mut self.presence {
-            presence.began(tree::identity_of(leader), began);
+            presence.began(identity, began);
         }
-        let mut harvest =
-            Harvest { leader, status: None, usage: Usage { began, ..Usage::default() }, has_children: true };
-        let mut activity = Activity::new([stdout, stderr], self.job.limits.stall_seconds, began);
-        let ending = self.watch(duty, &mut harvest, &mut activity);
-        let mut usage = harvest.usage;
+        let mut reaper =
+            Reaper { leader, status: None, usage: Usage { began, ..Usage::default() }, has_children: true };
+        let server_keeper =
+            self.job.server.map(|server| server.keeper.pid).filter(|_| kind == Kind::Measured);
+        let mut activity =
+            Activity::new([stdout, stderr], self.job.limits.stall_seconds, server_keeper, began);
+        let ending = self.watch(kind, &mut reaper, &mut activity);
+        let grace = self.job.limits.grace_seconds;
+        if let Some(identity) = identity.filter(|_| kind == Kind::Server) {
+            // The server gives its engine's leader that long, and then the rest their grace.
+            let seconds = ENGINE_STOP_SECONDS.max(grace) + grace + 1.0;
+            sweep::end_leader(
+                &mut Descendants { events: self.events, reaper: &mut reaper },
+                identity,
+                seconds,
+            );
+            reaper.reap();
+        }
+        let mut usage = reaper.usage;
         self.leftovers = 0;
-        if harvest.has_children {
+        if reaper.has_children {
             let left = tree::descendants(tree::own_pid());
             // Their work so far was the command's; what they do while dying is not.
             usage.cpu_seconds += left.iter().map(|member| member.cpu_seconds).sum::<f64>();
             self.leftovers = left.iter().filter(|member| !member.is_zombie()).count();
-            let grace = self.job.limits.grace_seconds;
             self.survivors =
-                sweep::sweep(&mut Descendants { senses: self.senses, harvest: &mut harvest }, &left, grace);
+                sweep::sweep(&mut Descendants { events: self.events, reaper: &mut reaper }, &left, grace);
         }
-        self.usage = Some(Usage { max_rss_bytes: harvest.usage.max_rss_bytes, ..usage });
+        self.usage = Some(Usage { max_rss_bytes: reaper.usage.max_rss_bytes, ..usage });
         ending
     }
 
-    fn spawn(&self, words: &[String], stdout: &File, stderr: &File) -> io::Result<(i32, f64)> {
+    fn spawn(&self, words: &[String], kind: Kind, stdout: &File, stderr: &File) -> io::Result<(i32, f64)> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
-        command.args(arguments).envs(&self.job.env).current_dir(&self.job.cwd);
+        let cwd = if kind == Kind::Restore { Path::new("/") } else { &self.job.cwd };
+        command.args(arguments).envs(&self.job.env).current_dir(cwd);
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         // This also makes it a real fork, so that the child's peak memory does not start at ours.
         sys::in_new_session(&mut command);
@@ -108,10 +144,18 @@ impl<'a> Supervisor<'a> {
         Ok((command.spawn()?.id() as i32, began))
     }
 
-    fn explain(&self, words: &[String], error: &io::Error) -> String {
+    fn explain(&self, words: &[String], kind: Kind, error: &io::Error) -> Ending {
         let program = words.first().map_or("", String::as_str);
-        if !self.job.cwd.is_dir() {
-            return format!("its working folder {} does not exist; check `cwd`", self.job.cwd.display());
+        if let Some(fix) = super::host_shortage(error) {
+            return Ending::HostFault(format!("cannot start `{program}`: {error}; {fix}"));
+        }
+        if kind != Kind::Restore && !self.job.cwd.is_dir() {
+            let gone = format!("its working folder {} does not exist", self.job.cwd.display());
+            return if self.job.dir.is_dir() {
+                Ending::NotStarted(format!("{gone}; check `cwd`"))
+            } else {
+                Ending::HostFault(format!("{gone}, and nor does the run's; resume it where it is now"))
+            };
         }
         let why = match error.kind() {
             io::ErrorKind::NotFound if !program.contains('/') => {
@@ -124,34 +168,38 @@ impl<'a> Supervisor<'a> {
             io::ErrorKind::PermissionDenied => "permission denied; make it executable with chmod +x",
             _ => &error.to_string(),
         };
-        format!("cannot start `{program}`: {why}")
+        Ending::NotStarted(format!("cannot start `{program}`: {why}"))
     }
 
-    fn watch(&mut self, duty: Duty, harvest: &mut Harvest, activity: &mut Activity) -> Ending {
+    fn watch(&mut self, kind: Kind, reaper: &mut Reaper, activity: &mut Activity) -> Ending {
         let limits = self.job.limits;
-        let is_undo = duty == Duty::Undo;
+        let is_undo = kind.undoes();
         let mut timeout = if is_undo { Some(limits.cleanup_timeout_seconds) } else { limits.timeout_seconds };
-        let began = harvest.usage.began;
+        let began = reaper.usage.began;
+        let is_watched = self.presence.is_some() && kind != Kind::Server;
         loop {
             let deadline = began + timeout.unwrap_or(f64::INFINITY);
-            let next_look = if self.presence.is_some() { activity.next_look() } else { f64::INFINITY };
-            let now = self.senses.wait(deadline.min(next_look));
-            harvest.reap();
-            harvest.usage.ended = now;
-            if !is_undo && self.senses.ending.is_some() {
+            let next_look = if is_watched { activity.next_look() } else { f64::INFINITY };
+            let planned = deadline.min(next_look);
+            let now = self.events.wait(planned);
+            self.was_paused |=
+                now > planned + PAUSED_SECONDS || self.events.continued_at.is_some_and(|at| at > began);
+            reaper.reap();
+            reaper.usage.ended = now;
+            if !is_undo && self.events.ending.is_some() {
                 return Ending::Interrupted;
             }
-            if let Some(status) = harvest.status {
-                return self.judge(status, duty, now);
+            if let Some(status) = reaper.status {
+                return self.judge(status, kind, now);
             }
             if let Some(seconds) = timeout.filter(|_| now >= deadline) {
                 return Ending::TimedOut(seconds);
             }
-            if is_undo && self.senses.ending == Some(Urgency::Immediate) {
+            if is_undo && self.events.ending == Some(Urgency::Immediate) {
                 timeout = timeout.map(|seconds| seconds.min(now - began + FORCED_UNDO_SECONDS));
             }
             if let Some(presence) = self.presence.as_mut().filter(|_| now >= next_look) {
-                let idle_since = activity.look(now, std::mem::take(&mut self.senses.progressed));
+                let idle_since = activity.look(now, std::mem::take(&mut self.events.progressed));
                 presence.idle_since(idle_since);
                 let stalled =
                     |seconds: &f64| !is_undo && idle_since.is_some_and(|since| now - since >= *seconds);
@@ -164,37 +212,56 @@ impl<'a> Supervisor<'a> {
 
     /// A batch system signals every process at once, so the command can die of an interrupt that
     /// has yet to reach the keeper. Slurm announces one with SIGCONT.
-    fn judge(&mut self, status: ExitStatus, duty: Duty, now: f64) -> Ending {
-        let announced = self.senses.continued_at.is_some_and(|at| now - at < 2.0);
+    fn judge(&mut self, status: ExitStatus, kind: Kind, now: f64) -> Ending {
+        let announced = self.events.continued_at.is_some_and(|at| now - at < 2.0);
         let like_a_signal = status.code().is_none_or(|code| code > 128);
         let patience = if announced { 1.0 } else { 0.1 };
-        if duty != Duty::Undo && (announced || like_a_signal) {
-            while self.senses.ending.is_none() && self.senses.wait(now + patience) < now + patience {}
-            if self.senses.ending.is_some() {
+        if !kind.undoes() && (announced || like_a_signal) {
+            while self.events.ending.is_none() && self.events.wait(now + patience) < now + patience {}
+            if self.events.ending.is_some() {
                 return Ending::Interrupted;
             }
         }
         status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or_default()), Ending::Exited)
     }
 
+    /// Has a server's keeper end its server, and waits until it has. That keeper has its own time limits.
+    pub fn end_keeper(&mut self, keeper: Identity) {
+        let mut next_signal = 0.0;
+        while tree::living(keeper).is_some() {
+            let now = sys::monotonic();
+            // Repeated, since a keeper forgets a signal that came before its job.
+            if now >= next_signal {
+                next_signal = now + 1.0;
+                if [Signal::SIGTERM, Signal::SIGCONT]
+                    .iter()
+                    .any(|&signal| kill(Pid::from_raw(keeper.pid), signal).is_err())
+                {
+                    return;
+                }
+            }
+            self.events.wait(now + 0.005);
+        }
+    }
+
     /// Ends the attempt's record, and returns the processes that could not be ended.
-    pub fn close(self) -> Vec<Survivor> {
+    pub fn close(self, restore_failed: bool) -> Vec<Survivor> {
         if let Some(presence) = self.presence {
-            presence.close(self.senses.llem_is_gone);
+            presence.close(self.events.llem_is_gone, restore_failed);
         }
         self.survivors
     }
 }
 
 struct Descendants<'a> {
-    senses: &'a mut Senses,
-    harvest: &'a mut Harvest,
+    events: &'a mut Events,
+    reaper: &'a mut Reaper,
 }
 
-impl Quarry for Descendants<'_> {
+impl ProcessSet for Descendants<'_> {
     fn is_gone(&mut self) -> bool {
-        self.harvest.reap();
-        !self.harvest.has_children
+        self.reaper.reap();
+        !self.reaper.has_children
     }
 
     fn find(&mut self) -> Vec<Member> {
@@ -203,7 +270,7 @@ impl Quarry for Descendants<'_> {
     }
 
     fn pause(&mut self, until: f64) -> Urgency {
-        self.senses.wait(until);
-        self.senses.ending.unwrap_or(Urgency::Graceful)
+        self.events.wait(until);
+        self.events.ending.unwrap_or(Urgency::Graceful)
     }
 }

@@ -7,14 +7,15 @@ use nix::unistd::Pid;
 
 use super::protocol::Urgency;
 use super::tree::{self, Member};
-use crate::record::Survivor;
+use crate::record::{Identity, Survivor};
 use crate::sys;
 
 /// Freeing a GPU's memory can hold a killed process in the kernel for many seconds.
 const PATIENCE_SECONDS: f64 = 30.0;
 const PAUSE_SECONDS: f64 = 0.02;
 
-pub trait Quarry {
+/// Processes that are to be ended together.
+pub trait ProcessSet {
     fn is_gone(&mut self) -> bool;
     /// Those that are left, all of which are about to be killed.
     fn find(&mut self) -> Vec<Member>;
@@ -26,36 +27,51 @@ pub trait Quarry {
     }
 }
 
+/// Signals one process alone and waits for it, so that it can stop its workers in its own order.
+pub fn end_leader(set: &mut impl ProcessSet, leader: Identity, seconds: f64) {
+    let Some(member) = tree::living(leader).filter(|_| set.pause(0.0) == Urgency::Graceful) else { return };
+    for signal in [Signal::SIGTERM, Signal::SIGCONT] {
+        signal_all(std::slice::from_ref(&member), signal, false);
+    }
+    let deadline = sys::monotonic() + seconds;
+    while !set.is_gone() && tree::living(leader).is_some() && sys::monotonic() < deadline {
+        if set.pause(sys::monotonic() + PAUSE_SECONDS) == Urgency::Immediate {
+            break;
+        }
+    }
+}
+
 /// Returns the processes that would not end.
-pub fn sweep(quarry: &mut impl Quarry, members: &[Member], grace_seconds: f64) -> Vec<Survivor> {
+pub fn sweep(set: &mut impl ProcessSet, members: &[Member], grace_seconds: f64) -> Vec<Survivor> {
     let grace_ends = sys::monotonic() + grace_seconds;
-    if quarry.pause(0.0) == Urgency::Graceful {
+    if set.pause(0.0) == Urgency::Graceful {
         // Each gets one SIGTERM, and what its handler then starts gets the grace in peace.
         // A stopped process would never act on it without SIGCONT.
-        signal_all(members, Signal::SIGTERM, quarry.owns_groups());
-        signal_all(members, Signal::SIGCONT, quarry.owns_groups());
-        while !quarry.is_gone() && sys::monotonic() < grace_ends {
-            if quarry.pause(grace_ends.min(sys::monotonic() + PAUSE_SECONDS)) == Urgency::Immediate {
+        signal_all(members, Signal::SIGTERM, set.owns_groups());
+        signal_all(members, Signal::SIGCONT, set.owns_groups());
+        while !set.is_gone() && sys::monotonic() < grace_ends {
+            if set.pause(grace_ends.min(sys::monotonic() + PAUSE_SECONDS)) == Urgency::Immediate {
                 break;
             }
         }
     }
     let give_up = sys::monotonic() + PATIENCE_SECONDS;
     let mut hopeless_rounds = 0;
-    while !quarry.is_gone() {
-        let mut left = quarry.find();
-        signal_all(&left, Signal::SIGKILL, quarry.owns_groups());
+    while !set.is_gone() {
+        let mut left = set.find();
+        signal_all(&left, Signal::SIGKILL, set.owns_groups());
         left.retain(|member| !member.is_zombie());
         hopeless_rounds =
             if !left.is_empty() && left.iter().all(is_forbidden) { hopeless_rounds + 1 } else { 0 };
         if hopeless_rounds > 25 || (sys::monotonic() > give_up && !left.is_empty()) {
             return left.iter().map(survivor).collect();
         }
-        quarry.pause(sys::monotonic() + PAUSE_SECONDS);
+        set.pause(sys::monotonic() + PAUSE_SECONDS);
     }
     Vec::new()
 }
 
+/// A process that has gone needs no signal, and one that refuses it is reported as a survivor.
 fn signal_all(members: &[Member], signal: Signal, by_group: bool) {
     // A group's signal also reaches a child that is being forked at that instant.
     let own_group = nix::unistd::getpgrp().as_raw();

@@ -1,12 +1,13 @@
 //! Processes and their descendants, as /proc shows them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 
 use procfs::FromRead;
 use procfs::process::Stat;
 
 use crate::record::Identity;
+use crate::sys;
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -102,4 +103,45 @@ pub fn below(members: Vec<Member>, roots: &[i32]) -> Vec<Member> {
         found.push(member);
     }
     found
+}
+
+/// This process's descendants, kept up without reading all of /proc each time.
+#[derive(Default)]
+pub struct Census {
+    /// Another process whose descendants are counted too.
+    other_root: Option<i32>,
+    members: Vec<i32>,
+    seen: HashSet<i32>,
+    newest_pid: Option<i32>,
+}
+
+impl Census {
+    pub fn new(other_root: Option<i32>) -> Self {
+        Self { other_root, ..Self::default() }
+    }
+
+    pub fn pids(&self) -> &[i32] {
+        &self.members
+    }
+
+    /// Of the known members, and of the children that have been waited for.
+    pub fn cpu_seconds(&mut self) -> f64 {
+        let members: Vec<Member> = self.members.iter().copied().filter_map(member).collect();
+        self.members = members.iter().map(|member| member.identity.pid).collect();
+        sys::reaped_cpu_seconds() + members.iter().map(|member| member.cpu_seconds).sum::<f64>()
+    }
+
+    /// True if it found new members.
+    pub fn refresh(&mut self) -> bool {
+        let newest_pid = newest_pid();
+        if newest_pid.is_some() && std::mem::replace(&mut self.newest_pid, newest_pid) == newest_pid {
+            return false;
+        }
+        let present: HashSet<i32> = pids().collect();
+        let newcomers = present.difference(&self.seen).copied().filter_map(member).collect();
+        self.seen = present;
+        let found = below(newcomers, &[&self.members[..], &[own_pid()], self.other_root.as_slice()].concat());
+        self.members.extend(found.iter().map(|member| member.identity.pid));
+        !found.is_empty()
+    }
 }

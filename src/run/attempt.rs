@@ -6,17 +6,20 @@ use std::sync::mpsc;
 use parking_lot::Mutex;
 
 use super::inputs::Hashes;
-use super::job::{Order, Whereabouts};
+use super::job::{CommandKind, JobBuilder, SERVER_DIR, ServerTerms};
+use super::lease::Lease;
+use super::measurements::{self, Measurements};
 use super::message::{Assignment, Finished, Message, Prepared, ToMainLoop};
 use super::stop::Stop;
 use super::suspensions::Suspensions;
 use super::verdict::{self, Verdict, failed, plainly};
 use super::{evidence, panics, recovery};
-use crate::meter::{self, Observed, Recording};
-use crate::process::{self, Ending, Job, Keeper, Remote, Report, STDERR_LOG, STDOUT_LOG};
+use crate::engine::ServerSummary;
+use crate::meter;
+use crate::process::{self, Ending, Folder, Job, Keeper, Limits, Remote, Report, ServerUse};
 use crate::record::{Failure, NodeStatus, Warning};
-use crate::store::{Attempt, End, Outcome, Start, Undo, layout};
-use crate::study::{Experiment, Study};
+use crate::store::{Attempt, End, Start, layout};
+use crate::study::{Experiment, KeepEngine, Study, restart_reason};
 use crate::sys;
 
 /// What all lanes of a session share. None of it is the run's state, which is the main loop's alone.
@@ -44,6 +47,7 @@ pub struct AttemptRunner<'a> {
     remote: Remote,
     main_loop: ToMainLoop,
     keeper: Option<Keeper>,
+    lease: Option<Lease>,
 }
 
 impl<'a> AttemptRunner<'a> {
@@ -54,7 +58,7 @@ impl<'a> AttemptRunner<'a> {
         remote: Remote,
         main_loop: ToMainLoop,
     ) -> Self {
-        Self { lane, context, meter, remote, main_loop, keeper: None }
+        Self { lane, context, meter, remote, main_loop, keeper: None, lease: None }
     }
 
     pub fn attempt(&mut self, assignment: &Assignment) -> Finished {
@@ -62,8 +66,23 @@ impl<'a> AttemptRunner<'a> {
         if let Err(stop) = self.try_attempt(assignment, &mut finished) {
             (finished.end.outcome, finished.stop) = (plainly(NodeStatus::Interrupted), Some(stop));
         }
+        if finished.end.outcome.status != NodeStatus::Completed {
+            finished.stop = finished.stop.or(self.release_server());
+        }
         panics::if_a_test_asks();
         finished
+    }
+
+    /// Ends the lane's server, if it has one. Returns a stop if something of it is left.
+    pub fn release_server(&mut self) -> Option<Stop> {
+        verdict::stop_for(&self.end_lease()?)
+    }
+
+    fn end_lease(&mut self) -> Option<Report> {
+        let report = self.lease.take()?.release(&self.context.run_dir);
+        self.meter.server_released();
+        // The attempt's keeper ends the server's keeper with a signal, which says nothing of the run.
+        Some(Report { keeper_signal: None, ..report })
     }
 
     fn try_attempt(&mut self, assignment: &Assignment, finished: &mut Finished) -> Result<(), Stop> {
@@ -77,12 +96,20 @@ impl<'a> AttemptRunner<'a> {
         let relative =
             layout::create_attempt_dir(run_dir, &node.id, assignment.number).map_err(Stop::no_storage)?;
         let (dir, token) = (run_dir.join(&relative), process::new_token());
-        let order = Order { study, node, root, run_dir, dir: &dir, token: &token };
-        let make_job = || order.job(self.meter).map_err(|error| Obstacle::Failure(format!("{error:#}")));
-        let job = obstacle.map_or_else(make_job, Err);
+        let folder = Folder::open(&dir);
+        let builder = JobBuilder { study, node, lane: self.meter, root, run_dir, dir: &dir, token: &token };
+        let job =
+            match obstacle.map_or_else(|| self.make_job(&builder, &relative, assignment.keep_server), Err) {
+                Err(Obstacle::Stop(stop)) => return Err(stop),
+                job => job,
+            };
 
-        let keeper = self.keeper().map_err(|error| Stop::Failing(format!("{error:#}")))?.identity;
-        let attempt = Attempt { token, keeper, undo: job.as_ref().ok().and_then(|(job, _)| undo_of(job)) };
+        let attempt = Attempt {
+            token,
+            keeper: self.keeper()?.identity,
+            undo: job.as_ref().ok().and_then(|(job, _)| recovery::undo_of(job)),
+            server: self.lease.as_ref().map(|lease| Box::new(lease.record.clone())),
+        };
         let device = experiment
             .map(|experiment| self.meter.gpu_uuids(experiment).join("+"))
             .filter(|device| !device.is_empty());
@@ -95,12 +122,13 @@ impl<'a> AttemptRunner<'a> {
         };
         let job = if self.announce(start, inputs.clone()) { job } else { Err(Obstacle::Cancelled) };
 
-        let Verdict { mut outcome, log, stop } = match job {
-            Ok((job, whereabouts)) => {
+        let Verdict { outcome, log, stop } = match job {
+            Ok((job, kind)) => {
                 let before = self.context.suspensions.checkpoint();
-                let mut verdict = self.run_job(experiment, job, whereabouts, &attempt, &mut finished.end);
+                let (mut verdict, was_paused) =
+                    self.run_job(experiment, job, kind, &attempt, &mut finished.end);
                 if experiment.is_some() && verdict.outcome.status != NodeStatus::Interrupted {
-                    let suspended = self.context.suspensions.any_since(before);
+                    let suspended = was_paused || self.context.suspensions.any_since(before);
                     verdict.outcome.warnings.extend(self.doubts(suspended, inputs));
                 }
                 verdict
@@ -108,15 +136,52 @@ impl<'a> AttemptRunner<'a> {
             Err(Obstacle::Failure(why)) => Verdict::of(failed(Failure::NotStarted, why)),
             Err(Obstacle::Cancelled | Obstacle::Stop(_)) => Verdict::of(plainly(NodeStatus::Interrupted)),
         };
+        // What the attempt wrote was read by its path, and may have been cut short by a full disk.
+        if outcome.status != NodeStatus::Interrupted && !folder.is_at(&dir) {
+            return Err(Stop::NoStorage(format!("{} was moved or removed while in use", dir.display())));
+        }
+        let may_be_cut_short = outcome.status == NodeStatus::Failed
+            || outcome.status == NodeStatus::Completed && measurements::has_torn_metrics(&dir, &outcome);
+        if may_be_cut_short && evidence::disk_is_full(&dir) {
+            return Err(Stop::NoStorage(format!("the disk that holds {} is full", run_dir.display())));
+        }
         if outcome.status == NodeStatus::Failed {
-            if evidence::disk_is_full(&dir) {
-                return Err(Stop::NoStorage(format!("the disk that holds {} is full", run_dir.display())));
-            }
-            let (name, tail) = explain_failure(&dir, log, &mut outcome);
+            let (name, mut tail) = measurements::failure_log(&dir, log);
+            let said = |line: &String| outcome.error.as_deref() == line.strip_prefix("error: ");
+            tail.retain(|line| !said(line));
             finished.log = dir.join(name).exists().then(|| (Path::new(&relative).join(name), tail));
         }
         (finished.end.outcome, finished.stop) = (outcome, stop);
         Ok(())
+    }
+
+    /// Takes a lease first, if the attempt needs a server and the lane holds none.
+    fn make_job(
+        &mut self,
+        builder: &JobBuilder,
+        relative_dir: &str,
+        keep_server: bool,
+    ) -> Result<(Job, CommandKind), Obstacle> {
+        let failure = |error: anyhow::Error| Obstacle::Failure(format!("{error:#}"));
+        if self.lease.as_ref().is_some_and(|lease| !lease.is_alive()) {
+            self.release_server().map_or(Ok(()), |stop| Err(Obstacle::Stop(stop)))?;
+        }
+        if self.lease.is_none()
+            && let Some(server) = builder.server_job().map_err(failure)?
+        {
+            let keeper = self.start_keeper(&self.remote.for_server()).map_err(Obstacle::Stop)?;
+            let lease = Lease::new(keeper, server, format!("{relative_dir}/{SERVER_DIR}"));
+            self.lease = Some(lease.map_err(|error| Obstacle::Stop(Stop::no_storage(error)))?);
+        }
+        let can_be_kept = builder.node.experiment(builder.study).and_then(restart_reason).is_none();
+        let is_kept = keep_server && can_be_kept;
+        let terms = self.lease.as_ref().map(|lease| ServerTerms {
+            placeholders: &lease.placeholders,
+            usage: ServerUse { keeper: lease.record.holder.keeper, is_kept },
+            is_new: lease.is_new(),
+            idle_seconds: self.meter.loaded_idle_seconds(builder.study),
+        });
+        builder.job(terms.as_ref()).map_err(failure)
     }
 
     /// Waits until the attempt's start is in the journal. False if it could not be put there.
@@ -127,42 +192,85 @@ impl<'a> AttemptRunner<'a> {
         answer.recv().unwrap_or(false)
     }
 
-    fn keeper(&mut self) -> anyhow::Result<&mut Keeper> {
+    fn keeper(&mut self) -> Result<&mut Keeper, Stop> {
         let keeper = match self.keeper.take().filter(Keeper::is_alive) {
             Some(keeper) => keeper,
-            None => Keeper::start(&self.context.run_dir.join(layout::KEEPERS_LOCK), &self.remote)?,
+            None => self.start_keeper(&self.remote)?,
         };
         Ok(self.keeper.insert(keeper))
     }
 
+    fn start_keeper(&self, remote: &Remote) -> Result<Keeper, Stop> {
+        Keeper::start(&self.context.run_dir.join(layout::KEEPERS_LOCK), &self.meter.gpu_locks(), remote)
+            .map_err(|error| Stop::Failing(format!("{error:#}")))
+    }
+
+    /// Also returns whether the keeper stood still while the command ran.
     fn run_job(
         &mut self,
         experiment: Option<&Experiment>,
         job: Job,
-        whereabouts: Whereabouts,
+        kind: CommandKind,
         attempt: &Attempt,
         end: &mut End,
-    ) -> Verdict {
-        let (dir, limits) = (job.dir.clone(), job.limits);
+    ) -> (Verdict, bool) {
+        let (dir, limits, server_use) = (job.dir.clone(), job.limits, job.server);
         let recording = experiment.map(|experiment| self.meter.record(Some(experiment), &dir));
+        let had_server = self.lease.as_ref().is_some_and(|lease| !lease.is_new());
+        self.lease.iter_mut().for_each(Lease::begin);
         let Some(mut report) = self.keeper.as_mut().and_then(|keeper| keeper.run(job)) else {
-            self.keeper = None;
-            let recovered = recovery::recover_attempt(attempt, &dir, &self.context.run_dir, limits);
-            (end.uptime, end.survivors) = (Some(sys::uptime()), recovered.report.survivors.clone());
-            let lost = failed(
-                Failure::KeeperLost,
-                "its keeper process was killed; llem has ended what it had started",
-            );
-            let outcome = if self.remote.is_ending() { plainly(NodeStatus::Interrupted) } else { lost };
-            return Verdict { outcome, ..verdict::judge(&recovered.report) };
+            return (self.recover_from_lost_keeper(attempt, &dir, limits, end), false);
         };
+        let summary = server_use.map(|_| ServerSummary::read(&dir));
+        let stays = server_use.is_some_and(|server| server.is_kept)
+            && summary.as_ref().is_some_and(|summary| summary.is_reusable);
+        if let Some(fault) = summary.as_ref().and_then(|summary| summary.host_fault.clone()) {
+            report.command = Some(Ending::HostFault(fault));
+        }
+        if !stays && let Some(mut of_server) = self.end_lease() {
+            // Until a load has run there is no container, and perhaps no tool that could remove one.
+            of_server.container_left.take_if(|_| !had_server && report.command.is_none());
+            verdict::add_server_report(&mut report, of_server);
+        }
+        let freed_at = (!stays).then(sys::monotonic);
         end.uptime = Some(sys::uptime());
         let mut verdict = verdict::judge(&report);
         end.survivors = std::mem::take(&mut report.survivors);
         if verdict.outcome.status != NodeStatus::Interrupted {
-            measure(&report, &dir, whereabouts, recording, &mut verdict);
+            let server = summary.as_ref();
+            Measurements { report: &report, dir: &dir, kind, server, had_server, freed_at }
+                .add_to(&mut verdict, recording);
         }
-        verdict
+        let outcome = &mut verdict.outcome;
+        if outcome.status == NodeStatus::Failed {
+            measurements::explain_failure(outcome, &dir, verdict.log, kind, &report);
+            let is_shared = self.context.study.execution.keep_engine != KeepEngine::Run;
+            let check_failed = verdict::trouble(&report.check).is_some();
+            if is_shared && summary.is_some_and(|summary| summary.is_starting || check_failed) {
+                outcome.failure = Some(Failure::EngineStart);
+            }
+        }
+        (verdict, report.was_paused)
+    }
+
+    fn recover_from_lost_keeper(
+        &mut self,
+        attempt: &Attempt,
+        dir: &Path,
+        limits: Limits,
+        end: &mut End,
+    ) -> Verdict {
+        self.keeper = None;
+        let of_server = self.end_lease();
+        let mut report = recovery::recover_attempt(attempt, dir, &self.context.run_dir, limits).report;
+        if let Some(of_server) = of_server {
+            verdict::add_server_report(&mut report, of_server);
+        }
+        (end.uptime, end.survivors) = (Some(sys::uptime()), report.survivors.clone());
+        let lost =
+            failed(Failure::KeeperLost, "its keeper process was killed; llem has ended what it had started");
+        let outcome = if self.remote.is_ending() { plainly(NodeStatus::Interrupted) } else { lost };
+        Verdict { outcome, ..verdict::judge(&report) }
     }
 
     /// Hashes the inputs, and compares each with what earlier attempts used.
@@ -190,72 +298,11 @@ impl<'a> AttemptRunner<'a> {
         let inputs: Vec<_> = inputs.into_iter().map(|(path, hash)| (path, Some(hash))).collect();
         let input_changed = matches!(self.hash_inputs(&inputs), Err(Obstacle::Stop(_)));
         let doubts = [
-            suspended.then(|| again("suspended", "llem or the machine was suspended during this attempt")),
+            suspended.then(|| {
+                again("suspended", "llem, its keeper or the machine was suspended during this attempt")
+            }),
             input_changed.then(|| again("input_changed", "one of its inputs changed while it ran")),
         ];
         doubts.into_iter().flatten()
     }
-}
-
-fn undo_of(job: &Job) -> Option<Undo> {
-    let undo = || Undo {
-        cleanup: job.cleanup.clone(),
-        restore: job.restore.clone(),
-        cwd: job.cwd.clone(),
-        env: job.env.clone(),
-    };
-    (!job.cleanup.is_empty() || !job.restore.is_empty()).then(undo)
-}
-
-fn measure(
-    report: &Report,
-    dir: &Path,
-    whereabouts: Whereabouts,
-    recording: Option<Recording>,
-    Verdict { outcome, stop, .. }: &mut Verdict,
-) {
-    let Some(usage) = report.usage else { return };
-    let (mut metrics, bad_metrics) = evidence::written_metrics(dir, whereabouts.is_harness);
-    metrics.set("wall_seconds", usage.ended - usage.began);
-    if !whereabouts.outside_tree {
-        metrics.set("cpu_seconds", usage.cpu_seconds);
-        metrics.set("max_rss_bytes", usage.max_rss_bytes as f64);
-    }
-    let notes = evidence::notes(dir);
-    outcome.warnings.extend(bad_metrics.into_iter().chain(notes.warnings));
-    let ran_its_course = matches!(report.command, Some(Ending::Exited(_) | Ending::Signalled(_)));
-    if let Some(recording) = recording.filter(|_| ran_its_course) {
-        let observed = Observed {
-            began: usage.began,
-            ended: usage.ended,
-            marks: &report.marks,
-            remote: whereabouts.remote,
-            had_server: false,
-            freed_at: Some(sys::monotonic()),
-        };
-        let findings = recording.finish(&observed, &mut metrics);
-        outcome.warnings.extend(findings.warnings);
-        outcome.meters = findings.meters;
-        if let Some(cause) = findings.missing_energy.filter(|_| outcome.status == NodeStatus::Completed) {
-            // The meter is to blame and not the experiment, so a resume runs it again.
-            let error = format!("`measurement.require_energy` is set, but this run has no energy: {cause}");
-            stop.get_or_insert_with(|| Stop::Failing(error.clone()));
-            (outcome.status, outcome.error) = (NodeStatus::Interrupted, Some(error));
-        }
-    }
-    if outcome.failure == Some(Failure::ExitCode) {
-        outcome.error = notes.error.or(outcome.error.take());
-    }
-    (outcome.metrics, outcome.engine_version) = (metrics, notes.engine_version);
-}
-
-/// The log that says most about a failure, and its last lines.
-fn explain_failure(dir: &Path, log: &'static str, outcome: &mut Outcome) -> (&'static str, Vec<String>) {
-    let logs = [log].into_iter().chain((log == STDERR_LOG).then_some(STDOUT_LOG));
-    let mut tails = logs.map(|name| (name, evidence::tail(&dir.join(name))));
-    let (name, tail) = tails.find(|(_, tail)| !tail.is_empty()).unwrap_or((log, Vec::new()));
-    if let (Some(hint), Some(error)) = (verdict::memory_hint(outcome, &tail), &mut outcome.error) {
-        *error = format!("{error}; {hint}");
-    }
-    (name, tail)
 }

@@ -81,6 +81,7 @@ pub fn disk_is_full(dir: &Path) -> bool {
     nix::sys::statvfs::statvfs(dir).is_ok_and(|disk| {
         let free =
             if nix::unistd::geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
-        disk.blocks() > 0 && free.saturating_mul(disk.fragment_size()) < 1 << 16
+        let has_no_inodes = disk.files() > 0 && disk.files_available() == 0;
+        has_no_inodes || disk.blocks() > 0 && free.saturating_mul(disk.fragment_size()) < 1 << 16
     })
 }

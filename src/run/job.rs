@@ -4,15 +4,21 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use crate::engine::{self, Placeholders};
+use crate::engine::{self, HostSettings, Placeholders, ServerAccess};
 use crate::meter;
 use crate::plan::Node;
-use crate::process::{self, Job, Limits};
-use crate::study::{Env, Experiment, Study};
+use crate::process::container::{self, Launcher};
+use crate::process::{self, Job, Limits, ServerUse};
+use crate::study::{Engine, Env, Experiment, Study, Workload};
 
-pub struct Order<'a> {
+/// The folder of a server's keeper, within that of the first attempt to use it.
+pub const SERVER_DIR: &str = "server";
+
+/// Makes the jobs of one attempt.
+pub struct JobBuilder<'a> {
     pub study: &'a Study,
     pub node: &'a Node,
+    pub lane: &'a meter::Lane,
     pub root: &'a Path,
     /// Absolute, like `dir`.
     pub run_dir: &'a Path,
@@ -20,13 +26,31 @@ pub struct Order<'a> {
     pub token: &'a str,
 }
 
+/// What decides which of a command's numbers count.
 #[derive(Clone, Copy, Default)]
-pub struct Whereabouts {
+pub struct CommandKind {
     /// The work is done by processes that are not the command's descendants.
     pub outside_tree: bool,
+    /// The work is done on another host.
     pub remote: bool,
     /// The command is llem's own load generator.
     pub is_harness: bool,
+}
+
+pub struct ServerJob {
+    pub job: Job,
+    /// They hold for every attempt that the server serves.
+    pub placeholders: Placeholders,
+}
+
+/// The server that an attempt is to use.
+pub struct ServerTerms<'a> {
+    pub placeholders: &'a Placeholders,
+    pub usage: ServerUse,
+    /// No attempt has used it yet.
+    pub is_new: bool,
+    /// How long to idle after a start, for the meters.
+    pub idle_seconds: f64,
 }
 
 /// The node's own limits, where it has them, and else the study's.
@@ -47,47 +71,115 @@ pub fn limits(study: &Study, node: Option<&Node>) -> Limits {
     }
 }
 
-impl Order<'_> {
-    pub fn job(&self, lane: &meter::Lane) -> anyhow::Result<(Job, Whereabouts)> {
+impl JobBuilder<'_> {
+    pub fn job(&self, server: Option<&ServerTerms>) -> anyhow::Result<(Job, CommandKind)> {
         if let Some(experiment) = self.node.experiment(self.study) {
-            return self.experiment_job(experiment, lane);
+            return self.experiment_job(experiment, server);
         }
         let step = self.node.step(self.study).context("a gap has no command")?;
         let job = self.plain_job(step.env.clone(), step.cwd.as_deref(), "{}".into());
-        Ok((Job { command: step.command.clone(), ..job }, Whereabouts::default()))
+        Ok((Job { command: step.command.clone(), ..job }, CommandKind::default()))
+    }
+
+    /// The job that holds the experiment's engine. None unless llem has an engine to start.
+    pub fn server_job(&self) -> anyhow::Result<Option<ServerJob>> {
+        let Some(experiment) = self.node.experiment(self.study) else { return Ok(None) };
+        let Some(engine) = experiment.engine.as_ref().filter(|engine| engine.url.is_none()) else {
+            return Ok(None);
+        };
+        let (mut job, placeholders) = (self.empty_job(experiment)?, self.placeholders(experiment)?);
+        job.env.extend(self.lane.engine_environment(experiment));
+        job.remove = self.removal(experiment);
+        job.command = engine::host_command(&HostSettings {
+            token: self.token.to_owned(),
+            port: placeholders.port,
+            api_key_env: engine.api_key_env.clone(),
+            grace_seconds: job.limits.grace_seconds,
+            remove: job.remove.clone(),
+        })?;
+        // Each attempt has its own limits on the time that it spends with the server.
+        let limits = Limits { timeout_seconds: None, stall_seconds: None, ..job.limits };
+        let job = Job { dir: self.dir.join(SERVER_DIR), limits, is_server: true, ..job };
+        Ok(Some(ServerJob { job, placeholders }))
     }
 
     fn experiment_job(
         &self,
         experiment: &Experiment,
-        lane: &meter::Lane,
-    ) -> anyhow::Result<(Job, Whereabouts)> {
-        let env = lane.environment().into_iter().chain(experiment.env.clone()).collect();
+        server: Option<&ServerTerms>,
+    ) -> anyhow::Result<(Job, CommandKind)> {
         let mut job = Job {
             prepare: experiment.prepare.clone(),
             command: experiment.command.clone(),
             score: experiment.score.clone(),
-            ..self.plain_job(env, experiment.cwd.as_deref(), serde_json::to_string(&experiment.params)?)
+            server: server.map(|server| server.usage),
+            ..self.empty_job(experiment)?
         };
-        if let Some(commands) = lane.gpu_commands(experiment)? {
+        if let Some(commands) = self.lane.gpu_commands(experiment)? {
             (job.apply, job.restore) = (commands.apply, commands.restore);
         }
-        let mut whereabouts = Whereabouts::default();
-        if experiment.engine.is_some() || !experiment.cleanup.is_empty() {
-            let placeholders = Placeholders::new(&lane.gpu_uuids(experiment), self.token.to_owned());
-            let placeholders = placeholders.context("cannot find a free loopback port")?;
-            job.cleanup = placeholders.fill(&experiment.cleanup);
-            if let (Some(engine), Some(workload)) = (&experiment.engine, &experiment.workload) {
-                let lowered = engine::lower(engine, workload, &placeholders, self.root);
-                job.command = lowered.command;
-                whereabouts = Whereabouts {
-                    outside_tree: lowered.outside_tree,
-                    remote: lowered.remote,
-                    is_harness: true,
-                };
-            }
+        let mut kind = CommandKind::default();
+        if experiment.engine.is_none() && experiment.container.is_none() && experiment.cleanup.is_empty() {
+            return Ok((job, kind));
         }
-        Ok((job, whereabouts))
+        let placeholders =
+            server.map_or_else(|| self.placeholders(experiment), |server| Ok(server.placeholders.clone()))?;
+        job.cleanup = placeholders.fill(&experiment.cleanup);
+        let launcher = self.launcher(experiment, &job)?;
+        if let (Some(engine), Some(workload)) = (&experiment.engine, &experiment.workload) {
+            let (engine, access) = match server {
+                Some(server) => own_engine(engine, launcher.as_ref(), server),
+                None => (Engine::clone(engine), None),
+            };
+            let lowered = engine::lower(engine::Job {
+                engine,
+                workload: Workload::clone(workload),
+                placeholders,
+                root: self.root.to_string_lossy().into_owned(),
+                server: access,
+                is_search_probe: self.study.execution.search.is_some(),
+            });
+            (job.command, job.files) = (lowered.command, vec![lowered.job_file]);
+            kind =
+                CommandKind { outside_tree: lowered.outside_tree, remote: lowered.remote, is_harness: true };
+        } else if let Some(launcher) = &launcher {
+            job.command = [placeholders.fill(&launcher.named(self.token)), job.command].concat();
+            job.remove = self.removal(experiment);
+            kind.outside_tree = !job.remove.is_empty();
+        }
+        let starts_container = server.map_or(experiment.engine.is_none(), |server| server.is_new);
+        job.check = launcher.filter(|_| starts_container).map(|launcher| launcher.check).unwrap_or_default();
+        Ok((job, kind))
+    }
+
+    fn placeholders(&self, experiment: &Experiment) -> anyhow::Result<Placeholders> {
+        Placeholders::new(&self.lane.gpu_uuids(experiment), self.token.to_owned())
+            .context("cannot find a free loopback port")
+    }
+
+    fn launcher(&self, experiment: &Experiment, job: &Job) -> anyhow::Result<Option<Launcher>> {
+        let launcher = |container| {
+            Launcher::new(&container::Inputs {
+                container,
+                cwd: &job.cwd,
+                folders: &[self.root, self.run_dir],
+                env: &job.env,
+                gpus: &self.lane.nvidia_uuids(experiment),
+                gpu_env: &self.lane.engine_environment(experiment),
+            })
+        };
+        experiment.container.as_deref().map(launcher).transpose()
+    }
+
+    fn removal(&self, experiment: &Experiment) -> Vec<String> {
+        let container = experiment.container.as_ref();
+        container.map(|container| container::remove_command(container, self.token)).unwrap_or_default()
+    }
+
+    /// The experiment's folder, variables and limits, without any command.
+    fn empty_job(&self, experiment: &Experiment) -> anyhow::Result<Job> {
+        let env = self.lane.environment().into_iter().chain(experiment.env.clone()).collect();
+        Ok(self.plain_job(env, experiment.cwd.as_deref(), serde_json::to_string(&experiment.params)?))
     }
 
     fn plain_job(&self, mut env: Env, cwd: Option<&Path>, params: String) -> Job {
@@ -113,4 +205,21 @@ impl Order<'_> {
             ..Job::default()
         }
     }
+}
+
+/// The engine as it is started, in its container if it has one, and how the load reaches it.
+fn own_engine(
+    engine: &Engine,
+    launcher: Option<&Launcher>,
+    server: &ServerTerms,
+) -> (Engine, Option<ServerAccess>) {
+    let behind = |words: Option<Vec<String>>| engine::behind(words.unwrap_or_default(), engine);
+    let access = ServerAccess {
+        keeper: server.usage.keeper,
+        is_kept: server.usage.is_kept,
+        is_new: server.is_new,
+        idle_seconds: server.idle_seconds,
+        version_launcher: server.placeholders.fill(&behind(launcher.map(Launcher::unnamed)).launcher),
+    };
+    (behind(launcher.map(|launcher| launcher.named(&server.placeholders.attempt))), Some(access))
 }

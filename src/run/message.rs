@@ -27,6 +27,8 @@ pub struct Assignment {
     pub number: u32,
     /// Each input, with the hash that earlier attempts found.
     pub inputs: Vec<(PathBuf, Option<String>)>,
+    /// The engine's server outlives the attempt. If the lane has one already, it is the right one.
+    pub keep_server: bool,
 }
 
 pub enum Message {

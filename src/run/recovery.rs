@@ -7,7 +7,7 @@ use super::ledger::Ledger;
 use super::verdict::{self, plainly};
 use crate::process::{self, Job, Keeper, Limits, Presence, Remote, Report, tree};
 use crate::record::{NodeStatus, Survivor};
-use crate::store::{Attempt, End, Record, Role, layout};
+use crate::store::{Attempt, End, Record, Role, SessionState, Undo, layout};
 use crate::sys;
 
 pub struct Recovered {
@@ -18,14 +18,30 @@ pub struct Recovered {
     pub closed_at: Option<f64>,
 }
 
+/// What the journal must hold for the job to be undone without its keeper.
+pub fn undo_of(job: &Job) -> Option<Undo> {
+    let undo = || Undo {
+        remove: job.remove.clone(),
+        cleanup: job.cleanup.clone(),
+        restore: job.restore.clone(),
+        cwd: job.cwd.clone(),
+        env: job.env.clone(),
+    };
+    [&job.remove, &job.cleanup, &job.restore].iter().any(|command| !command.is_empty()).then(undo)
+}
+
 /// Ends the attempt's processes, and runs its `cleanup` and GPU restore if its keeper did not.
 pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Limits) -> Recovered {
     let presence = Presence::read(dir);
     let (orphans, survivors) = process::end_orphans(&attempt.token, Some(dir), limits.grace_seconds);
     let closed_at = presence.as_ref().and_then(|presence| presence.closed_at);
-    let undo = attempt.undo.clone().filter(|_| presence.is_some() && closed_at.is_none());
+    let undo = presence.zip(attempt.undo.clone()).and_then(|(presence, undo)| match presence.closed_at {
+        None => Some(undo),
+        Some(_) => presence.restore_failed.then(|| Undo { remove: Vec::new(), cleanup: Vec::new(), ..undo }),
+    });
     let undone = undo.and_then(|undo| {
         let job = Job {
+            remove: undo.remove,
             cleanup: undo.cleanup,
             restore: undo.restore,
             cwd: undo.cwd,
@@ -34,7 +50,7 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
             limits,
             ..Job::default()
         };
-        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &Remote::default()).ok()?.run(job)
+        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &Remote::default()).ok()?.run(job)
     });
     Presence::remove(dir);
     let mut report = undone.unwrap_or_default();
@@ -50,6 +66,13 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
     let history = &ledger.run.history;
     let run_dir = std::path::absolute(&ledger.run.dir)?;
     let (study, plan) = (&ledger.run.study, &ledger.run.plan);
+    let mut strays = Vec::new();
+    // Servers go first, so that an attempt's `cleanup` finds the GPU free.
+    for session in
+        history.sessions.iter().filter(|session| session.closing.is_none() && is_ours(session.opened.role))
+    {
+        strays.extend(recover_servers(session, &run_dir, job::limits(study, None), say));
+    }
     let mut ends = Vec::new();
     for (node, state) in &history.nodes {
         let (Some(attempt), Some(dir), Some(session)) =
@@ -94,7 +117,33 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
         process::end_orphans(&session.opened.token, None, study.execution.grace_seconds);
     }
     ends.into_iter().try_for_each(|end| ledger.record(Record::Ended(end)))?;
-    check_survivors(&ledger.run.history.survivors, &boot)
+    check_survivors(&[&strays[..], &ledger.run.history.survivors].concat(), &boot)
+}
+
+/// Ends the servers that a dead session still held. Returns the processes that would not end, with their boot.
+fn recover_servers(
+    session: &SessionState,
+    run_dir: &Path,
+    limits: Limits,
+    say: &dyn Fn(&str),
+) -> Vec<(String, Survivor)> {
+    let same_boot = session.opened.boot_id == sys::boot_id();
+    let mut survivors = Vec::new();
+    for server in session.servers.iter().filter(|_| same_boot || session.opened.host == sys::hostname()) {
+        let (dir, holder) = (run_dir.join(&server.dir), &server.holder);
+        let is_anothers = same_boot && tree::living(holder.keeper).is_some_and(|_| has_work(holder));
+        // A keeper's note is there from a server's start until llem has seen it end.
+        if is_anothers || Presence::read(&dir).is_none() {
+            continue;
+        }
+        if !same_boot {
+            Presence::forget_process(&dir);
+        }
+        let recovered = recover_attempt(holder, &dir, run_dir, limits);
+        describe("an engine", &recovered).iter().for_each(|line| say(line));
+        survivors.extend(recovered.report.survivors);
+    }
+    survivors.into_iter().map(|survivor| (session.opened.boot_id.clone(), survivor)).collect()
 }
 
 /// A keeper lets go of its lock a moment before it is gone, but only once it has no children.
@@ -117,7 +166,10 @@ fn describe(node: &str, recovered: &Recovered) -> Vec<String> {
     let failures = undone.map(|(what, ending)| {
         verdict::trouble(ending).map(|why| format!("warning: {what} after {node}: {why}"))
     });
-    ended.into_iter().chain(failures.into_iter().flatten()).collect()
+    let container = recovered.report.container_left.as_ref();
+    let container = container
+        .map(|command| format!("warning: the container of {node} is left; remove it with `{command}`"));
+    ended.into_iter().chain(container).chain(failures.into_iter().flatten()).collect()
 }
 
 fn check_survivors(survivors: &[(String, Survivor)], boot: &str) -> anyhow::Result<()> {

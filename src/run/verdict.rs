@@ -1,7 +1,9 @@
 //! From a keeper's report to an attempt's outcome. Pure.
 
 use super::stop::{Stop, signal_name};
-use crate::process::{CLEANUP_LOG, Ending, GPU_LOG, PREPARE_LOG, Report, SCORE_LOG, STDERR_LOG};
+use crate::process::{
+    self, CLEANUP_LOG, CONTAINER_LOG, Ending, GPU_LOG, PREPARE_LOG, Report, SCORE_LOG, STDERR_LOG,
+};
 use crate::record::{Failure, NodeStatus, Warning, text};
 use crate::store::Outcome;
 
@@ -36,6 +38,7 @@ pub fn judge(report: &Report) -> Verdict {
     let stages = [
         (&report.apply, "setting the GPU: ", Some(Failure::Prepare), GPU_LOG),
         (&report.prepare, "prepare: ", Some(Failure::Prepare), PREPARE_LOG),
+        (&report.check, "container: ", Some(Failure::NotStarted), CONTAINER_LOG),
         (&report.command, "", None, STDERR_LOG),
         (&report.score, "score: ", Some(Failure::Score), SCORE_LOG),
     ];
@@ -47,8 +50,13 @@ pub fn judge(report: &Report) -> Verdict {
             Some(own) => failed(failure.unwrap_or(own), format!("{stage}{}", describe(ending))),
             None => plainly(NodeStatus::Interrupted),
         };
-        if let Ending::NoStorage(why) = ending {
-            verdict.stop = Some(Stop::NoStorage(why.clone()));
+        match ending {
+            Ending::NoStorage(why) => verdict.stop = Some(Stop::NoStorage(why.clone())),
+            Ending::HostFault(why) => {
+                verdict.outcome.error = Some(why.clone());
+                verdict.stop = Some(Stop::Failing(format!("The host is at fault: {why}")));
+            }
+            _ => {}
         }
     }
     match report.command {
@@ -62,14 +70,29 @@ pub fn judge(report: &Report) -> Verdict {
     verdict
 }
 
-fn stop_for(report: &Report) -> Option<Stop> {
+/// Makes what went wrong in holding or ending the attempt's server the attempt's own.
+pub fn add_server_report(report: &mut Report, of_server: Report) {
+    report.survivors.extend(of_server.survivors);
+    report.container_left = report.container_left.take().or(of_server.container_left);
+    let has_failed = matches!(report.command, Some(Ending::Exited(1..)));
+    if has_failed && matches!(of_server.command, Some(Ending::HostFault(_) | Ending::NoStorage(_))) {
+        report.command = of_server.command;
+    }
+}
+
+pub fn stop_for(report: &Report) -> Option<Stop> {
     let survivors: Vec<&str> =
         report.survivors.iter().take(5).map(|survivor| survivor.message.as_str()).collect();
     let surviving = (!survivors.is_empty())
         .then(|| format!("Nothing is measured beside a stray process: {}", survivors.join("; ")));
     let unrestored = trouble(&report.restore)
         .map(|why| format!("The GPU's settings could not be put back ({why}): see {GPU_LOG}"));
-    surviving.or(unrestored).map(Stop::Failing).or(report.keeper_signal.map(Stop::Signal))
+    let unremoved = report.container_left.as_ref().map(|command| {
+        format!(
+            "A container could not be removed, and nothing is measured beside it. Remove it with `{command}`"
+        )
+    });
+    surviving.or(unrestored).or(unremoved).map(Stop::Failing).or(report.keeper_signal.map(Stop::Signal))
 }
 
 fn failure_of(ending: &Ending) -> Option<Failure> {
@@ -79,7 +102,7 @@ fn failure_of(ending: &Ending) -> Option<Failure> {
         Ending::TimedOut(_) => Some(Failure::Timeout),
         Ending::Stalled(_) => Some(Failure::Stall),
         Ending::NotStarted(_) => Some(Failure::NotStarted),
-        Ending::Interrupted | Ending::NoStorage(_) => None,
+        Ending::Interrupted | Ending::NoStorage(_) | Ending::HostFault(_) => None,
     }
 }
 
@@ -92,7 +115,7 @@ fn describe(ending: &Ending) -> String {
             format!("stalled: no output, CPU or GPU work for {}", text::duration(*seconds))
         }
         Ending::Interrupted => "interrupted".into(),
-        Ending::NotStarted(why) | Ending::NoStorage(why) => why.clone(),
+        Ending::NotStarted(why) | Ending::NoStorage(why) | Ending::HostFault(why) => why.clone(),
     }
 }
 
@@ -119,27 +142,15 @@ fn warnings(report: &Report) -> Vec<Warning> {
     [cleanup, marks, leftovers].into_iter().flatten().collect()
 }
 
-/// A hint for a failure that looks like a lack of memory.
-pub fn memory_hint(outcome: &Outcome, log_tail: &[String]) -> Option<&'static str> {
-    const SIGNS: [&str; 6] = [
-        "out of memory",
-        "outofmemory",
-        "memoryerror",
-        "bad_alloc",
-        "cannot allocate memory",
-        "failed to allocate",
-    ];
-    let says_so = log_tail
-        .iter()
-        .map(|line| line.to_lowercase())
-        .any(|line| SIGNS.iter().any(|sign| line.contains(sign)));
-    if says_so {
+/// A hint for a failure with evidence that memory ran out.
+pub fn memory_hint(outcome: &Outcome, log_tail: &[String], saw_oom_kill: bool) -> Option<&'static str> {
+    let got_sigkill = outcome.signal == Some(libc::SIGKILL) || outcome.exit_code == Some(128 + libc::SIGKILL);
+    if log_tail.iter().any(|line| process::says_out_of_memory(line)) {
         Some(
             "it ran out of memory: try a smaller batch size, context or model; on_failure = 'skip_experiment spares its later cycles",
         )
-    } else if outcome.signal == Some(libc::SIGKILL) || outcome.exit_code == Some(128 + libc::SIGKILL) {
-        Some("that often means the host ran out of memory: look for the OOM killer in `dmesg`")
     } else {
-        None
+        (got_sigkill && saw_oom_kill)
+            .then_some("the host ran out of memory, and the kernel killed a process (see `dmesg`)")
     }
 }

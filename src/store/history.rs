@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::amendment::{self, Amendment, Move, Past};
-use super::{Attempt, Closing, End, Job, Outcome, Record, Role, Session, Start};
+use super::{Attempt, Closing, End, Job, Outcome, Record, Role, Server, Session, Start};
 use crate::plan::{Placement, split_stem};
 use crate::record::{Baseline, Machine, NodeStatus, Survivor, Warning};
 
@@ -54,6 +54,8 @@ pub struct SessionState {
     pub baselines: Vec<MeasuredBaseline>,
     pub skips_gaps: bool,
     pub attempts: u32,
+    /// Every server that it has held.
+    pub servers: Vec<Server>,
     /// From its opening to the end of its last node.
     pub seconds: f64,
     pub closing: Option<Closing>,
@@ -117,6 +119,7 @@ impl History {
                     baselines: Vec::new(),
                     skips_gaps: false,
                     attempts: 0,
+                    servers: Vec::new(),
                     seconds: 0.0,
                     closing: None,
                 });
@@ -162,6 +165,11 @@ impl History {
 
     fn start(&mut self, start: Start) {
         self.in_session(|session| session.attempts += u32::from(start.attempt.is_some()));
+        if let Some(attempt) = &start.attempt {
+            // A server is named after the first attempt that uses it.
+            let new = attempt.server.as_deref().filter(|server| server.holder.token == attempt.token);
+            self.in_session(|session| session.servers.extend(new.cloned()));
+        }
         let state = self.nodes.entry(start.node).or_default();
         **state = NodeState {
             outcome: Outcome { status: NodeStatus::Running, ..Outcome::default() },

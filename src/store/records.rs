@@ -129,10 +129,23 @@ pub struct Attempt {
     pub keeper: Identity,
     #[serde(default, skip_serializing_if = "is_default")]
     pub undo: Option<Undo>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub server: Option<Box<Server>>,
+}
+
+/// The server that an attempt uses. It has a keeper of its own, and may outlive the attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Server {
+    /// Its keeper's folder, relative to the run's.
+    pub dir: String,
+    pub holder: Attempt,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Undo {
+    /// Removes a container.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remove: Vec<String>,
     pub cleanup: Vec<String>,
     /// Puts the GPU's earlier settings back.
     pub restore: Vec<String>,

@@ -21,6 +21,7 @@ mod overrides;
 mod problem;
 pub mod question;
 mod released;
+mod restart;
 mod schema;
 mod source;
 pub mod suggest;
@@ -44,6 +45,7 @@ pub use model::*;
 pub use overrides::Overrides;
 pub use question::Goal;
 pub use released::upgrade_released_container;
+pub use restart::restart_reason;
 pub use unanswerable::missing_after_first_run;
 
 pub use check::parse_choice;

@@ -3,10 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod containers;
 mod failed_requests;
+mod kept;
+mod kept_endings;
+mod makers;
 mod mock_engine;
 mod presets;
 mod real;
+mod real_containers;
 mod rig;
 mod running_servers;
 mod startup;

@@ -339,6 +339,9 @@ fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
     let stops_after =
         [("!short", 2), ("!empty", 0)].into_iter().find(|(word, _)| request.body.contains(word));
     let tokens = stops_after.map_or_else(|| tokens_wanted(&request.body), |(_, tokens)| tokens);
+    if quirk("prints-requests") {
+        eprintln!("answering with {tokens}");
+    }
     let (gap, spin) = (milliseconds("MOCK_ITL_MS"), milliseconds("MOCK_SPIN_MS"));
     let counts_along = quirk("usage-always") || request.body.contains("continuous_usage_stats");
     let mut sent = 0;
@@ -356,6 +359,9 @@ fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
         if chunk == 0 && goes_wrong(&request.body, &mut events)? {
             return events.end();
         }
+    }
+    if quirk("finishes-abandoned") {
+        log(&format!("ANSWERED {tokens}"));
     }
     drop(slot);
     finish(&mut events, if stops_after.is_some() { "\"stop\"" } else { "\"length\"" }, tokens)

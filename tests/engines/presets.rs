@@ -23,12 +23,12 @@ fn version(ran: &Ran) -> &Value {
 #[test]
 fn servers_that_take_ignore_eos_start_with_their_cache_off() {
     for (kind, program, before, after) in [
-        ("llama_cpp", "llama-server", "-m org/m", "--no-cache-prompt --cache-ram 0"),
+        ("llama_cpp", "llama-server", "-m org/m --metrics", "--no-cache-prompt --cache-ram 0"),
         ("vllm", "vllm", "serve org/m --enable-prompt-tokens-details", "--no-enable-prefix-caching"),
         (
             "sglang",
             "python3",
-            "-m sglang.launch_server --model-path org/m --enable-cache-report",
+            "-m sglang.launch_server --model-path org/m --enable-cache-report --enable-metrics",
             "--disable-radix-cache",
         ),
     ] {
@@ -48,6 +48,13 @@ fn servers_that_take_ignore_eos_start_with_their_cache_off() {
 fn tensorrt_llm_gets_a_file_that_turns_its_cache_off_unless_the_study_has_its_own() {
     let ran = preset("tensorrt_llm", "trtllm-serve");
     assert_eq!(ran.logged("OPTIONS "), ["kv_cache_config: {enable_block_reuse: false}"]);
+    // Older versions let the file replace this flag.
+    let engine =
+        json!({"kind": "tensorrt_llm", "model": "m", "args": ["--kv_cache_free_gpu_memory_fraction", 0.5]});
+    assert_eq!(
+        Rig::new().installed_as("trtllm-serve").engine(engine).completes().logged("OPTIONS "),
+        ["kv_cache_config: {enable_block_reuse: false, free_gpu_memory_fraction: 0.5}"]
+    );
     let engine =
         json!({"kind": "tensorrt_llm", "model": "m", "args": ["--extra_llm_api_options", "own.yaml"]});
     for (own, warnings) in [("a: 1", vec!["prefix_cache_on"]), ("enable_block_reuse: False", vec![])] {

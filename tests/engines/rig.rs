@@ -23,7 +23,7 @@ pub static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub struct Rig {
     pub sandbox: Sandbox,
-    experiment: Value,
+    pub experiment: Value,
 }
 
 impl Rig {

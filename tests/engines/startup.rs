@@ -21,7 +21,24 @@ fn an_engine_that_exits_fails_at_once_with_the_end_of_its_log() {
     assert!(ran.file("engine.log").starts_with("1\n2\n"));
     ran.output.says("no such model");
     Rig::new().shell_engine("exit 0 # {port}").fails("exited with status 0");
-    Rig::new().shell_engine("kill -9 $$ # {port}").fails("out of memory");
+}
+
+#[test]
+fn the_cause_of_a_failed_start_is_shown_once_however_far_up_the_log_it_is() {
+    let script = "echo '(Core pid=7) ValueError: too long a context'; seq 97; \
+                  echo 'RuntimeError: Engine core initialization failed. See root cause above.'; exit 1 # {port}";
+    let ran = Rig::new().shell_engine(script).fails("exited with status 1: ValueError: too long a context");
+    assert_eq!(ran.warnings(), [""; 0]);
+    let live = ran.output.stderr.split("\n\n").next().unwrap();
+    assert_eq!(live.matches("too long a context").count(), 1, "{}", ran.output.stderr);
+}
+
+#[test]
+fn memory_is_blamed_only_on_evidence() {
+    let harmless = "echo 'Capture fewer graphs to avoid out of memory'";
+    let ran = Rig::new().shell_engine(&format!("{harmless}; kill -9 $$ # {{port}}")).fails("SIGKILL");
+    assert_eq!(ran.node["error"], "the server was killed by SIGKILL");
+    Rig::new().shell_engine(&format!("{harmless}; sleep 11; exec mock --port {{port}}")).completes();
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::engine;
 use crate::plan::Node;
 use crate::record::{Exit, Warning};
 use crate::run::{self, Ledger};
-use crate::study::{Env, Experiment, Study};
+use crate::study::{Env, Study};
 
 /// Show what a study would run, in order, and how long its gaps take
 #[derive(clap::Args)]
@@ -73,17 +73,11 @@ pub fn warnings(study: &Study, root: &Path) -> Vec<Warning> {
     warnings
 }
 
-/// What an experiment starts: its command, or its engine's server.
-fn command_of(experiment: &Experiment) -> Vec<String> {
-    experiment.engine.as_deref().map_or_else(
-        || experiment.command.clone(),
-        |engine| engine::server_command(engine).unwrap_or_default(),
-    )
-}
-
 /// None for a gap.
 fn node_command(study: &Study, node: &Node) -> Option<Vec<String>> {
-    node.experiment(study).map(command_of).or_else(|| node.step(study).map(|step| step.command.clone()))
+    node.experiment(study)
+        .map(engine::shown_command)
+        .or_else(|| node.step(study).map(|step| step.command.clone()))
 }
 
 fn missing_programs(study: &Study, root: &Path) -> Vec<Warning> {
@@ -97,7 +91,9 @@ fn missing_programs(study: &Study, root: &Path) -> Vec<Warning> {
         note(&step.command, &step.env, step.cwd.as_deref());
     }
     for experiment in &study.experiments {
-        for words in [&command_of(experiment), &experiment.prepare, &experiment.score, &experiment.cleanup] {
+        for words in
+            [&engine::shown_command(experiment), &experiment.prepare, &experiment.score, &experiment.cleanup]
+        {
             note(words, &experiment.env, experiment.cwd.as_deref());
         }
     }

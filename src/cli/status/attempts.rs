@@ -52,8 +52,10 @@ pub fn look(run: &Run, stall_seconds: f64) -> Vec<LiveAttempt<'_>> {
         let idle_seconds = idle_since.and_then(|since| {
             if is_here { Some(sys::monotonic() - since) } else { Presence::age_seconds(&dir) }
         });
-        let keeper = tree::living(attempt.keeper).filter(|_| is_here);
-        let members = keeper.map(|keeper| tree::descendants(keeper.identity.pid)).unwrap_or_default();
+        let keepers =
+            [attempt.keeper].into_iter().chain(attempt.server.as_ref().map(|server| server.holder.keeper));
+        let keepers = keepers.filter_map(tree::living).filter(|_| is_here);
+        let members: Vec<_> = keepers.flat_map(|keeper| tree::descendants(keeper.identity.pid)).collect();
         Some(LiveAttempt {
             id: &node.id,
             label: node.label(&run.study),

@@ -1,86 +1,118 @@
-//! What the engine prints, and what that says about a failure.
+//! A run's part of the engine's log, and what it says about a failure.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
-
-use crate::engine::key::Key;
+use crate::process::says_out_of_memory;
 
 pub const LOG_FILE: &str = "engine.log";
 const SEARCHED_BYTES: u64 = 256 << 10;
 const SHOWN_LINES: usize = 8;
 const SHOWN_CHARS: usize = 300;
-const OUT_OF_MEMORY: [&str; 6] = [
-    "out of memory",
-    "memoryerror",
-    "std::bad_alloc",
-    "failed to allocate",
-    "cannot allocate memory",
-    "no available memory for the cache blocks",
+/// Errors that other processes of an engine raise because one has already failed.
+const CONSEQUENCES: [&str; 10] = [
+    "initialization failed",
+    "root cause",
+    "stack trace",
+    "EngineDeadError",
+    "is dead",
+    "EOFError",
+    "BrokenPipeError",
+    "ConnectionResetError",
+    "CancelledError",
+    "ChildFailedError",
 ];
 
-pub struct Log {
-    path: PathBuf,
-    filter: Option<JoinHandle<()>>,
+pub struct Log(PathBuf);
+
+pub enum Cause {
+    OutOfMemory(String),
+    Error(String),
 }
 
 impl Log {
-    /// Also returns what the engine is to write to: the file, or where there is a key to keep out
-    /// of it, a pipe.
-    pub fn create(dir: &Path, key: Option<Key>) -> Result<(Self, OwnedFd)> {
-        let path = dir.join(LOG_FILE);
-        let mut file = File::create(&path).with_context(|| format!("cannot create {LOG_FILE}"))?;
-        let Some(key) = key else { return Ok((Self { path, filter: None }, file.into())) };
-        let (reader, writer) = io::pipe()?;
-        let filter = thread::spawn(move || {
-            for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
-                let _ = writeln!(file, "{}", key.redact(&String::from_utf8_lossy(&line)));
-            }
-        });
-        Ok((Self { path, filter: Some(filter) }, writer.into()))
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
     }
 
-    /// Call once the engine has ended.
-    pub fn close(self) {
-        let _ = self.filter.map(JoinHandle::join);
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
     pub fn bytes(&self) -> u64 {
-        fs::metadata(&self.path).map_or(0, |file| file.len())
+        fs::metadata(&self.0).map_or(0, |file| file.len())
     }
 
-    fn recent_lines(&self) -> io::Result<Vec<String>> {
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(self.bytes().saturating_sub(SEARCHED_BYTES)))?;
-        let mut bytes = Vec::new();
-        file.take(SEARCHED_BYTES).read_to_end(&mut bytes)?;
+    /// A log that cannot be read has no lines; the failure that it would explain is reported all the same.
+    fn recent_lines(&self) -> Vec<String> {
+        let read = || {
+            let (mut file, mut bytes) = (File::open(&self.0)?, Vec::new());
+            file.seek(SeekFrom::Start(self.bytes().saturating_sub(SEARCHED_BYTES)))?;
+            file.take(SEARCHED_BYTES).read_to_end(&mut bytes)?;
+            io::Result::Ok(bytes)
+        };
+        let bytes = read().unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let plain = console::strip_ansi_codes(&text);
         let lines = plain.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
-        Ok(lines.map(|line| line.chars().take(SHOWN_CHARS).collect()).collect())
+        lines.map(|line| line.chars().take(SHOWN_CHARS).collect()).collect()
     }
 
     pub fn end(&self) -> Vec<String> {
-        let mut lines = self.recent_lines().unwrap_or_default();
+        let mut lines = self.recent_lines();
         lines.split_off(lines.len().saturating_sub(SHOWN_LINES))
     }
 
-    /// The line that says so, which a long traceback may have pushed far from the end.
-    pub fn out_of_memory(&self) -> Option<String> {
-        let line = self.recent_lines().ok()?.into_iter().rfind(|line| says_out_of_memory(line))?;
-        Some(line.trim().to_owned())
-    }
-
-    pub fn ends_out_of_memory(&self) -> bool {
-        self.end().iter().any(|line| says_out_of_memory(line))
+    /// The line that says what went wrong, which tracebacks may have pushed far from the end.
+    pub fn cause(&self) -> Option<Cause> {
+        cause_in(&self.recent_lines())
     }
 }
 
-fn says_out_of_memory(line: &str) -> bool {
-    let line = line.to_lowercase();
-    OUT_OF_MEMORY.iter().any(|sign| line.contains(sign))
+/// The last of the two kinds counts, since an engine gets over some errors and goes on.
+fn cause_in(lines: &[String]) -> Option<Cause> {
+    lines.iter().rev().find_map(|line| {
+        let exception = exception_in(line);
+        if says_out_of_memory(line) {
+            Some(Cause::OutOfMemory(exception.unwrap_or(line).trim().to_owned()))
+        } else {
+            let is_cause = |text: &&str| !CONSEQUENCES.iter().any(|words| text.contains(words));
+            exception.filter(is_cause).map(|text| Cause::Error(text.trim().to_owned()))
+        }
+    })
+}
+
+/// `ValueError: …`, without what a logger has put before it.
+fn exception_in(line: &str) -> Option<&str> {
+    let name_ends = ["Error: ", "Exception: "].iter().filter_map(|end| line.find(end)).min()?;
+    let before = line[..name_ends].trim_end_matches(|c: char| c.is_alphanumeric() || "._".contains(c));
+    let is_remark = ["warn", "info", "debug"].iter().any(|level| before.to_lowercase().contains(level));
+    (!is_remark).then(|| &line[before.len()..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cause(log: &str) -> Option<String> {
+        cause_in(&log.lines().map(String::from).collect::<Vec<_>>()).map(|cause| match cause {
+            Cause::OutOfMemory(line) => format!("memory: {line}"),
+            Cause::Error(line) => line,
+        })
+    }
+
+    #[test]
+    fn the_cause_is_neither_an_error_got_over_nor_a_consequence() {
+        let log = "ImportError: no flash attention\n\
+                   (Core pid=7) ERROR 01-02 [core.py:9] ValueError: max_model_len is too long\n\
+                   WARNING 01-02 shutting down after RuntimeError: closed\n\
+                   (Api pid=5) RuntimeError: Engine core initialization failed. See root cause above.";
+        assert_eq!(cause(log).unwrap(), "ValueError: max_model_len is too long");
+        assert_eq!(
+            cause("x torch.OutOfMemoryError: 2 GiB\nEOFError: ").unwrap(),
+            "memory: torch.OutOfMemoryError: 2 GiB"
+        );
+        assert_eq!(cause("lower it to avoid out of memory\nexiting"), None);
+    }
 }

@@ -5,22 +5,26 @@ use std::cell::RefCell;
 use anyhow::{Context, Result, bail};
 use reqwest::{StatusCode, Url};
 
-use super::tree::{self, Listener};
-use super::{Server, ollama};
+use super::link::Server;
+use super::listener::{self, Listener};
+use super::ollama;
 use crate::engine::attempt::Attempt;
 use crate::engine::clock::seconds;
 use crate::engine::endpoint::{Endpoint, root_cause};
 use crate::engine::{launcher, preset};
+use crate::process::says_out_of_memory;
 use crate::record::text;
-use crate::study::Engine;
+use crate::study::{Engine, EngineKind};
 use crate::sys::monotonic;
 
 const START_TIMEOUT_SECONDS: f64 = 900.0;
 const URL_TIMEOUT_SECONDS: f64 = 10.0;
 /// Start-up is timed to this share of itself; polling more often would only fill the engine's log.
 const POLL_SHARE: f64 = 0.01;
-/// A leader may wait for ever on a worker that has run out of memory.
-const SILENCE_AFTER_OUT_OF_MEMORY_SECONDS: f64 = 10.0;
+/// A leader may wait for ever on a worker that has run out of memory. It has halted if it then prints
+/// nothing for this long, and uses less CPU time than the next.
+const HALT_SECONDS: f64 = 5.0;
+const IDLE_CPU_SECONDS: f64 = 0.5;
 
 /// Returns the name by which requests ask for the model.
 pub async fn wait_until_ready(
@@ -31,8 +35,7 @@ pub async fn wait_until_ready(
     attempt: &Attempt,
 ) -> Result<String> {
     let preset = preset::of(engine.kind);
-    let path = engine.ready_path.as_deref().or(preset.ready_path);
-    let url = path.map_or_else(|| endpoint.api_url("models"), |path| endpoint.url(path));
+    let url = ready_url(engine, endpoint);
     let waiting = Waiting { engine, server, endpoint, attempt, state: RefCell::new("no answer".into()), url };
     let limit = if server.is_some() { START_TIMEOUT_SECONDS } else { URL_TIMEOUT_SECONDS };
     let limit = engine.ready_timeout_seconds.unwrap_or(limit);
@@ -54,6 +57,22 @@ pub async fn wait_until_ready(
     })
 }
 
+/// Whether an engine that an earlier run left can serve this one.
+pub async fn still_answers(engine: &Engine, endpoint: &Endpoint) -> bool {
+    // SGLang's check of its health generates a token, and takes a second.
+    let url = if engine.kind == EngineKind::Sglang {
+        endpoint.api_url("models")
+    } else {
+        ready_url(engine, endpoint)
+    };
+    endpoint.probe(url).await.is_ok_and(|response| response.status() == StatusCode::OK)
+}
+
+fn ready_url(engine: &Engine, endpoint: &Endpoint) -> Url {
+    let path = engine.ready_path.as_deref().or(preset::of(engine.kind).ready_path);
+    path.map_or_else(|| endpoint.api_url("models"), |path| endpoint.url(path))
+}
+
 struct Waiting<'a> {
     engine: &'a Engine,
     server: Option<&'a Server>,
@@ -72,16 +91,17 @@ impl Waiting<'_> {
 
     async fn poll(&self) -> Result<()> {
         let began = monotonic();
-        let (mut logged, mut logged_at) = (0, began);
+        let (mut checked_at, mut work_done) = (began, None);
         while let Some(state) = self.ask().await? {
             self.state.replace(state);
-            if let Some(log) = self.server.map(|server| &server.log) {
-                let silent = monotonic() - logged_at > SILENCE_AFTER_OUT_OF_MEMORY_SECONDS;
-                if silent && log.bytes() == logged && log.ends_out_of_memory() {
+            if let Some(server) = self.server.filter(|_| monotonic() > checked_at + HALT_SECONDS) {
+                checked_at = monotonic();
+                let now = (server.log.bytes(), server.cpu_seconds());
+                let is_idle =
+                    |(logged, cpu_seconds)| logged == now.0 && now.1 - cpu_seconds < IDLE_CPU_SECONDS;
+                let has_halted = work_done.replace(now).is_some_and(is_idle);
+                if has_halted && server.log.end().iter().any(|line| says_out_of_memory(line)) {
                     bail!("start-up has come to a halt");
-                }
-                if silent || log.bytes() != logged {
-                    (logged, logged_at) = (log.bytes(), monotonic());
                 }
             }
             tokio::time::sleep(seconds((POLL_SHARE * (monotonic() - began)).clamp(0.02, 0.5))).await;
@@ -124,10 +144,10 @@ impl Waiting<'_> {
 
     /// An engine that finds its port taken exits only later, while the other server answers for it.
     fn is_ours(&self, server: &Server, status: StatusCode) -> bool {
-        if status != StatusCode::OK || launcher::leaves_tree(&preset::launch(self.engine).words) {
+        if status != StatusCode::OK || launcher::leaves_tree(&preset::launch(self.engine, false).words) {
             return true;
         }
-        match tree::listener(server.port) {
+        match listener::identify(server.port, server.host) {
             Listener::Ours => true,
             Listener::Stranger => false,
             Listener::Behind(client) => {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::tree;
 use crate::engine::endpoint::Endpoint;
-use crate::engine::{Placeholders, preset};
+use crate::engine::preset;
 use crate::record::text;
-use crate::study::{Engine, EngineKind};
+use crate::study::EngineKind;
 
 const ASK_TIMEOUT: Duration = Duration::from_secs(3);
 const PRINT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,16 +25,14 @@ pub async fn ask_version(kind: EngineKind, endpoint: &Endpoint) -> Option<String
 }
 
 /// Slow for an engine written in Python, so it runs after the window.
-pub fn print_version(engine: &Engine, placeholders: &Placeholders) -> Option<String> {
-    let command = Some(preset::of(engine.kind).version_command).filter(|command| !command.is_empty())?;
-    let words =
-        placeholders.fill(&engine.launcher).into_iter().chain(command.iter().map(|&word| word.into()));
-    let words: Vec<String> = words.collect();
+pub fn print_version(kind: EngineKind, launcher: &[String]) -> Option<String> {
+    let command = Some(preset::of(kind).version_command).filter(|command| !command.is_empty())?;
+    let words: Vec<&str> = launcher.iter().map(String::as_str).chain(command.iter().copied()).collect();
     let (program, args) = words.split_first()?;
-    let running = duct::cmd(program, args).stdin_null().stdout_capture().stderr_capture().start().ok()?;
-    let output = running.wait_timeout(PRINT_TIMEOUT).ok().flatten().cloned();
-    tree::end_descendants();
-    let output = output?;
+    let running = duct::cmd(*program, args).stdin_null().stdout_capture().stderr_capture().start().ok()?;
+    let Some(output) = running.wait_timeout(PRINT_TIMEOUT).ok()?.cloned() else {
+        return running.kill().ok().and(None);
+    };
     version_in(&String::from_utf8_lossy(&[output.stderr, output.stdout].join(&b'\n')))
 }
 

@@ -1,4 +1,4 @@
-//! All that can wake a keeper: llem's orders, signals and marks.
+//! Waits for what can wake a keeper: llem's instructions, signals and marks.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,23 +6,24 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use signal_hook::consts::*;
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use super::marks::Marks;
-use super::protocol::{Order, Urgency};
-use crate::sys::{self, FileWatch};
+use super::protocol::{Instruction, Urgency};
+use crate::sys;
 
 /// How often marks are looked for where the kernel will not announce them.
 const MARK_POLL_SECONDS: f64 = 0.01;
 
-pub struct Senses {
+pub struct Events {
     signals: SignalDelivery<UnixStream, SignalOnly>,
-    partial_order: Vec<u8>,
-    work: VecDeque<Order>,
-    watch: Option<FileWatch>,
-    marks: Option<(Marks, Option<i32>)>,
+    partial_line: Vec<u8>,
+    work: VecDeque<Instruction>,
+    watch: Option<Inotify>,
+    marks: Option<(Marks, Option<WatchDescriptor>)>,
     pub llem_is_gone: bool,
     /// Whether, and how urgently, the job is to end.
     pub ending: Option<Urgency>,
@@ -34,13 +35,13 @@ pub struct Senses {
     pub progressed: bool,
 }
 
-impl Senses {
+impl Events {
     pub fn new() -> io::Result<Self> {
         let (read, write) = UnixStream::pair()?;
         let watched = [SIGCHLD, SIGCONT, SIGXFSZ, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
         Ok(Self {
             signals: SignalDelivery::with_pipe(read, write, SignalOnly, watched)?,
-            partial_order: Vec::new(),
+            partial_line: Vec::new(),
             work: VecDeque::new(),
             watch: None,
             marks: None,
@@ -53,7 +54,7 @@ impl Senses {
     }
 
     /// Sleeps until there is a job; none once llem is gone.
-    pub fn next_work(&mut self) -> Option<Order> {
+    pub fn next_job(&mut self) -> Option<Instruction> {
         while self.work.is_empty() && !self.llem_is_gone {
             self.wait(f64::INFINITY);
         }
@@ -62,15 +63,20 @@ impl Senses {
 
     pub fn watch_marks(&mut self, marks: Marks) {
         // One watcher serves every attempt, since closing one takes the kernel milliseconds.
-        self.watch = self.watch.take().or_else(|| FileWatch::new().ok());
-        let watched = self.watch.as_ref().and_then(|watch| watch.add(marks.path()).ok());
+        self.watch =
+            self.watch.take().or_else(|| Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok());
+        let watched = self
+            .watch
+            .as_ref()
+            .and_then(|watch| watch.add_watch(marks.path(), AddWatchFlags::IN_MODIFY).ok());
         self.marks = Some((marks, watched));
     }
 
     pub fn take_marks(&mut self) -> Option<Marks> {
         let (marks, watched) = self.marks.take()?;
         if let (Some(watch), Some(watched)) = (&self.watch, watched) {
-            watch.remove(watched);
+            // The kernel has already dropped the watch of a file that was deleted.
+            let _ = watch.rm_watch(watched);
         }
         Some(marks)
     }
@@ -89,18 +95,20 @@ impl Senses {
         ];
         let mut fds: Vec<PollFd> =
             sources.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+        // It fails only when a signal interrupts it, which is a reason to wake as well.
         let _ = poll(&mut fds, timeout);
         let now = sys::monotonic();
         let mut ready = fds.iter().map(|fd| fd.any().unwrap_or(true));
-        let [_, has_orders, has_marks] =
+        let [_, has_instructions, has_marks] =
             sources.map(|source| source.is_some() && ready.next().unwrap_or(false));
 
         self.read_signals(now);
-        if has_orders {
-            self.read_orders();
+        if has_instructions {
+            self.read_instructions();
         }
         if let Some(watch) = self.watch.as_ref().filter(|_| has_marks) {
-            watch.drain();
+            // The events only wake us; the file itself is read below.
+            let _ = watch.read_events();
         }
         if let Some((marks, _)) = self.marks.as_mut().filter(|_| has_marks || unwatched) {
             self.progressed |= marks.read(now);
@@ -121,7 +129,7 @@ impl Senses {
         }
     }
 
-    fn read_orders(&mut self) {
+    fn read_instructions(&mut self) {
         let mut chunk = [0; 8192];
         match nix::unistd::read(io::stdin(), &mut chunk) {
             Err(nix::Error::EINTR) => {}
@@ -129,15 +137,15 @@ impl Senses {
                 self.llem_is_gone = true;
                 self.end(Urgency::Graceful);
             }
-            Ok(count) => self.partial_order.extend_from_slice(&chunk[..count]),
+            Ok(count) => self.partial_line.extend_from_slice(&chunk[..count]),
         }
-        while let Some(end) = self.partial_order.iter().position(|&byte| byte == b'\n') {
-            let line: Vec<u8> = self.partial_order.drain(..=end).collect();
+        while let Some(end) = self.partial_line.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<u8> = self.partial_line.drain(..=end).collect();
             match serde_json::from_slice(&line) {
-                Ok(Order::End(urgency)) => self.end(urgency),
-                Ok(Order::Progress) => self.progressed = true,
+                Ok(Instruction::End(urgency)) => self.end(urgency),
+                Ok(Instruction::Progress) => self.progressed = true,
                 Ok(work) => {
-                    // Whatever came before a job was about the one before.
+                    // An earlier request to end was meant for the previous job.
                     (self.ending, self.signal, self.continued_at) = (None, None, None);
                     self.work.push_back(work);
                 }

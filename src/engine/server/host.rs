@@ -1,0 +1,245 @@
+//! `llem __server`: the engine's parent, which can outlive an attempt.
+//!
+//! It runs under a keeper of its own, and waits on a socket. Each attempt's load connects, and has the
+//! engine started if it is not up; so a start follows that attempt's GPU settings and `prepare`.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use procfs::process::Process;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGCHLD, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use super::listener;
+use super::output::Output;
+use super::protocol::{self, Call, Loaded, Reply, Usage};
+use crate::engine::clock::seconds;
+use crate::engine::key::Key;
+use crate::process::tree::{self, Census, Member};
+use crate::process::{self, ENGINE_STOP_SECONDS, ProcessSet, Urgency, container};
+use crate::record::{Exit, Identity};
+use crate::sys::{self, Reaped};
+
+/// The host's one argument, as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct HostSettings {
+    /// Names the socket.
+    pub token: String,
+    pub port: u16,
+    pub api_key_env: Option<String>,
+    pub grace_seconds: f64,
+    /// Removes the engine's container, whose name a second start needs again.
+    pub remove: Vec<String>,
+}
+
+enum Event {
+    Connected(UnixStream),
+    Called(Call),
+    ChildEnded,
+    Stop,
+}
+
+pub fn host_main(arguments: &[String]) -> Result<Exit> {
+    let settings =
+        arguments.first().context("this command is llem's own; describe an engine in a study instead")?;
+    let settings: HostSettings = serde_json::from_str(settings)?;
+    // Workers that outlive their leader then stay ours to find, end and account for.
+    nix::sys::prctl::set_child_subreaper(true)?;
+    // If its keeper is killed, the engine is stopped all the same.
+    nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
+    // The engine inherits this, and needs a socket for each stream.
+    sys::raise_open_file_limit();
+    let output = Output::new(settings.api_key_env.as_deref().map(Key::read).transpose()?)?;
+    let (sender, events) = mpsc::channel();
+    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGXFSZ])?;
+    let socket = UnixListener::bind_addr(&protocol::address(&settings.token)?)?;
+    let signal_sender = sender.clone();
+    thread::Builder::new().spawn(move || {
+        let event = |signal| if signal == SIGTERM { Event::Stop } else { Event::ChildEnded };
+        signals.forever().try_for_each(|signal| signal_sender.send(event(signal)))
+    })?;
+    thread::Builder::new().spawn(move || listen(&socket, &sender))?;
+
+    let mut host =
+        Host { settings, output, load: None, engine: Engine::default(), cpu_before: 0.0, oom_kills: None };
+    for event in events {
+        match event {
+            Event::Connected(load) => host.load = Some(load),
+            Event::Called(call) => host.answer(call),
+            Event::ChildEnded => host.notice_death(),
+            Event::Stop => break,
+        }
+    }
+    host.stop_engine();
+    Ok(Exit::SUCCESS)
+}
+
+/// Hears one load after another, until the host stops.
+fn listen(socket: &UnixListener, events: &Sender<Event>) -> Option<()> {
+    for load in socket.incoming().flatten().filter(|load| protocol::own_peer(load).is_ok()) {
+        events.send(Event::Connected(load.try_clone().ok()?)).ok()?;
+        let lines = BufReader::new(load).lines().map_while(io::Result::ok);
+        for call in lines.map_while(|line| serde_json::from_str(&line).ok()) {
+            events.send(Event::Called(call)).ok()?;
+        }
+    }
+    None
+}
+
+struct Host {
+    settings: HostSettings,
+    output: Output,
+    load: Option<UnixStream>,
+    engine: Engine,
+    /// This and the next are as they were when the current run began.
+    cpu_before: f64,
+    oom_kills: Option<i64>,
+}
+
+/// The engine's processes: all of the host's descendants.
+#[derive(Default)]
+struct Engine {
+    /// The process that was started, until its death has been told.
+    child: Option<Identity>,
+    exit: Option<ExitStatus>,
+    was_ever_started: bool,
+    loaded: Option<Loaded>,
+    census: Census,
+    /// The largest of the processes that have ended during this run.
+    ended_rss_bytes: u64,
+}
+
+impl Host {
+    fn answer(&mut self, call: Call) {
+        let reply = match call {
+            Call::Attach { log } => self.attach(&log),
+            Call::Start { words, env } => self.start(&words, env),
+            Call::Remember(loaded) => return self.engine.loaded = self.engine.child.map(|_| loaded),
+            Call::Detach => self.detach(),
+        };
+        self.tell(&reply.unwrap_or_else(|error| Reply::Failed(format!("{error:#}"))));
+    }
+
+    fn tell(&mut self, reply: &Reply) {
+        // A load that has gone has nothing left to learn.
+        self.load = self.load.take().filter(|mut load| process::send(&mut load, reply).is_ok());
+    }
+
+    fn attach(&mut self, log: &Path) -> Result<Reply> {
+        self.notice_death();
+        self.output.switch_to(File::create(log).with_context(|| format!("cannot create {}", log.display()))?);
+        (self.cpu_before, self.oom_kills) = (self.engine.census.cpu_seconds(), process::oom_kills());
+        self.engine.ended_rss_bytes = 0;
+        for pid in self.engine.census.pids() {
+            // This resets the process's peak memory. Where it is refused, the peak is that since its start.
+            let _ = fs::write(format!("/proc/{pid}/clear_refs"), "5");
+        }
+        Ok(Reply::Attached(self.engine.loaded.clone()))
+    }
+
+    fn start(&mut self, words: &[String], env: Vec<(String, String)>) -> Result<Reply> {
+        if std::mem::replace(&mut self.engine.was_ever_started, true) {
+            self.stop_engine();
+            container::remove(&self.settings.remove)?;
+            (self.cpu_before, self.engine.ended_rss_bytes) = (self.engine.census.cpu_seconds(), 0);
+        }
+        listener::check_free(self.settings.port)?;
+        let (program, arguments) = words.split_first().context("the engine has no command")?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(env).process_group(0);
+        command.stdin(Stdio::null()).stdout(self.output.input()?).stderr(self.output.input()?);
+        let began = sys::monotonic();
+        Ok(match command.spawn() {
+            Ok(child) => {
+                (self.engine.child, self.engine.exit) = (tree::identity_of(child.id() as i32), None);
+                Reply::Started(began)
+            }
+            Err(error) => Reply::NotStarted(error.raw_os_error().ok_or(error)?),
+        })
+    }
+
+    fn detach(&mut self) -> Result<Reply> {
+        self.output.flush(false);
+        if let Some(error) = self.output.take_error() {
+            return Err(error).context("cannot write the engine's log");
+        }
+        let census = &mut self.engine.census;
+        census.refresh();
+        let cpu_seconds = (census.cpu_seconds() - self.cpu_before).max(0.0);
+        let peak = |&pid: &i32| Some(Process::new(pid).ok()?.status().ok()?.vmhwm? * 1024);
+        let max_rss_bytes = census.pids().iter().filter_map(peak).fold(self.engine.ended_rss_bytes, u64::max);
+        Ok(Reply::Detached(Usage { cpu_seconds, max_rss_bytes }))
+    }
+
+    /// A command that leaves a daemon behind and exits 0 lives on in it.
+    fn notice_death(&mut self) {
+        let is_gone = self.engine.is_gone();
+        let Some(status) = self.engine.exit.take_if(|status| is_gone || !status.success()) else { return };
+        self.engine.child = None;
+        self.output.flush(true);
+        self.tell(&Reply::Died(describe_death(status, process::oom_kills() > self.oom_kills)));
+        self.stop_engine();
+    }
+
+    /// The leader is the process that listens, since a wrapper around it may not pass a signal on.
+    fn stop_engine(&mut self) {
+        let (engine, grace) = (&mut self.engine, self.settings.grace_seconds);
+        if let Some(child) = engine.child.take().filter(|_| !engine.is_gone()) {
+            let leader = listener::holder(self.settings.port, &engine.find()).unwrap_or(child);
+            process::end_leader(engine, leader, ENGINE_STOP_SECONDS.max(grace));
+        }
+        if !engine.is_gone() {
+            let rest = engine.find();
+            // Any that survive this are found and reported by the keeper.
+            process::sweep(engine, &rest, grace);
+        }
+        (engine.exit, engine.loaded) = (None, None);
+        self.output.flush(true);
+    }
+}
+
+fn describe_death(status: ExitStatus, kernel_killed_for_memory: bool) -> String {
+    let how = match status.signal().map(Signal::try_from) {
+        Some(Ok(signal)) => format!("was killed by {signal}"),
+        _ => format!("exited with status {}", status.code().unwrap_or(-1)),
+    };
+    let got_sigkill = status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL);
+    if got_sigkill && kernel_killed_for_memory {
+        format!("{how}, as the host ran out of memory and the kernel killed a process (see `dmesg`)")
+    } else {
+        how
+    }
+}
+
+impl ProcessSet for Engine {
+    fn is_gone(&mut self) -> bool {
+        loop {
+            match sys::reap() {
+                Reaped::Child { pid, status, max_rss_bytes, .. } => {
+                    self.ended_rss_bytes = self.ended_rss_bytes.max(max_rss_bytes);
+                    self.exit = self.exit.or(self.child.filter(|child| child.pid == pid).map(|_| status));
+                }
+                Reaped::NoneEnded => return false,
+                Reaped::NoChildren => return true,
+            }
+        }
+    }
+
+    fn find(&mut self) -> Vec<Member> {
+        tree::descendants(tree::own_pid())
+    }
+
+    fn pause(&mut self, until: f64) -> Urgency {
+        thread::sleep(seconds((until - sys::monotonic()).min(0.005)));
+        Urgency::Graceful
+    }
+}

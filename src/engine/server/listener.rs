@@ -1,0 +1,62 @@
+//! Who listens on the engine's port.
+
+use std::net::{Ipv4Addr, TcpListener};
+
+use anyhow::{Context, Result};
+use procfs::ProcError;
+use procfs::net::TcpState;
+use procfs::process::{FDTarget, Process};
+
+use crate::engine::launcher;
+use crate::process::tree::{self, Member};
+use crate::record::Identity;
+
+pub enum Listener {
+    /// Or there is no telling, as with a port that the kernel forwards.
+    Ours,
+    Stranger,
+    /// None of the engine's processes, but one of them is a client such as `docker`.
+    Behind(String),
+}
+
+pub fn check_free(port: u16) -> Result<()> {
+    let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(drop);
+    bound.with_context(|| {
+        format!("port {port} was taken before the engine could start; run the experiment again")
+    })
+}
+
+fn listening_sockets(port: u16) -> Vec<u64> {
+    let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    let listening =
+        sockets.filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port);
+    listening.map(|socket| socket.inode).collect()
+}
+
+fn holds(process: &Member, sockets: &[u64]) -> Result<bool, ProcError> {
+    let mut files = Process::new(process.identity.pid)?.fd()?.flatten();
+    Ok(files.any(|file| matches!(file.target, FDTarget::Socket(it) if sockets.contains(&it))))
+}
+
+/// The first of these processes that listens on the port.
+pub fn holder(port: u16, processes: &[Member]) -> Option<Identity> {
+    if let [only] = processes {
+        return Some(only.identity);
+    }
+    let sockets = listening_sockets(port);
+    processes.iter().find(|process| holds(process, &sockets).unwrap_or(false)).map(|process| process.identity)
+}
+
+/// Whether the listener is among the descendants of the engine's host.
+pub fn identify(port: u16, host: i32) -> Listener {
+    let (sockets, descendants) = (listening_sockets(port), tree::descendants(host));
+    let may_hold = |process: &Member| {
+        holds(process, &sockets)
+            .unwrap_or_else(|error| matches!(error, ProcError::PermissionDenied(_)) && !process.is_zombie())
+    };
+    if sockets.is_empty() || descendants.iter().any(may_hold) {
+        return Listener::Ours;
+    }
+    let client = descendants.into_iter().find(|process| launcher::is_client(&process.name));
+    client.map_or(Listener::Stranger, |client| Listener::Behind(client.name))
+}

@@ -1,0 +1,102 @@
+//! Adds to an attempt's outcome what its commands and the meters left behind.
+
+use std::path::Path;
+
+use super::evidence;
+use super::job::CommandKind;
+use super::stop::Stop;
+use super::verdict::{self, Verdict};
+use crate::engine::ServerSummary;
+use crate::meter::{Observed, Recording};
+use crate::process::{CONTAINER_LOG, Ending, METRICS, Report, STDERR_LOG, STDOUT_LOG};
+use crate::record::{Failure, NodeStatus};
+use crate::store::Outcome;
+
+/// An attempt whose command has ended.
+pub struct Measurements<'a> {
+    pub report: &'a Report,
+    pub dir: &'a Path,
+    pub kind: CommandKind,
+    /// None unless llem holds its engine.
+    pub server: Option<&'a ServerSummary>,
+    /// The server was up before the attempt.
+    pub had_server: bool,
+    /// When the attempt's processes and its server were gone. None if the server stays.
+    pub freed_at: Option<f64>,
+}
+
+impl Measurements<'_> {
+    pub fn add_to(&self, Verdict { outcome, stop, .. }: &mut Verdict, recording: Option<Recording>) {
+        let Self { report, dir, kind, .. } = *self;
+        let Some(usage) = report.usage else { return };
+        let (mut metrics, bad_metrics) = evidence::written_metrics(dir, kind.is_harness);
+        metrics.set("wall_seconds", usage.ended - usage.began);
+        // A load that was cut has not said what its server used.
+        let of_server = self.server.map_or(Some(Default::default()), |server| server.usage);
+        if let Some(of_server) = of_server.filter(|_| !kind.outside_tree) {
+            metrics.set("cpu_seconds", usage.cpu_seconds + of_server.cpu_seconds);
+            metrics.set("max_rss_bytes", usage.max_rss_bytes.max(of_server.max_rss_bytes) as f64);
+        }
+        let notes = evidence::notes(dir);
+        outcome.warnings.extend(bad_metrics.into_iter().chain(notes.warnings));
+        let ran_its_course = matches!(report.command, Some(Ending::Exited(_) | Ending::Signalled(_)));
+        if let Some(recording) = recording.filter(|_| ran_its_course) {
+            let observed = Observed {
+                began: usage.began,
+                ended: usage.ended,
+                marks: &report.marks,
+                remote: kind.remote,
+                had_server: self.had_server,
+                freed_at: self.freed_at,
+            };
+            let findings = recording.finish(&observed, &mut metrics);
+            outcome.warnings.extend(findings.warnings);
+            outcome.meters = findings.meters;
+            if let Some(cause) = findings.missing_energy.filter(|_| outcome.status == NodeStatus::Completed) {
+                // The meter is to blame and not the experiment, so a resume runs it again.
+                let error =
+                    format!("`measurement.require_energy` is set, but this run has no energy: {cause}");
+                stop.get_or_insert_with(|| Stop::Failing(error.clone()));
+                (outcome.status, outcome.error) = (NodeStatus::Interrupted, Some(error));
+            }
+        }
+        if outcome.failure == Some(Failure::ExitCode) {
+            outcome.error = notes.error.or(outcome.error.take());
+        }
+        outcome.engine_start = self.server.and_then(|server| server.start.clone());
+        (outcome.metrics, outcome.engine_version) = (metrics, notes.engine_version);
+    }
+}
+
+/// Whether a file of metrics is empty or unreadable, as a full disk leaves it.
+pub fn has_torn_metrics(dir: &Path, outcome: &Outcome) -> bool {
+    outcome.warnings.iter().any(|warning| warning.code == "bad_metrics")
+        || dir.join(METRICS).metadata().is_ok_and(|file| file.len() == 0)
+}
+
+/// The log that says most about a failure, and its last lines.
+pub fn failure_log(dir: &Path, log: &'static str) -> (&'static str, Vec<String>) {
+    let logs = [log].into_iter().chain((log == STDERR_LOG).then_some(STDOUT_LOG));
+    let mut tails = logs.map(|name| (name, evidence::tail(&dir.join(name))));
+    tails.find(|(_, tail)| !tail.is_empty()).unwrap_or((log, Vec::new()))
+}
+
+/// Adds to a failure's message what its log says of the cause.
+pub fn explain_failure(
+    outcome: &mut Outcome,
+    dir: &Path,
+    log: &'static str,
+    kind: CommandKind,
+    report: &Report,
+) {
+    let (_, tail) = failure_log(dir, log);
+    let said = tail.last().and_then(|line| line.strip_prefix("error: ")).filter(|_| log == CONTAINER_LOG);
+    // llem's load generator has already read the engine's whole log.
+    let is_explained = kind.is_harness && log == STDERR_LOG;
+    let hint = verdict::memory_hint(outcome, &tail, report.saw_oom_kill).filter(|_| !is_explained);
+    match (said, hint, &mut outcome.error) {
+        (Some(said), _, Some(error)) => *error = said.to_owned(),
+        (None, Some(hint), Some(error)) => *error = format!("{error}; {hint}"),
+        _ => {}
+    }
+}
