@@ -85,8 +85,11 @@ fn energy_times_delay_over_a_set_time_is_flagged_and_offered_per_token() {
 fn where_all_tie_the_clear_effect_comes_first() {
     let sandbox =
         Forge::new(sweep(json!({"threads": [1, 2, 3, 4, 5, 6], "weights": ["q8", "q4"]})), 2).run(|run| {
-            let swing =
-                if (run.cycle + run.number("threads") as usize).is_multiple_of(2) { 1.3 } else { 1.0 / 1.3 };
+            let swing = if (run.cycle + run.number("threads") as usize).is_multiple_of(2) {
+                1.06
+            } else {
+                1.0 / 1.06
+            };
             took(swing * if run.params["weights"] == "q4" { 2.1 } else { 1.0 })
         });
     let text = headline(&sandbox, &[]);
@@ -110,7 +113,7 @@ fn an_interval_wider_than_its_mean_gives_way_to_the_runs_that_it_would_take() {
         completed(json!({"energy_joules": value, "wall_seconds": value}))
     });
     let table = report(&sandbox, &[]);
-    assert_says(&table, "at 3.66 J.");
+    assert_says(&table, "at 3.7 J.");
     assert_says(&table, "Its 2 runs are too few for an interval: about 110 would give one of ±10%.");
     assert_says(&table, "± ? means too few runs");
     assert_says(&table, "a has the best mean on both, but the runs are too few to rule out a trade with b.");

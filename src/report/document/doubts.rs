@@ -111,13 +111,14 @@ pub fn runs_to_tell<'a>(summaries: impl Iterator<Item = &'a Summary> + Clone) ->
 
 pub fn too_few_runs(report: &Report, group: &Group, best: usize) -> Option<String> {
     let answer = &report.answer;
-    let summary = answer.summaries[best]?;
-    if answer.reading.is_too_wide(&summary) {
-        let runs = fixed(about((1.96 * noise(&summary)? / AIM).powi(2) + 2.0), 0);
-        let (own, aim) = (summary.n, text::percent(AIM));
-        return Some(format!(
-            "Its {own} runs are too few for an interval: about {runs} would give one of ±{aim}."
-        ));
+    let mut summaries = group.ranked.iter().filter_map(|&config| Some((config, answer.summaries[config]?)));
+    if let Some((config, summary)) = summaries.find(|(_, summary)| answer.reading.is_too_wide(summary)) {
+        let (runs, aim) =
+            (fixed(about((1.96 * noise(&summary)? / AIM).powi(2) + 2.0), 0), text::percent(AIM));
+        let (own, label) = (summary.n, &report.results.configs[config].label);
+        let whose =
+            if config == best { format!("Its {own} runs") } else { format!("The {own} runs of {label}") };
+        return Some(format!("{whose} are too few for an interval: about {runs} would give one of ±{aim}."));
     }
     let rivals = group.ranked.iter().filter(|&&config| answer.verdicts[config] <= Verdict::Tied);
     let needed = runs_to_tell(rivals.filter_map(|&config| answer.summaries[config].as_ref()));

@@ -21,13 +21,13 @@ pub fn time(report: &Report) -> Section {
         ("other", time.other_seconds),
     ];
     let part = |(name, seconds): (&str, f64)| {
-        format!("{name} {} ({:.0}%)", text::duration(seconds), 100.0 * seconds / total)
+        format!("{name} {} ({:.0}%)", text::duration(seconds), seconds / total * 100.0)
     };
     let parts: Vec<String> = parts.into_iter().filter(|(_, seconds)| *seconds > 0.0).map(part).collect();
     let has_lanes = runs.iter().any(|run| run.nodes().any(|(node, _)| node.lane > 0));
     let summed = if has_lanes { ", summed over lanes" } else { "" };
     let mut lines = Vec::from_iter(
-        (total > 0.0).then(|| format!("Of {}{summed}: {}.", text::duration(total), parts.join(", "))),
+        total.is_normal().then(|| format!("Of {}{summed}: {}.", text::duration(total), parts.join(", "))),
     );
     let study = &report.results.first.study;
     let shares_engine =
