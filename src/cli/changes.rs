@@ -174,6 +174,13 @@ pub fn describe(revision: &Revision, with_work: bool) -> Vec<String> {
         lines.extend((labels.len() > LISTED).then(|| format!("  … and {} more", labels.len() - LISTED)));
     }
     lines.extend(revision.notes.iter().map(|note| text::printable(note).into_owned()));
-    lines.extend((with_work && work.is_empty()).then(|| "Nothing is left to run.".to_owned()));
+    lines.extend(
+        (with_work && revision.chooses_more)
+            .then(|| "Would choose further runs from the results.".to_owned()),
+    );
+    lines.extend(
+        (with_work && work.is_empty() && !revision.chooses_more)
+            .then(|| "Nothing is left to run.".to_owned()),
+    );
     lines
 }

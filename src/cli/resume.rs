@@ -76,7 +76,7 @@ fn go_on(
     run::recover(&mut ledger, &output::note)?;
     let revision = args.changes.revise(&ledger.run, definition, replan)?;
     describe(&revision, false).iter().for_each(|line| output::note(line));
-    if revision.to_run.is_empty() {
+    if revision.to_run.is_empty() && !revision.chooses_more {
         revision.apply(&mut ledger)?;
         ledger.close(None)?;
         drop(lock);

@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let arguments =
         if args.sbatch.is_empty() { ledger.run.history.sbatch_arguments.clone() } else { args.sbatch };
-    let lanes = run::place_due_runs(&mut ledger, args.lanes.into())?;
+    let lanes = run::place_on_cluster(&mut ledger, args.lanes.into())?;
     ledger.record(Record::Submitting { lanes: args.lanes.into(), arguments: arguments.clone() })?;
     let submission = Submission { run: &ledger.run, lanes, token: &ledger.token, arguments: &arguments };
     if args.dry_run {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use super::cost::starts_engine;
 use super::order::williams_period;
+use super::servers::keepable_servers;
 use crate::record::Warning;
-use crate::study::{Experiment, Order, Study};
+use crate::study::{Experiment, KeepEngine, Order, Study, restart_reason};
 
 pub fn advice(study: &Study) -> Vec<Warning> {
-    let single =
-        [no_gaps, unbalanced, misspelt_until, literal_param, key_in_command].map(|check| check(study));
+    let single = [no_gaps, unbalanced, misspelt_until, literal_param, key_in_command, many_starts, restarts]
+        .map(|check| check(study));
     single.into_iter().flatten().chain(secrets(study)).collect()
 }
 
@@ -78,8 +80,46 @@ fn no_gaps(study: &Study) -> Option<Warning> {
     (has_neighbours && !has_gaps).then(|| Warning::new("no_gaps", message))
 }
 
+/// Fewer than this are not worth a warning.
+const MANY_STARTS_SAVED: usize = 8;
+
+fn many_starts(study: &Study) -> Option<Warning> {
+    let execution = &study.execution;
+    if execution.keep_engine != KeepEngine::Run {
+        return None;
+    }
+    let keepable: Vec<usize> = keepable_servers(study).into_iter().flatten().collect();
+    let (servers, cycles) = (keepable.iter().max()? + 1, execution.fixed_cycles().max(1) as usize);
+    let others = study.experiments.iter().filter(|each| starts_engine(each)).count() - keepable.len();
+    let message = match execution.search {
+        Some(_) => "every run of this search starts its engine anew; with execution.keep_engine = 'cycle, \
+                    runs share a start"
+            .to_owned(),
+        None => format!(
+            "this study starts an engine {} times; with execution.keep_engine = 'cycle it would be {}",
+            (keepable.len() + others) * cycles,
+            (servers + others) * cycles
+        ),
+    };
+    ((keepable.len() - servers) * cycles >= MANY_STARTS_SAVED)
+        .then(|| Warning::new("many_engine_starts", message))
+}
+
+fn restarts(study: &Study) -> Option<Warning> {
+    let is_kept = study.execution.keep_engine != KeepEngine::Run;
+    let mut restarted =
+        study.experiments.iter().filter(|_| is_kept).filter_map(|each| Some((each, restart_reason(each)?)));
+    let (first, why) = restarted.next()?;
+    let others = match restarted.count() {
+        0 => String::new(),
+        count => format!(" (and of {count} more)"),
+    };
+    let message = format!("the engine of {}{others} starts again for every run: {why}", first.label());
+    Some(Warning::new("engine_restarts", message))
+}
+
 fn unbalanced(study: &Study) -> Option<Warning> {
-    let (count, cycles) = (study.experiments.len(), study.execution.cycles as usize);
+    let (count, cycles) = (study.experiments.len(), study.execution.fixed_cycles() as usize);
     let period = williams_period(count);
     (study.execution.order == Order::LatinSquare && !cycles.is_multiple_of(period)).then(|| {
         let message = format!(

@@ -1,21 +1,93 @@
 //! Builds the DAG: a chain of setup steps, a chain of runs and gaps per lane, a chain of finish steps.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use petgraph::graph::DiGraph;
 
-use super::order::{Slot, slots};
-use super::{EdgeKind, GapKind, Node, NodeIndex, NodeKind, Placement, Plan, Stage, id};
-use crate::study::{Step, Study};
+use super::choice::{Known, further_slots};
+use super::order::{Groups, Slot};
+use super::{EdgeKind, GapKind, Node, NodeIndex, NodeKind, Placement, Plan, Stage, id, servers};
+use crate::study::{KeepEngine, Step, Study};
+
+/// `plan` lists the cycles that `until` could ask for only as far as they stay within so many runs.
+const MOST_PREVIEWED_RUNS: usize = 1_000_000;
+
+/// What a plan works out from the experiments alone, and keeps as it grows.
+pub(super) struct Experiments {
+    pub stems: Vec<String>,
+    by_stem: OnceLock<HashMap<String, usize>>,
+    pub servers: Vec<Option<usize>>,
+    pub starts_each_cycle: bool,
+    pub groups: Groups,
+}
+
+impl Experiments {
+    fn of(study: &Study) -> Arc<Self> {
+        let (execution, servers) = (&study.execution, servers::kept_servers(study));
+        Arc::new(Self {
+            stems: study.experiments.iter().map(id::experiment_stem).collect(),
+            by_stem: OnceLock::new(),
+            starts_each_cycle: execution.keep_engine == KeepEngine::Cycle && execution.search.is_none(),
+            groups: Groups::new(study, &servers),
+            servers,
+        })
+    }
+
+    fn further<'a>(&self, study: &Study, known: impl Iterator<Item = Known<'a>>) -> Vec<Slot> {
+        let by_stem = || self.by_stem.get_or_init(|| self.stems.iter().cloned().zip(0..).collect());
+        further_slots(study, &self.groups, known, |stem| by_stem().get(stem).copied())
+    }
+}
 
 impl Plan {
-    pub fn new(study: &Study, placement: &Placement) -> Self {
+    /// The study's fixed cycles, and then those of the known runs that were chosen for it.
+    pub fn new<'a>(study: &Study, placement: &Placement, known: impl Iterator<Item = Known<'a>>) -> Self {
+        let experiments = Experiments::of(study);
+        Self::build(study, placement, experiments.further(study, known), experiments)
+    }
+
+    /// As `new`, but quicker, for the study that this plan was made from.
+    pub fn again<'a>(
+        &self,
+        study: &Study,
+        placement: &Placement,
+        known: impl Iterator<Item = Known<'a>>,
+    ) -> Self {
+        Self::build(study, placement, self.experiments.further(study, known), self.experiments.clone())
+    }
+
+    /// With the runs that may come too: the cycles that `until` could ask for, or one of each candidate.
+    pub fn preview(study: &Study, placement: &Placement) -> Self {
+        let (execution, experiments) = (&study.execution, Experiments::of(study));
+        let fitting = (MOST_PREVIEWED_RUNS / study.experiments.len().max(1)) as u32;
+        let last = if execution.search.is_some() { 1 } else { execution.most_cycles().min(fitting) };
+        let further = (execution.fixed_cycles()..last).flat_map(|before| {
+            let order = experiments.groups.one_cycle(study, before + 1);
+            order.into_iter().map(move |experiment| Slot::further(study, experiment, before + 1))
+        });
+        Self::build(study, placement, further.collect(), experiments)
+    }
+
+    fn build(
+        study: &Study,
+        placement: &Placement,
+        further: Vec<Slot>,
+        experiments: Arc<Experiments>,
+    ) -> Self {
         let mut builder = Builder { study, graph: DiGraph::new(), steps: HashMap::new() };
-        let last_setup = builder.add_steps(Stage::Setup, &study.setup, Vec::new());
-        let lane_ends = builder.add_runs(placement, last_setup.first().copied());
-        builder.add_steps(Stage::Finish, &study.finish, lane_ends);
+        let last_setup = builder.add_steps(Stage::Setup, &study.setup, Vec::new()).first().copied();
+        let mut ends: BTreeMap<usize, LaneEnd> = BTreeMap::new();
+        for slot in experiments.groups.slots(study, &experiments.servers).into_iter().chain(further) {
+            let id = id::run(&experiments.stems[slot.experiment], slot.cycle);
+            let lane = placement.lane_of(&id);
+            let node = builder.add_run(id, lane, slot, ends.get(&lane).copied(), last_setup);
+            ends.insert(lane, LaneEnd { node, round: slot.round });
+        }
+        let tails = ends.values().map(|end| end.node).chain(last_setup.filter(|_| ends.is_empty()));
+        builder.add_steps(Stage::Finish, &study.finish, tails.collect());
         builder.graph.shrink_to_fit();
-        Self { graph: builder.graph }
+        Self { graph: builder.graph, experiments }
     }
 }
 
@@ -43,35 +115,6 @@ impl<'a> Builder<'a> {
         tails
     }
 
-    fn add_runs(&mut self, placement: &Placement, last_setup: Option<NodeIndex>) -> Vec<NodeIndex> {
-        let study = self.study;
-        let stems: Vec<String> = study.experiments.iter().map(id::experiment_stem).collect();
-        let mut ends: BTreeMap<usize, LaneEnd> = BTreeMap::new();
-        let mut undecided: Vec<Vec<NodeIndex>> = vec![Vec::new(); stems.len()];
-        for slot in slots(study) {
-            let id = id::run(&stems[slot.experiment], slot.cycle);
-            let lane = placement.lane_of(&id);
-            let end = ends.get(&lane).copied();
-            let first = NodeIndex::new(self.graph.node_count());
-            let node = self.add_run(id, lane, slot, end, last_setup);
-            ends.insert(lane, LaneEnd { node, round: slot.round });
-
-            // Whether a further cycle runs depends on the earlier ones, wherever they ran.
-            let earlier = &mut undecided[slot.experiment];
-            if slot.cycle > study.execution.cycles {
-                for run in earlier.drain(..) {
-                    if self.graph[run].lane != lane {
-                        self.graph.add_edge(run, first, EdgeKind::Order);
-                    }
-                }
-            }
-            if study.execution.until.is_some() {
-                earlier.push(node);
-            }
-        }
-        ends.values().map(|end| end.node).collect()
-    }
-
     /// Adds one run, and the gaps that belong to it.
     fn add_run(
         &mut self,
@@ -94,6 +137,7 @@ impl<'a> Builder<'a> {
             tail = Some(self.add(id::gap(kind, &id), NodeKind::Gap { kind, seconds, run }, lane, tail));
         }
         self.add(id, NodeKind::Experiment { index: slot.experiment, cycle: slot.cycle }, lane, tail);
+        self.graph[run].fresh_server = slot.fresh_server;
         self.add_needs(run, &self.study.experiments[slot.experiment].needs);
         run
     }
@@ -106,7 +150,7 @@ impl<'a> Builder<'a> {
         after: impl IntoIterator<Item = NodeIndex>,
     ) -> NodeIndex {
         let is_cycle_gap = |kind| matches!(kind, NodeKind::Gap { kind: GapKind::Cycle, .. });
-        let node = self.graph.add_node(Node { id, kind, lane });
+        let node = self.graph.add_node(Node { id, kind, lane, fresh_server: false });
         for earlier in after {
             let at_cycle_gap = is_cycle_gap(kind) || is_cycle_gap(self.graph[earlier].kind);
             self.graph.add_edge(

@@ -51,6 +51,12 @@ pub fn run(stem: &str, cycle: u32) -> String {
     format!("{stem}-c{cycle}")
 }
 
+/// A run's stem and cycle. None for a gap, and for a step.
+pub fn split_run(id: &str) -> Option<(&str, u32)> {
+    let (stem, cycle) = id.rsplit_once("-c")?;
+    Some((stem, cycle.parse().ok()?))
+}
+
 pub fn step(stage: Stage, step: &Step) -> String {
     let mut value = json!(step);
     keep(&mut value, &["name", "command", "env", "cwd"]);

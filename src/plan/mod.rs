@@ -2,11 +2,16 @@
 
 mod advice;
 mod build;
+mod choice;
+mod cost;
 mod id;
 mod lanes;
 mod order;
+mod servers;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use petgraph::Direction;
 use petgraph::graph::DiGraph;
@@ -16,8 +21,12 @@ use serde::Serialize;
 
 use crate::study::{Experiment, Params, Step, Study};
 pub use advice::advice;
+use build::Experiments;
+pub use choice::{Choice, Known};
+pub use cost::{declared_seconds, starts_engine};
 pub use id::{experiment_stem, identifying_fields, slug, split_stem};
-pub use lanes::{Placement, Visit, share_out};
+pub use lanes::{Placement, Visit};
+pub use servers::Lease;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -46,9 +55,25 @@ pub struct Node {
     pub id: String,
     pub kind: NodeKind,
     pub lane: usize,
+    /// A search wants this run to be the first on its server.
+    pub fresh_server: bool,
+}
+
+/// One cycle of one experiment, which need not be in the plan yet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Planned {
+    pub experiment: usize,
+    pub cycle: u32,
 }
 
 impl Node {
+    pub fn planned(&self) -> Option<Planned> {
+        match self.kind {
+            NodeKind::Experiment { index, cycle } => Some(Planned { experiment: index, cycle }),
+            _ => None,
+        }
+    }
+
     pub fn is_experiment(&self) -> bool {
         matches!(self.kind, NodeKind::Experiment { .. })
     }
@@ -62,15 +87,12 @@ impl Node {
     }
 
     pub fn cycle(&self) -> Option<u32> {
-        match self.kind {
-            NodeKind::Experiment { cycle, .. } => Some(cycle),
-            _ => None,
-        }
+        self.planned().map(|planned| planned.cycle)
     }
 
-    /// Whether this is a run that only `until` can ask for.
+    /// Whether this is a run that only `until` or a search can ask for.
     pub fn is_further_cycle(&self, study: &Study) -> bool {
-        self.cycle().is_some_and(|cycle| cycle > study.execution.cycles)
+        self.cycle().is_some_and(|cycle| cycle > study.execution.fixed_cycles())
     }
 
     pub fn experiment<'a>(&self, study: &'a Study) -> Option<&'a Experiment> {
@@ -98,7 +120,11 @@ impl Node {
             NodeKind::Gap { kind: GapKind::Cycle, .. } => "cycle gap".into(),
             NodeKind::Experiment { cycle, .. } => {
                 let label = self.experiment(study).map(Experiment::label).unwrap_or_default();
-                if study.execution.most_cycles() > 1 { format!("{label}, cycle {cycle}") } else { label }
+                if cycle > 1 || (study.execution.most_cycles() > 1 && study.execution.search.is_none()) {
+                    format!("{label}, cycle {cycle}")
+                } else {
+                    label
+                }
             }
         }
     }
@@ -147,9 +173,31 @@ pub enum EdgeKind {
 /// Nodes are numbered in execution order, so every edge leads to a higher index.
 pub struct Plan {
     graph: DiGraph<Node, EdgeKind>,
+    experiments: Arc<Experiments>,
 }
 
 impl Plan {
+    pub fn id_of(&self, run: Planned) -> String {
+        id::run(&self.experiments.stems[run.experiment], run.cycle)
+    }
+
+    /// Each experiment's kept server.
+    pub fn servers(&self) -> &[Option<usize>] {
+        &self.experiments.servers
+    }
+
+    /// The lease of a run, or of the run that a gap precedes. None where no server is kept.
+    pub fn lease(&self, node: NodeIndex) -> Option<Lease> {
+        let run = self[self.owner(node)].planned()?;
+        let cycle = self.experiments.starts_each_cycle.then_some(run.cycle);
+        Some(Lease { server: self.servers()[run.experiment]?, cycle })
+    }
+
+    /// Each experiment's place in the order of that cycle.
+    pub fn places_in_cycle(&self, study: &Study, cycle: u32) -> Vec<usize> {
+        self.experiments.groups.places_in_cycle(study, cycle)
+    }
+
     pub fn node_count(&self) -> usize {
         self.graph.node_count()
     }

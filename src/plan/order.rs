@@ -1,10 +1,10 @@
-//! The five orders.
+//! The five orders, among the servers and within each.
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use sha2::{Digest, Sha256};
 
-use crate::study::{Order, Study};
+use crate::study::{KeepEngine, Order, Study};
 
 /// One run's place in the study.
 #[derive(Clone, Copy, Debug)]
@@ -13,43 +13,112 @@ pub struct Slot {
     pub cycle: u32,
     /// A cycle gap stands wherever this changes.
     pub round: usize,
+    pub fresh_server: bool,
 }
 
-pub fn slots(study: &Study) -> Vec<Slot> {
-    let (count, execution) = (study.experiments.len(), &study.execution);
-    let mut slots = Vec::new();
-    let mut first_interleaved = 1;
-    if execution.order == Order::Sequential {
-        for experiment in 0..count {
-            slots.extend((1..=execution.cycles).map(|cycle| Slot { experiment, cycle, round: experiment }));
+impl Slot {
+    /// A run past the fixed cycles. A search has no rounds.
+    pub fn further(study: &Study, experiment: usize, cycle: u32) -> Self {
+        let round = usize::MAX - if study.execution.search.is_some() { 0 } else { cycle as usize };
+        Self { experiment, cycle, round, fresh_server: false }
+    }
+}
+
+/// The experiments, in groups whose runs stand together. Those that share a server are a group.
+pub struct Groups(Vec<Vec<usize>>);
+
+impl Groups {
+    /// Experiments with no server each stand alone, or under `keep_engine = 'study` make one group.
+    pub fn new(study: &Study, servers: &[Option<usize>]) -> Self {
+        let (mut groups, mut group_of) = (Vec::<Vec<usize>>::new(), std::collections::HashMap::new());
+        for (experiment, server) in servers.iter().enumerate() {
+            let shares = server.is_some() || study.execution.keep_engine == KeepEngine::Study;
+            let group = if shares { *group_of.entry(server).or_insert(groups.len()) } else { groups.len() };
+            if group == groups.len() {
+                groups.push(Vec::new());
+            }
+            groups[group].push(experiment);
         }
-        first_interleaved = execution.cycles.saturating_add(1);
+        Self(groups)
     }
-    for cycle in first_interleaved..=execution.most_cycles() {
-        let round = count + cycle as usize;
-        slots.extend(one_cycle(study, cycle).into_iter().map(|experiment| Slot { experiment, cycle, round }));
+
+    /// The runs of the fixed cycles.
+    pub fn slots(&self, study: &Study, servers: &[Option<usize>]) -> Vec<Slot> {
+        let execution = &study.execution;
+        let cycles = || 1..=execution.fixed_cycles();
+        let (mut slots, mut round) = (Vec::new(), 0);
+        let mut add_round = |runs: &mut dyn Iterator<Item = (usize, u32)>| {
+            round += 1;
+            slots.extend(runs.map(|(experiment, cycle)| Slot {
+                experiment,
+                cycle,
+                round,
+                fresh_server: false,
+            }));
+        };
+        let is_sequential = execution.order == Order::Sequential;
+        if !is_sequential && execution.keep_engine != KeepEngine::Study {
+            for cycle in cycles() {
+                add_round(
+                    &mut self.one_cycle(study, cycle).into_iter().map(|experiment| (experiment, cycle)),
+                );
+            }
+            return slots;
+        }
+        for group in permutation(study, self.0.len(), 1, 0) {
+            let members = &self.0[group];
+            let starts_each_cycle =
+                execution.keep_engine == KeepEngine::Cycle && servers[members[0]].is_some();
+            if is_sequential && !starts_each_cycle {
+                members.iter().for_each(|&member| add_round(&mut cycles().map(|cycle| (member, cycle))));
+            } else {
+                cycles().for_each(|cycle| {
+                    add_round(&mut self.members(study, group, cycle).map(|at| (at, cycle)))
+                });
+            }
+        }
+        slots
     }
-    slots
+
+    /// Every experiment, in the order of one cycle.
+    pub fn one_cycle(&self, study: &Study, cycle: u32) -> Vec<usize> {
+        let groups = permutation(study, self.0.len(), cycle, 0);
+        groups.into_iter().flat_map(|group| self.members(study, group, cycle)).collect()
+    }
+
+    /// Each experiment's place in `one_cycle`.
+    pub fn places_in_cycle(&self, study: &Study, cycle: u32) -> Vec<usize> {
+        let mut places = vec![0; study.experiments.len()];
+        self.one_cycle(study, cycle)
+            .into_iter()
+            .zip(0..)
+            .for_each(|(experiment, at)| places[experiment] = at);
+        places
+    }
+
+    fn members(&self, study: &Study, group: usize, cycle: u32) -> impl Iterator<Item = usize> {
+        let members = &self.0[group];
+        permutation(study, members.len(), cycle, group as u64).into_iter().map(|place| members[place])
+    }
 }
 
-fn one_cycle(study: &Study, cycle: u32) -> Vec<usize> {
-    let count = study.experiments.len();
+/// `salt` keeps groups of one size from being shuffled alike.
+fn permutation(study: &Study, count: usize, cycle: u32, salt: u64) -> Vec<usize> {
     match study.execution.order {
         Order::Reverse if cycle.is_multiple_of(2) => (0..count).rev().collect(),
-        Order::Interleave | Order::Sequential | Order::Reverse => (0..count).collect(),
-        Order::Shuffle => shuffled(study, cycle),
+        Order::Shuffle if count > 1 => shuffled(study, count, salt << 32 | u64::from(cycle)),
         Order::LatinSquare => williams_row(count, cycle as usize - 1),
+        _ => (0..count).collect(),
     }
 }
 
 /// Sorts by raw ChaCha output, which no release of any crate can change.
-fn shuffled(study: &Study, cycle: u32) -> Vec<usize> {
+fn shuffled(study: &Study, count: usize, stream: u64) -> Vec<usize> {
     let seed =
         study.execution.seed.map_or_else(|| format!("name {}", study.name), |seed| format!("seed {seed}"));
     let mut generator = ChaCha8Rng::from_seed(Sha256::digest(seed).into());
-    generator.set_stream(cycle.into());
-    let mut keyed: Vec<(u64, usize)> =
-        (0..study.experiments.len()).map(|index| (generator.next_u64(), index)).collect();
+    generator.set_stream(stream);
+    let mut keyed: Vec<(u64, usize)> = (0..count).map(|index| (generator.next_u64(), index)).collect();
     keyed.sort_unstable();
     keyed.into_iter().map(|(_, index)| index).collect()
 }

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
-use crate::study::{Execution, Order};
+use crate::study::{Execution, KeepEngine, Order};
 
 const ORDERS: [Order; 5] =
     [Order::Interleave, Order::Sequential, Order::Reverse, Order::Shuffle, Order::LatinSquare];
@@ -36,7 +36,7 @@ fn step(name: &str, needs: &[&str]) -> Step {
 
 /// Names in order, with `.` for a config gap and `|` for a cycle gap.
 fn picture(study: &Study) -> String {
-    let plan = Plan::new(study, &Placement::default());
+    let plan = Plan::preview(study, &Placement::default());
     let sign = |node: &Node| match node.kind {
         NodeKind::Gap { kind: GapKind::Config, .. } => ".",
         NodeKind::Gap { kind: GapKind::Cycle, .. } => "|",
@@ -46,11 +46,11 @@ fn picture(study: &Study) -> String {
 }
 
 fn on_lanes(study: &Study, lanes: usize) -> Plan {
-    let single = Plan::new(study, &Placement::default());
-    let runs: Vec<&Node> = single.nodes().map(|(_, node)| node).filter(|node| node.is_experiment()).collect();
+    let single = Plan::preview(study, &Placement::default());
+    let runs: Vec<Planned> = single.nodes().filter_map(|(_, node)| node.planned()).collect();
     let mut placement = Placement::default();
-    placement.place(share_out(&runs, study.experiments.len(), lanes, &[]));
-    Plan::new(study, &placement)
+    placement.place(single.shares(&runs, lanes, &[]));
+    Plan::preview(study, &placement)
 }
 
 #[test]
@@ -59,6 +59,33 @@ fn orders_and_their_gaps() {
     assert_eq!(picture(&study(3, 2, Order::Sequential)), "A.A.|B.B.|C.C");
     assert_eq!(picture(&study(3, 3, Order::Reverse)), "A.B.C.|C.B.A.|A.B.C");
     assert_eq!(picture(&study(4, 2, Order::LatinSquare)), "A.B.D.C.|B.C.A.D");
+}
+
+/// Experiments with the same letter of `servers` have the same engine.
+fn kept(servers: &str, cycles: u32, order: Order, keep_engine: KeepEngine) -> Study {
+    let mut study = study(servers.len(), cycles, order);
+    for (experiment, model) in study.experiments.iter_mut().zip(servers.chars()) {
+        experiment.engine = serde_json::from_value(json!({"kind": "vllm", "model": model})).unwrap();
+    }
+    study.execution.keep_engine = keep_engine;
+    study
+}
+
+#[test]
+fn a_servers_runs_stand_together() {
+    let expected = [
+        (Order::Interleave, KeepEngine::Run, "ABCD|ABCD", 8),
+        (Order::Interleave, KeepEngine::Cycle, "ACBD|ACBD", 4),
+        (Order::Reverse, KeepEngine::Cycle, "ACBD|DBCA", 4),
+        (Order::Sequential, KeepEngine::Cycle, "AC|AC|BD|BD", 4),
+        (Order::Reverse, KeepEngine::Study, "AC|CA|BD|DB", 2),
+        (Order::Sequential, KeepEngine::Study, "AA|CC|BB|DD", 2),
+    ];
+    for (order, keep, runs, starts) in expected {
+        let study = kept("xyxy", 2, order, keep);
+        let found = on_lanes(&study, 1).engine_starts(&study, |_| true).len();
+        assert_eq!((picture(&study).replace('.', "").as_str(), found), (runs, starts), "{order:?} {keep:?}");
+    }
 }
 
 #[test]
@@ -120,13 +147,23 @@ proptest! {
     #[test]
     fn a_latin_square_balances_neighbours(count in 2..10usize) {
         let cycles = order::williams_period(count);
-        let slots = order::slots(&study(count, cycles as u32, Order::LatinSquare));
+        let plan = on_lanes(&study(count, cycles as u32, Order::LatinSquare), 1);
+        let slots: Vec<Planned> = plan.nodes().filter_map(|(_, node)| node.planned()).collect();
         let mut follows = HashMap::new();
         for pair in slots.windows(2).filter(|pair| pair[0].cycle == pair[1].cycle) {
             *follows.entry((pair[0].experiment, pair[1].experiment)).or_insert(0) += 1;
         }
         prop_assert_eq!(follows.len(), count * (count - 1));
         prop_assert!(follows.values().all(|&times| times == cycles / count));
+    }
+
+    #[test]
+    fn lanes_need_few_starts_and_still_rotate(each in 2..7usize, cycles in 2..5u32, order in 0..5usize, lanes in 2..5usize) {
+        let study = kept(&"xy".repeat(each), cycles, ORDERS[order], KeepEngine::Cycle);
+        let plan = on_lanes(&study, lanes);
+        prop_assert!(plan.engine_starts(&study, |_| true).len() < 2 * cycles as usize + lanes);
+        let visits: HashSet<_> = plan.nodes().filter_map(|(_, node)| Some((node.planned()?.experiment, node.lane))).collect();
+        prop_assert_eq!(visits.len(), 2 * each * lanes.min(cycles as usize));
     }
 
     #[test]

@@ -1,9 +1,13 @@
 //! How far a run has come, and about how long the rest will take. Pure.
 
-use crate::plan::{Node, NodeKind};
-use crate::record::NodeStatus;
-use crate::store::{Role, Run};
+use std::collections::HashSet;
 
+use crate::plan::{Node, NodeKind};
+use crate::record::{Metrics, NodeStatus};
+use crate::store::{Role, Run};
+use crate::study::Goal;
+
+/// Some work that repeats: how much of it is left, and how long it has taken so far.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     left: usize,
@@ -11,69 +15,133 @@ struct Tally {
     seconds: f64,
 }
 
+impl Tally {
+    fn add_time(&mut self, seconds: f64) {
+        (self.timed, self.seconds) = (self.timed + 1, self.seconds + seconds);
+    }
+
+    fn mean_seconds(&self) -> Option<f64> {
+        (self.timed > 0).then(|| self.seconds / self.timed as f64)
+    }
+}
+
 pub struct Forecast {
     pub ended: usize,
+    /// With `until` or a search, the most that there can be.
     pub all: usize,
-    experiments: Vec<Tally>,
+    /// Each experiment's runs, without the starts of kept servers. A search has one tally for all.
+    runs: Vec<Tally>,
+    /// The starts of kept servers.
+    starts: Tally,
+    is_kept: Vec<bool>,
+    /// Of the gaps before the fixed cycles.
     gap_seconds: f64,
+    /// Runs past the fixed cycles that may yet come, and the gap before each.
+    further: (usize, f64),
+    fixed_cycles: u32,
+    is_search: bool,
 }
 
 impl Forecast {
     pub fn new(run: &Run, role: Role, skip_gaps: bool) -> Self {
+        let (plan, execution) = (&run.plan, &run.study.execution);
+        let is_ours = |node: &Node| !matches!(role, Role::Lane(lane) if lane != node.lane && !execution.is_open_ended());
+        let further_cycles = (execution.most_cycles() - execution.cycles) as usize;
+        let runs = match execution.search {
+            Some(search) => vec![Tally { left: search.max_runs as usize * groups(run), ..Tally::default() }],
+            None => vec![Tally { left: further_cycles, ..Tally::default() }; run.study.experiments.len()],
+        };
+        let further = runs.iter().map(|tally| tally.left).sum();
         let mut forecast = Self {
             ended: 0,
-            all: 0,
-            experiments: vec![Tally::default(); run.study.experiments.len()],
+            all: further,
+            runs,
+            starts: Tally::default(),
+            is_kept: plan.servers().iter().map(Option::is_some).collect(),
             gap_seconds: 0.0,
+            further: (further, if skip_gaps { 0.0 } else { execution.config_gap_seconds }),
+            fixed_cycles: execution.fixed_cycles(),
+            is_search: execution.search.is_some(),
         };
-        let is_ours = |node: &Node| !matches!(role, Role::Lane(lane) if lane != node.lane);
-        for (index, node) in run.plan.nodes().filter(|(_, node)| is_ours(node)) {
-            let state = run.state(run.plan.owner(index));
+        for (index, node) in plan.nodes().filter(|(_, node)| is_ours(node)) {
+            let (owner, state) = (&plan[plan.owner(index)], run.state(plan.owner(index)));
+            let (is_fixed, has_ended) = (!owner.is_further_cycle(&run.study), state.status().has_ended());
             match node.kind {
                 NodeKind::Experiment { index, .. } => {
-                    forecast.all += 1;
-                    forecast.experiments[index].left += 1;
-                    if state.status().has_ended() {
-                        let completed = state.status() == NodeStatus::Completed;
-                        forecast.node_ended(
-                            node,
-                            state.outcome.metrics.get("wall_seconds").filter(|_| completed),
-                        );
+                    forecast.all += usize::from(is_fixed);
+                    forecast.tally(index).left += usize::from(is_fixed);
+                    if has_ended {
+                        let took = state.seconds().map(|seconds| (seconds, &state.outcome.metrics));
+                        forecast.node_ended(node, state.status(), took);
                     }
                 }
-                NodeKind::Gap { seconds, .. } if !skip_gaps && !state.status().has_ended() => {
+                NodeKind::Gap { seconds, .. } if is_fixed && !skip_gaps && !has_ended => {
                     forecast.gap_seconds += seconds
                 }
                 _ => {}
             }
         }
+        let is_left = |node| {
+            is_ours(&plan[node]) && plan.lease(node).is_some() && !run.state(node).status().has_ended()
+        };
+        forecast.starts.left = plan.engine_starts(&run.study, is_left).len();
         forecast
     }
 
-    /// `seconds` is how long a completed experiment took.
-    pub fn node_ended(&mut self, node: &Node, seconds: Option<f64>) {
-        match node.kind {
-            NodeKind::Experiment { index, .. } => {
-                let tally = &mut self.experiments[index];
-                self.ended += 1;
-                tally.left = tally.left.saturating_sub(1);
-                tally.timed += usize::from(seconds.is_some());
-                tally.seconds += seconds.unwrap_or_default();
+    fn tally(&mut self, experiment: usize) -> &mut Tally {
+        let last = self.runs.len() - 1;
+        &mut self.runs[experiment.min(last)]
+    }
+
+    /// `took` is how long its last attempt lasted, and what that measured.
+    pub fn node_ended(&mut self, node: &Node, status: NodeStatus, took: Option<(f64, &Metrics)>) {
+        let (index, cycle) = match node.kind {
+            NodeKind::Experiment { index, cycle } => (index, cycle),
+            NodeKind::Gap { seconds, .. } => return self.gap_seconds = (self.gap_seconds - seconds).max(0.0),
+            NodeKind::Step { .. } => return,
+        };
+        // A skipped run is an experiment's last: `until` asks for no more of it.
+        let is_last = status == NodeStatus::Skipped && cycle > self.fixed_cycles && !self.is_search;
+        let tally = self.tally(index);
+        let count = if is_last { tally.left } else { tally.left.min(1) };
+        tally.left -= count;
+        if is_last {
+            self.all -= count;
+        } else {
+            self.ended += 1;
+            self.all = self.all.max(self.ended);
+        }
+        if cycle > self.fixed_cycles {
+            self.further.0 = self.further.0.saturating_sub(count);
+        }
+        if let Some((seconds, metrics)) = took.filter(|_| status == NodeStatus::Completed) {
+            let startup = metrics.get("startup_seconds").filter(|_| self.is_kept[index]);
+            self.tally(index).add_time((seconds - startup.unwrap_or_default()).max(0.0));
+            if let Some(seconds) = startup {
+                self.starts.left = self.starts.left.saturating_sub(1);
+                self.starts.add_time(seconds);
             }
-            NodeKind::Gap { seconds, .. } => self.gap_seconds = (self.gap_seconds - seconds).max(0.0),
-            NodeKind::Step { .. } => {}
         }
     }
 
     /// The work of all lanes together. None until some experiment has been timed.
     pub fn seconds_left(&self) -> Option<f64> {
-        let (timed, seconds) =
-            self.experiments.iter().fold((0, 0.0), |sum, tally| (sum.0 + tally.timed, sum.1 + tally.seconds));
-        let typical = (timed > 0).then(|| seconds / timed as f64)?;
-        let each = |tally: &Tally| if tally.timed > 0 { tally.seconds / tally.timed as f64 } else { typical };
-        Some(
-            self.gap_seconds
-                + self.experiments.iter().map(|tally| each(tally) * tally.left as f64).sum::<f64>(),
-        )
+        let sum = |sum: Tally, tally: &Tally| Tally {
+            timed: sum.timed + tally.timed,
+            seconds: sum.seconds + tally.seconds,
+            left: 0,
+        };
+        let typical = self.runs.iter().fold(Tally::default(), sum).mean_seconds()?;
+        let runs = self.runs.iter().map(|tally| tally.mean_seconds().unwrap_or(typical) * tally.left as f64);
+        let starts = self.starts.mean_seconds().unwrap_or_default() * self.starts.left as f64;
+        Some(runs.sum::<f64>() + starts + self.gap_seconds + self.further.0 as f64 * self.further.1)
     }
+}
+
+/// How many winners a search looks for.
+fn groups(run: &Run) -> usize {
+    let Some(goal) = Goal::of(&run.study) else { return 1 };
+    let admitted = run.study.experiments.iter().filter(|experiment| goal.admits(experiment));
+    let groups = admitted.map(|experiment| serde_json::json!(goal.group(experiment)).to_string());
+    groups.collect::<HashSet<_>>().len()
 }

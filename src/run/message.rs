@@ -7,7 +7,7 @@ use super::stop::Stop;
 use crate::meter::BaselineProgress;
 use crate::plan::Node;
 use crate::record::Baseline;
-use crate::store::{End, Request, Start};
+use crate::store::{End, History, Request, Role, Start, Turn};
 
 pub enum Task {
     Attempt(Assignment),
@@ -18,6 +18,13 @@ pub enum Task {
         number: u32,
     },
     EndGap,
+    /// Stops the server that the lane has kept.
+    ReleaseServer,
+    /// Reads the journals of a cluster's other jobs, with `after_ended` once more nodes than that have ended.
+    ReadNews {
+        role: Role,
+        after_ended: Option<usize>,
+    },
 }
 
 /// All that a worker needs to know of the run to make one attempt.
@@ -52,6 +59,13 @@ pub enum Message {
     },
     /// The writer has done the session's last write.
     AllSaved,
+    ServerReleased {
+        lane: usize,
+    },
+    News {
+        lane: usize,
+        news: Option<Box<News>>,
+    },
     BaselineProgress {
         lane: usize,
         progress: BaselineProgress,
@@ -79,6 +93,12 @@ pub struct Finished {
     pub log: Option<(PathBuf, Vec<String>)>,
     /// Why the whole run should end here.
     pub stop: Option<Stop>,
+}
+
+/// The run as all jobs' journals have it. No other job chooses a run while `turn` is held.
+pub struct News {
+    pub history: History,
+    pub turn: Turn,
 }
 
 pub struct MeasuredBaseline {

@@ -1,6 +1,7 @@
 //! Runs a plan: a pure scheduler, the main loop that drives it, a worker per lane and a writer.
 
 mod attempt;
+mod choosing;
 mod circumstances;
 mod ctrl_c;
 mod driver;
@@ -14,6 +15,7 @@ mod ledger;
 mod measurements;
 mod message;
 mod narrator;
+mod news;
 mod panics;
 mod placing;
 mod recovery;
@@ -30,7 +32,7 @@ mod writer;
 pub use forecast::Forecast;
 pub use inbox::{Inbox, LOOK_FOR_REQUEST, accept_signals};
 pub use ledger::Ledger;
-pub use placing::{place_due_runs, place_runs};
+pub use placing::place_on_cluster;
 pub use recovery::recover;
 pub use revision::{Assumptions, Revision, Wanted};
 pub use session::{Options, Session};

@@ -30,6 +30,7 @@ pub struct Narrator<'a> {
     baselines: Vec<Option<BaselineProgress>>,
     /// Warning codes and reasons for skipping that have been spelled out once.
     said: HashSet<String>,
+    leader: Option<String>,
     drawn_at: f64,
 }
 
@@ -49,7 +50,17 @@ impl<'a> Narrator<'a> {
         lane_names: Vec<String>,
     ) -> Self {
         let baselines = vec![None; lane_names.len()];
-        Self { screen, study, run_dir, forecast, lane_names, baselines, said: HashSet::new(), drawn_at: 0.0 }
+        Self {
+            screen,
+            study,
+            run_dir,
+            forecast,
+            lane_names,
+            baselines,
+            said: HashSet::new(),
+            leader: None,
+            drawn_at: 0.0,
+        }
     }
 
     fn say(&mut self, lane: usize, tone: Tone, line: &str) {
@@ -82,13 +93,14 @@ impl<'a> Narrator<'a> {
             .seconds_left()
             .map(|seconds| (seconds - spent) / lanes.len() as f64)
             .filter(|left| *left > 0.0);
-        let at_most = self.study.execution.until.is_some();
+        let at_most = self.study.execution.is_open_ended();
         let frame = Frame {
             lanes: activities.collect(),
             ended: self.forecast.ended,
             all: self.forecast.all,
             seconds_left,
             at_most,
+            leader: self.leader.clone(),
         };
         self.screen.draw(frame);
         None
@@ -96,7 +108,8 @@ impl<'a> Narrator<'a> {
 
     fn activity(&self, plan: &Plan, lane: usize, doing: Doing, meter: &meter::Lane, now: f64) -> Activity {
         match doing {
-            Doing::Nothing => Activity::Idle,
+            Doing::Nothing | Doing::Choosing => Activity::Idle,
+            Doing::Releasing => Activity::StoppingEngine,
             Doing::Baseline => match self.baselines[lane] {
                 Some(BaselineProgress::Measuring { remaining_seconds }) => {
                     Activity::Baseline { remaining_seconds }
@@ -139,7 +152,7 @@ impl<'a> Narrator<'a> {
 
     pub fn gap_ended(&mut self, lane: usize, node: Option<&Node>, wait: &Wait, how: WaitEnd, now: f64) {
         if let Some(node) = node {
-            self.forecast.node_ended(node, None);
+            self.forecast.node_ended(node, NodeStatus::Completed, None);
         }
         let waited = text::duration(now - wait.began);
         let remark = match how {
@@ -156,7 +169,7 @@ impl<'a> Narrator<'a> {
         let (outcome, will_retry) = (&finished.end.outcome, finished.end.retry);
         let has_ended = outcome.status.has_ended() && !will_retry;
         if has_ended {
-            self.forecast.node_ended(node, (outcome.status == NodeStatus::Completed).then_some(seconds));
+            self.forecast.node_ended(node, outcome.status, Some((seconds, &outcome.metrics)));
         }
         let counted = node.is_experiment() && has_ended;
         let count =
@@ -190,7 +203,7 @@ impl<'a> Narrator<'a> {
     }
 
     pub fn skipped(&mut self, node: &Node, reason: &str) {
-        self.forecast.node_ended(node, None);
+        self.forecast.node_ended(node, NodeStatus::Skipped, None);
         let experiment = node.experiment(self.study).map(|experiment| experiment.label());
         let label = node.label(self.study);
         if !node.is_gap() && self.said.insert(format!("{}: {reason}", experiment.as_ref().unwrap_or(&label)))
@@ -202,6 +215,23 @@ impl<'a> Narrator<'a> {
             };
             self.screen.say(Tone::Notice, &format!("{label}{later}: skipped: {reason}"));
         }
+    }
+
+    /// Says so once for each server, and counts the rest.
+    pub fn failed_unstarted(&mut self, node: &Node, reason: &str) {
+        self.forecast.node_ended(node, NodeStatus::Failed, None);
+        if self.said.insert(reason.to_owned()) {
+            let label = node.label(self.study);
+            self.screen
+                .say(Tone::Bad, &format!("{label}, and the other runs on that start: failed: {reason}"));
+        }
+    }
+
+    pub fn leader_is(&mut self, leader: Option<&str>) {
+        if let Some(new) = leader.filter(|new| self.leader.as_deref() != Some(new)) {
+            self.screen.say(Tone::Plain, &format!("Best so far: {new}"));
+        }
+        self.leader = leader.map(str::to_owned);
     }
 
     pub fn baseline_progress(&mut self, lane: usize, progress: BaselineProgress) {

@@ -1,49 +1,51 @@
 //! Decides which lane does each run that is left, and records it.
 
-use std::collections::HashSet;
-
 use super::ledger::Ledger;
-use super::scheduler::Results;
-use crate::plan::{self, Node, NodeIndex, NodeKind, Visit};
+use crate::plan::{Planned, Visit};
 use crate::record::NodeStatus;
-use crate::store::{Record, Run};
+use crate::store::{Record, Run, Venue};
 
 /// Shares all that is left over this session's lanes. `devices` tells each lane's from any other's.
 pub fn place_runs(ledger: &mut Ledger, devices: &[String]) -> anyhow::Result<()> {
-    let run = &ledger.run;
-    let lane_of = |node| devices.iter().position(|device| Some(device) == run.state(node).device.as_ref());
-    let shares = share(run, devices.len(), |node| !run.state(node).status().has_ended(), lane_of);
+    let shares = shares(&ledger.run, devices.len(), devices);
     record(ledger, shares)
 }
 
-/// Shares the runs that are due now over a cluster's lanes, and returns how many lanes got any.
-/// The rest go to one more lane, which no job has.
-pub fn place_due_runs(ledger: &mut Ledger, lanes: usize) -> anyhow::Result<usize> {
+/// Shares all that is left over at most so many jobs, and returns how many can have work.
+pub fn place_on_cluster(ledger: &mut Ledger, lanes: usize) -> anyhow::Result<usize> {
     let run = &ledger.run;
-    let results = Results::of(run);
-    let mut shares = share(run, lanes, |node| results.is_due(node), |node| Some(run.plan[node].lane));
+    let mut shares = shares(run, lanes, &[]);
     shares.retain(|share| !share.is_empty());
-    let (busy, due): (usize, HashSet<&String>) = (shares.len(), shares.iter().flatten().collect());
-    let open = run.plan.nodes().filter(|(index, node)| node.is_experiment() && !results.has_ended(*index));
-    let later = open.filter(|(_, node)| !due.contains(&node.id)).map(|(_, node)| node.id.clone()).collect();
-    shares.push(later);
+    let is_open_ended = run.study.execution.is_open_ended();
+    let may_be_chosen = is_open_ended && (run.has_more_to_choose() || !shares.is_empty());
+    let busy = shares.len().max(if may_be_chosen { lanes.min(run.study.experiments.len()) } else { 0 });
     record(ledger, shares).map(|()| busy)
 }
 
-fn share(
-    run: &Run,
-    lanes: usize,
-    is_left: impl Fn(NodeIndex) -> bool,
-    ran_on: impl Fn(NodeIndex) -> Option<usize>,
-) -> Vec<Vec<String>> {
-    let runs = run.plan.nodes().filter(|(_, node)| node.is_experiment());
-    let left: Vec<&Node> = runs.clone().filter(|(index, _)| is_left(*index)).map(|(_, node)| node).collect();
-    let completed = runs.filter(|(index, _)| run.state(*index).status() == NodeStatus::Completed);
-    let visits = completed.filter_map(|(index, node)| match node.kind {
-        NodeKind::Experiment { index: experiment, .. } => Some(Visit { experiment, lane: ran_on(index)? }),
-        _ => None,
+/// The lane of each of these runs: one of `devices`, or if there are none, one of the cluster's.
+pub fn lanes_for(run: &Run, runs: &[Planned], devices: &[String]) -> Vec<usize> {
+    let lanes = match run.history.venue {
+        Venue::Cluster(lanes) if devices.is_empty() => lanes,
+        _ => devices.len(),
+    };
+    run.plan.share_out(runs, lanes, &visits(run, devices))
+}
+
+fn shares(run: &Run, lanes: usize, devices: &[String]) -> Vec<Vec<String>> {
+    let left = run.plan.nodes().filter(|(index, _)| !run.state(*index).status().has_ended());
+    let left: Vec<Planned> = left.filter_map(|(_, node)| node.planned()).collect();
+    run.plan.shares(&left, lanes, &visits(run, devices))
+}
+
+/// Where the completed runs were. A cluster's devices are not known beforehand, so its lanes stand for them.
+fn visits(run: &Run, devices: &[String]) -> Vec<Visit> {
+    let completed = run.plan.nodes().filter(|(index, _)| run.state(*index).status() == NodeStatus::Completed);
+    let visits = completed.filter_map(|(index, node)| {
+        let on_device = || devices.iter().position(|device| Some(device) == run.state(index).device.as_ref());
+        let lane = if devices.is_empty() { node.lane } else { on_device()? };
+        Some(Visit { experiment: node.planned()?.experiment, lane })
     });
-    plan::share_out(&left, run.study.experiments.len(), lanes, &visits.collect::<Vec<_>>())
+    visits.collect()
 }
 
 fn record(ledger: &mut Ledger, shares: Vec<Vec<String>>) -> anyhow::Result<()> {

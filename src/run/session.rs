@@ -25,7 +25,7 @@ use crate::plan::Stage;
 use crate::process::Remote;
 use crate::record::{NodeStatus, Warning};
 use crate::store::{Lock, Record, Role, Run, Venue, layout};
-use crate::study::Experiment;
+use crate::study::{Derived, Experiment};
 use crate::sys;
 use crate::ui::{self, Screen, Tone};
 
@@ -150,7 +150,9 @@ impl Session {
         let lane_count = terms.lanes;
         let scheduler = Scheduler::new(Results::of(run), terms, sys::monotonic());
         let forecast = Forecast::new(run, role, options.skip_gaps);
-        let narrator = Narrator::new(screen, &study, run.dir.clone(), forecast, lane_names(&options.lanes));
+        let mut narrator =
+            Narrator::new(screen, &study, run.dir.clone(), forecast, lane_names(&options.lanes));
+        narrator.leader_is(run.history.leader.as_deref());
         let context = SessionContext {
             study: &study,
             root: run.definition.root.clone(),
@@ -187,6 +189,9 @@ impl Session {
                 guard: if options.double_ctrl_c { Guard::On(None) } else { Guard::Off },
                 engine_versions: EngineVersions::of(run),
                 standing_warning: hardware_warning.clone(),
+                derived: Derived::new(&study),
+                search: run.search(),
+                devices: if own_role == Role::Whole { lane_devices(meters, options) } else { Vec::new() },
                 state: LoopState::default(),
                 run,
                 scheduler,
@@ -205,6 +210,7 @@ fn terms(run: &Run, role: Role, own_role: Role, options: &Options) -> Terms {
         role,
         lanes: options.lanes.len().max(1),
         skip_gaps: options.skip_gaps,
+        has_more_to_choose: run.has_more_to_choose(),
         idle_seconds: quiet_since.map_or(0.0, |since| (sys::uptime() - since).max(0.0)),
         spent_seconds: slots.map(|(_, session)| session.seconds).sum(),
     }
@@ -237,8 +243,13 @@ fn place_runs(ledger: &mut Ledger, meters: &Meters, options: &Options) -> anyhow
     if ledger.role != Role::Whole {
         return Ok(());
     }
+    super::placing::place_runs(ledger, &lane_devices(meters, options))
+}
+
+/// What tells each lane from the others.
+fn lane_devices(meters: &Meters, options: &Options) -> Vec<String> {
     let devices = |lane| meters.lane(lane).gpu_uuids(&Experiment::default()).join("+");
-    super::place_runs(ledger, &(0..options.lanes.len().max(1)).map(devices).collect::<Vec<_>>())
+    (0..options.lanes.len().max(1)).map(devices).collect()
 }
 
 fn lane_names(lanes: &[Vec<String>]) -> Vec<String> {

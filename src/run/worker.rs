@@ -4,9 +4,9 @@ use std::sync::mpsc::Receiver;
 
 use super::attempt::{AttemptRunner, SessionContext};
 use super::message::{Assignment, Finished, MeasuredBaseline, Message, Task, ToMainLoop};
-use super::panics;
 use super::stop::Stop;
 use super::verdict::plainly;
+use super::{news, panics};
 use crate::meter::{self, BaselineProgress, Recording};
 use crate::process::Remote;
 use crate::record::NodeStatus;
@@ -48,6 +48,18 @@ impl<'a> Worker<'a> {
                     gap_recording = self.or_stop(|| self.record_gap(&id, number))
                 }
                 Task::EndGap => {}
+                Task::ReleaseServer => {
+                    if let Some(stop) = panics::catch(|| runner.release_server()).flatten() {
+                        self.main_loop.send(Message::Stop(stop));
+                    }
+                    self.main_loop.send(Message::ServerReleased { lane });
+                }
+                Task::ReadNews { role, after_ended } => {
+                    let read =
+                        || news::read(&self.context.run_dir, role, after_ended, || self.remote.is_ending());
+                    self.main_loop
+                        .send(Message::News { lane, news: self.or_stop(read).flatten().map(Box::new) });
+                }
             }
         }
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::amendment::{self, Amendment, Move, Past};
-use super::{Attempt, Closing, End, Job, Outcome, Record, Role, Server, Session, Start};
-use crate::plan::{Placement, split_stem};
+use super::{Attempt, ChosenRun, Closing, End, Job, Outcome, Record, Role, Server, Session, Start};
+use crate::plan::{Choice, Known, Placement, split_stem};
 use crate::record::{Baseline, Machine, NodeStatus, Survivor, Warning};
 
 #[derive(Clone, Debug, Default)]
@@ -32,8 +32,15 @@ pub struct History {
     pub survivors: Vec<(String, Survivor)>,
     /// By boot, the uptime at which the last attempt's processes were gone.
     pub quiet_since: HashMap<String, f64>,
+    /// The highest number that a choice has had.
+    pub choices: u32,
+    pub search_is_over: bool,
+    /// The search's best when it last chose.
+    pub leader: Option<String>,
     host: Option<Arc<str>>,
     starts: u32,
+    /// The number of the choice that `leader` came with, since a cluster's journals are not read in time's order.
+    leader_as_of: u32,
 }
 
 /// Where the run was last set going.
@@ -91,6 +98,8 @@ pub struct NodeState {
     pub past: Option<Box<Past>>,
     /// Present from an attempt's start until its end is recorded.
     pub open: Option<Box<Attempt>>,
+    /// For a run that `until` or a search added.
+    pub choice: Option<Choice>,
 }
 
 impl NodeState {
@@ -101,6 +110,11 @@ impl NodeState {
     /// Whether it ran to an end of its own, good or bad.
     pub fn is_result(&self) -> bool {
         matches!(self.status(), NodeStatus::Completed | NodeStatus::Failed)
+    }
+
+    /// How long the last attempt took, from its folder to its last process.
+    pub fn seconds(&self) -> Option<f64> {
+        Some(self.ended_at?.duration_since(self.started_at?).as_secs_f64().max(0.0))
     }
 }
 
@@ -153,8 +167,44 @@ impl History {
             Record::Amended(amendment) => self.amend(&amendment),
             Record::Started(start) => self.start(start),
             Record::Ended(end) => self.end(end),
-            Record::Reset { nodes } => nodes.iter().for_each(|id| self.reset(id)),
+            Record::Chosen { runs, leader } => self.choose(runs, leader),
+            Record::SearchEnded { leader } => {
+                (self.search_is_over, self.leader, self.leader_as_of) = (true, leader, u32::MAX)
+            }
+            Record::Reset { nodes } => {
+                (self.search_is_over, self.leader_as_of) = (false, 0);
+                nodes.iter().for_each(|id| self.reset(id));
+            }
         }
+    }
+
+    fn choose(&mut self, runs: Vec<ChosenRun>, leader: Option<String>) {
+        let number = runs.iter().map(|run| run.choice.number).max().unwrap_or_default();
+        self.choices = self.choices.max(number);
+        if number >= self.leader_as_of {
+            (self.leader, self.leader_as_of) = (leader, number);
+        }
+        for ChosenRun { node, lane, choice } in runs {
+            self.placement.set(node.clone(), lane);
+            let state = self.nodes.entry(node).or_default();
+            state.choice = Some(choice);
+            // It was skipped in an earlier plan, which says nothing of this one.
+            if state.status() == NodeStatus::Skipped {
+                state.outcome = Outcome::default();
+            }
+        }
+    }
+
+    pub fn known(&self) -> impl Iterator<Item = Known<'_>> {
+        self.nodes.iter().map(|(id, state)| Known { id, status: state.status(), choice: state.choice })
+    }
+
+    pub fn has_running_node(&self) -> bool {
+        self.nodes.values().any(|state| state.status() == NodeStatus::Running)
+    }
+
+    pub fn ended_nodes(&self) -> usize {
+        self.nodes.values().filter(|state| state.status().has_ended()).count()
     }
 
     fn in_session(&mut self, change: impl FnOnce(&mut SessionState)) {
@@ -185,6 +235,7 @@ impl History {
             serial: self.starts,
             past: None,
             open: start.attempt,
+            choice: state.choice,
         };
         self.starts = self.starts.saturating_add(1);
     }
@@ -214,7 +265,10 @@ impl History {
 
     fn reset(&mut self, id: &str) {
         if let Some(state) = self.nodes.get_mut(id) {
-            **state = NodeState { attempts: state.attempts, dir: state.dir.take(), ..NodeState::default() };
+            // A skipped run leaves the plan, to be chosen again if it is due.
+            let choice = state.choice.filter(|_| state.status() != NodeStatus::Skipped);
+            **state =
+                NodeState { attempts: state.attempts, dir: state.dir.take(), choice, ..NodeState::default() };
         }
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::layout::{self, JOURNAL};
-use super::{Record, Role};
+use super::{History, Record, Role};
 
 const EXTENSION: &str = "log";
 
@@ -74,6 +74,26 @@ fn files(dir: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
     }
     files.sort();
     Ok(files)
+}
+
+impl History {
+    /// For a job that goes on writing: its own session comes last, whichever began since.
+    pub fn read(run_dir: &Path, role: Role) -> anyhow::Result<Self> {
+        let (mut history, mut own, mut is_own) = (Self::default(), Vec::new(), false);
+        let damage = replay(run_dir, |record| {
+            if let Record::Opened(session) = &record {
+                is_own = session.role == role;
+                if is_own || session.role == Role::Whole {
+                    own.drain(..).for_each(|record| history.apply(record));
+                }
+            }
+            if is_own { own.push(record) } else { history.apply(record) }
+        })?;
+        anyhow::ensure!(!own.is_empty(), "{} no longer holds this job's journal", run_dir.display());
+        anyhow::ensure!(damage.is_empty(), "the journal is damaged at {}", damage.join(", "));
+        own.into_iter().for_each(|record| history.apply(record));
+        Ok(history)
+    }
 }
 
 /// Hands over every record in order, and returns the place of each line that is damaged.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::layout::{self, MANIFEST};
 use super::{FORMAT, NodeState, Run};
-use crate::plan::Description;
+use crate::plan::{Choice, Description};
 use crate::record::{Failure, MeterUse, Metrics, NodeStatus, Warning};
 
 pub struct Manifest<'a> {
@@ -141,6 +141,8 @@ struct Entry<'a> {
     waited_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     credited_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    choice: Option<Choice>,
     metrics: &'a Metrics,
     warnings: &'a [Warning],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -169,6 +171,7 @@ impl<'a> Entry<'a> {
             engine_start: outcome.engine_start.as_deref(),
             waited_seconds: outcome.waited_seconds,
             credited_seconds: outcome.credited_seconds,
+            choice: state.choice,
             metrics: &outcome.metrics,
             warnings: &outcome.warnings,
             meters: &outcome.meters,

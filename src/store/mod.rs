@@ -2,6 +2,7 @@
 
 mod amendment;
 mod anchor;
+mod choices;
 mod control;
 mod definition;
 mod heartbeat;
@@ -12,9 +13,12 @@ mod lock;
 mod manifest;
 mod records;
 mod run;
+mod trials;
+mod turn;
 
 pub use amendment::{ASSUMED_SAME, Amendment, CommandChange, Hook, Move};
 pub use anchor::{Anchor, Displaced};
+pub use choices::{first_free, open_cycles};
 pub use control::{Mailbox, Request};
 pub use definition::Definition;
 pub use heartbeat::{Heartbeat, last_beat};
@@ -25,9 +29,10 @@ pub use lock::{Holder, Lock};
 pub use manifest::Manifest;
 pub use records::*;
 pub use run::Run;
+pub use turn::Turn;
 
 /// The newest layout of a run's folder that this llem reads, and the one it writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 fn check_format(found: u32, file: &std::path::Path) -> anyhow::Result<()> {
     if found > FORMAT {

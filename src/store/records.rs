@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Amendment;
+use crate::plan::Choice;
 use crate::record::{
     Baseline, Failure, Identity, Machine, MeterUse, Metrics, NodeStatus, RunStatus, Survivor, Warning,
     is_default,
@@ -50,13 +51,29 @@ pub enum Record {
     },
     Started(Start),
     Ended(End),
-    /// These nodes are to run again.
+    /// Runs that `until` or a search adds to the plan. `leader` names the search's best so far.
+    Chosen {
+        runs: Vec<ChosenRun>,
+        leader: Option<String>,
+    },
+    SearchEnded {
+        leader: Option<String>,
+    },
+    /// These nodes are to run again, and a search that had ended goes on.
     Reset {
         nodes: Vec<String>,
     },
     /// What a replan did to results that exist.
     Amended(Amendment),
     Closed(Closing),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChosenRun {
+    pub node: String,
+    pub lane: usize,
+    #[serde(flatten)]
+    pub choice: Choice,
 }
 
 /// The part of a run that one llem process does.

@@ -52,7 +52,7 @@ impl Run {
     }
 
     pub fn new(dir: &Path, definition: Definition, study: Study, history: History) -> Self {
-        let plan = Arc::new(Plan::new(&study, &history.placement));
+        let plan = Arc::new(Plan::new(&study, &history.placement, history.known()));
         Self {
             dir: dir.to_owned(),
             definition,
@@ -78,7 +78,12 @@ impl Run {
 
     /// Builds the DAG again, after the study or the placement has changed.
     pub fn replan(&mut self) {
-        self.plan = Arc::new(Plan::new(&self.study, &self.history.placement));
+        self.plan = Arc::new(Plan::new(&self.study, &self.history.placement, self.history.known()));
+    }
+
+    /// As `replan`, but quicker, when the study is the same and only the chosen runs have changed.
+    pub fn replan_runs(&mut self) {
+        self.plan = Arc::new(self.plan.again(&self.study, &self.history.placement, self.history.known()));
     }
 
     pub fn latest_session(&self, role: Role) -> Option<&SessionState> {
@@ -131,7 +136,15 @@ impl Run {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.nodes().all(|(_, state)| state.status().has_ended())
+        self.nodes().all(|(_, state)| state.status().has_ended()) && !self.has_more_to_choose()
+    }
+
+    /// A search expects some of its candidates to fail, and has failed only if none ran.
+    pub fn has_failed(&self) -> bool {
+        let tolerates_runs = self.study.execution.search.is_some() && self.progress().0 > 0;
+        self.nodes().any(|(node, state)| {
+            state.status() == NodeStatus::Failed && !(tolerates_runs && node.is_experiment())
+        })
     }
 
     /// Experiment runs that are completed, and all that `until` has not found needless.
@@ -147,7 +160,10 @@ impl Run {
 
     pub fn tally(&self) -> String {
         let (completed, all) = self.progress();
-        format!("{completed}/{all} experiments completed")
+        match self.study.execution.search {
+            Some(_) => format!("{completed}/{all} runs of the search completed"),
+            None => format!("{completed}/{all} experiments completed"),
+        }
     }
 
     pub fn status(&self) -> RunStatus {
@@ -160,11 +176,7 @@ impl Run {
             return plain(RunStatus::Running);
         }
         if self.is_finished() {
-            return plain(if self.has(NodeStatus::Failed) {
-                RunStatus::Failed
-            } else {
-                RunStatus::Completed
-            });
+            return plain(if self.has_failed() { RunStatus::Failed } else { RunStatus::Completed });
         }
         let interrupted = |reason| Closing { status: RunStatus::Interrupted, abort_reason: Some(reason) };
         let Some(session) = self.session_cut_short() else {
@@ -201,7 +213,7 @@ impl Run {
 
     /// How a finished run exits.
     pub fn exit(&self) -> Exit {
-        if self.has(NodeStatus::Failed) { Exit::FAILED } else { Exit::SUCCESS }
+        if self.has_failed() { Exit::FAILED } else { Exit::SUCCESS }
     }
 
     /// The command that goes on with the run where it last ran.

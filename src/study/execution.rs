@@ -91,6 +91,16 @@ impl Default for Execution {
 }
 
 impl Execution {
+    /// The cycles that every experiment runs, whatever the results.
+    pub fn fixed_cycles(&self) -> u32 {
+        if self.search.is_some() { 0 } else { self.cycles }
+    }
+
+    /// Whether results decide which further runs there are.
+    pub fn is_open_ended(&self) -> bool {
+        self.search.is_some() || self.until.is_some()
+    }
+
     /// The most cycles that any experiment can get.
     pub fn most_cycles(&self) -> u32 {
         let further = self.until.as_ref().map_or(0, |until| until.max_cycles);

@@ -10,6 +10,8 @@ pub struct Frame {
     pub seconds_left: Option<f64>,
     /// The run may well end sooner.
     pub at_most: bool,
+    /// A search's best so far.
+    pub leader: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -21,6 +23,7 @@ pub struct Warmth {
 pub enum Activity {
     Idle,
     Settling,
+    StoppingEngine,
     Baseline { remaining_seconds: f64 },
     Attempt { label: String, seconds: f64, watts: Option<f64>, celsius: Option<f64> },
     Gap { name: &'static str, remaining_seconds: f64, warmth: Option<Warmth>, until_cool: bool },
@@ -31,6 +34,7 @@ impl Activity {
         match self {
             Self::Idle => String::new(),
             Self::Settling => "Idle baseline: waiting for the devices to settle".into(),
+            Self::StoppingEngine => "Stopping the engine".into(),
             Self::Baseline { remaining_seconds } => {
                 format!("Idle baseline: {} remaining", text::countdown(*remaining_seconds))
             }

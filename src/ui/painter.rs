@@ -76,7 +76,7 @@ impl Painter {
                 Activity::Attempt { seconds, .. } => *seconds >= LONG_ATTEMPT_SECONDS,
                 Activity::Gap { until_cool, .. } => *until_cool,
                 Activity::Baseline { .. } | Activity::Settling => true,
-                Activity::Idle => false,
+                Activity::Idle | Activity::StoppingEngine => false,
             };
             let current = Some((discriminant(activity), is_news));
             if std::mem::replace(&mut self.announced[index], current) != current && is_news {

@@ -8,6 +8,7 @@ use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
 
 use super::Frame;
+use crate::record::text;
 
 const TEMPLATE: &str = "{prefix}\n[{bar:20}] {pos}/{len} experiments{msg}";
 /// Columns kept free for the terminal's echo of Ctrl+C, which would otherwise wrap the line.
@@ -26,11 +27,12 @@ impl Terminal {
     pub fn draw(&mut self, frame: &Frame, can_skip: bool) {
         let (rows, columns) = Term::stderr().size();
         let width = usize::from(columns.saturating_sub(ECHO_COLUMNS).max(1));
-        let lanes = frame.lanes.iter().take(usize::from(rows).saturating_sub(2).max(1));
-        let lanes = lanes.map(|(lane, activity)| {
-            console::truncate_str(&format!("{lane}{} ", activity.line(can_skip)), width, "…").into_owned()
-        });
-        let content = (lanes.collect::<Vec<_>>().join("\n"), frame.time_left(), frame.ended);
+        let lanes = frame.lanes.iter().map(|(lane, activity)| format!("{lane}{} ", activity.line(can_skip)));
+        let leader = frame.leader.iter().map(|leader| format!("Best so far: {} ", text::printable(leader)));
+        let lines = lanes.chain(leader).take(usize::from(rows).saturating_sub(2).max(1));
+        let lines: Vec<String> =
+            lines.map(|line| console::truncate_str(&line, width, "…").into_owned()).collect();
+        let content = (lines.join("\n"), frame.time_left(), frame.ended);
         if self.shown.as_ref().is_some_and(|(_, shown)| *shown == content) {
             return;
         }

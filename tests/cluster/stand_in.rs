@@ -148,7 +148,7 @@ fn a_lane_requeues_at_the_time_limit_until_an_experiment_proves_too_long() {
 }
 
 #[test]
-fn each_round_of_until_is_one_submission() {
+fn until_needs_one_submission() {
     let reporting = |name, value| {
         experiment(name, &format!("echo {name} >> ran; echo \"{{\\\"m\\\": {value}}}\" > $LLEM_METRICS"))
     };
@@ -157,14 +157,13 @@ fn each_round_of_until_is_one_submission() {
         stepped("", execution),
         json!({"experiments": [reporting("n", "$LLEM_CYCLE"), reporting("q", "5")]}),
     ));
-    submit(&sandbox, "study.json", "1").exits(0);
+    submit(&sandbox, "study.json", "2").exits(0);
     job(&sandbox, "setup", 0).wait().exits(0);
-    for round in 3..=7 {
-        job(&sandbox, "lane", 0).wait().exits(0);
-        job(&sandbox, "finish", 0).wait().exits(i32::from(round < 7));
-        assert_eq!((sandbox.ran().matches('n').count(), sandbox.ran().ends_with('f')), (round, round == 7));
-        submit(&sandbox, "run", "1").exits(0);
+    for lane in [job(&sandbox, "lane", 0), job(&sandbox, "lane", 1)] {
+        lane.wait().exits(0);
     }
+    job(&sandbox, "finish", 0).wait().exits(0);
+    assert_eq!((sandbox.ran().matches('n').count(), sandbox.ran().ends_with('f')), (7, true));
     assert!(sandbox.manifest()["status"] == "completed" && sandbox.ran().matches('q').count() <= 5);
 }
 

@@ -50,15 +50,19 @@ fn a_storm_of_kills_repeats_no_finished_run() {
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(3);
     let mut llem = sandbox.start();
     sandbox.wait_for_file("ran");
-    let mut kills = 0;
+    let (mut kills, mut longest_micros, mut done_before) = (0, 20_000, 0);
     loop {
         // The pause chooses the instant of the kill, and waits for nothing.
-        std::thread::sleep(std::time::Duration::from_micros(random.random_range(0..20_000)));
+        std::thread::sleep(std::time::Duration::from_micros(random.random_range(0..longest_micros)));
         llem.signal(Signal::SIGKILL);
         drop(llem.wait());
         kills += 1;
         sandbox.manifest();
         let (done, before) = (completed(&sandbox.status()), sandbox.read("ran").len());
+        // On a busy machine a run outlasts every short pause, and the study would never end.
+        let has_moved = std::mem::replace(&mut done_before, done.len()) < done.len();
+        longest_micros =
+            u64::max(20_000, if has_moved { longest_micros * 7 / 8 } else { longest_micros * 3 / 2 });
         llem = sandbox.spawn(&["resume", "run"]);
         wait_until("the resume moves", || sandbox.read("ran").len() > before || !is_alive(llem.pid()));
         assert!(sandbox.read("ran")[before..].lines().all(|id| !done.contains(id)));

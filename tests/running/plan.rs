@@ -100,3 +100,29 @@ fn warns_of_slips_that_would_waste_a_whole_study() {
         ""
     );
 }
+
+#[test]
+fn the_plan_says_what_engine_starts_cost() {
+    let at = |streams| {
+        let workload = json!({"concurrency": streams, "duration_seconds": 100, "warmup_seconds": 20});
+        json!({"params": {"streams": streams}, "engine": {"kind": "vllm", "model": "m"}, "workload": workload})
+    };
+    let study = |keep| {
+        let execution = json!({"cycles": 3, "config_gap_seconds": 10, "keep_engine": keep});
+        json!({"name": "s", "experiments": [at(1), at(2), at(3), at(4)], "execution": execution})
+    };
+    for (keep, starts) in [("run", 12), ("cycle", 3), ("study", 1)] {
+        let sandbox = Sandbox::with_study(study(keep));
+        let plan = sandbox.run(&["plan", "study.json", "--json"]).exits(0).json();
+        assert_eq!(
+            (&plan["engine_starts"], &plan["min_seconds"]),
+            (&json!(starts), &json!(30 + 12 * 120 + 11 * 10))
+        );
+        let shown = sandbox.run(&["plan", "study.json"]).prints(&format!("plus {starts} engine start"));
+        assert_eq!(
+            shown.stdout.matches("(starts the engine)").count(),
+            if keep == "run" { 0 } else { starts }
+        );
+        assert_eq!(shown.stderr.contains("with execution.keep_engine = 'cycle it would be 3"), keep == "run");
+    }
+}

@@ -34,3 +34,24 @@ fn only_the_imprecise_go_on_and_every_way_of_running_decides_alike() {
     assert_eq!(statuses(&parted.manifest(), "experiment"), statuses(&manifest, "experiment"));
     assert_eq!((plain.ran(), parted.ran()), ("f".into(), "f".into()));
 }
+
+#[test]
+fn a_high_max_cycles_makes_no_nodes() {
+    let steady = experiment("steady", r#"echo '{"m": 5}' > $LLEM_METRICS"#);
+    let execution = json!({"cycles": 3, "until": {"metric": "m", "max_cycles": 40_000}});
+    let sandbox = Sandbox::with_study(single(steady, execution));
+    sandbox.exec().exits(0).says("3/3 experiments completed");
+    assert_eq!(
+        statuses(&sandbox.manifest(), "experiment"),
+        ["completed", "completed", "completed", "skipped"]
+    );
+}
+
+#[test]
+fn a_replan_with_more_cycles_goes_on_and_repeats_the_finish_step() {
+    let sandbox = Sandbox::with_study(study());
+    sandbox.exec().exits(0).says("precise enough");
+    sandbox.write("study.json", study().to_string().replace(r#""max_cycles":8"#, r#""max_cycles":10"#));
+    sandbox.resume(&["--replan"]).exits(0).says("noisy, cycle 10: completed");
+    assert_eq!(sandbox.ran(), "ff");
+}

@@ -3,8 +3,8 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::plan::{Description, EdgeKind, Plan};
-use crate::record::Warning;
+use crate::plan::{Description, EdgeKind, Plan, starts_engine};
+use crate::record::{Warning, json_number};
 use crate::study::Study;
 
 pub struct Document<'a> {
@@ -23,9 +23,11 @@ struct Node<'a> {
     command: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lane: Option<usize>,
-    /// It runs only if `until` asks for it.
+    /// It runs only if `until` or a search asks for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     conditional: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    starts_engine: bool,
 }
 
 #[derive(Serialize)]
@@ -47,12 +49,14 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for List<I> {
 impl Serialize for Document<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { study, plan, lanes, warnings } = *self;
+        let starts = super::engine_starts(study, plan);
         let nodes = plan.nodes().map(|(index, node)| Node {
             id: &node.id,
             description: node.describe(study),
             command: super::node_command(study, node),
             lane: (!lanes.is_empty() && node.step(study).is_none()).then_some(node.lane),
             conditional: plan[plan.owner(index)].is_further_cycle(study),
+            starts_engine: starts.binary_search(&index).is_ok(),
         });
         let edges =
             plan.edges().map(|(from, to, kind)| Edge { from: &plan[from].id, to: &plan[to].id, kind });
@@ -61,6 +65,11 @@ impl Serialize for Document<'_> {
         if !lanes.is_empty() {
             document.serialize_entry("lanes", lanes)?;
         }
+        // A search starts at least one engine, if all its candidates have one.
+        let of_search =
+            study.execution.search.map(|_| usize::from(study.experiments.iter().all(starts_engine)));
+        document.serialize_entry("engine_starts", &of_search.unwrap_or(starts.len()))?;
+        document.serialize_entry("min_seconds", &json_number(plan.min_seconds(study)))?;
         document.serialize_entry("nodes", &List(nodes))?;
         document.serialize_entry("edges", &List(edges))?;
         document.serialize_entry("warnings", warnings)?;

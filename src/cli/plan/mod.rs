@@ -12,12 +12,11 @@ use super::conduct::{self, LanesFlag};
 use super::study_args::StudyArgs;
 use super::{output, runs};
 use crate::engine;
-use crate::plan::Node;
+use crate::plan::{Node, NodeIndex, Placement, Plan, Planned};
 use crate::record::{Exit, Warning};
-use crate::run::{self, Ledger};
 use crate::study::{Env, Study};
 
-/// Show what a study would run, in order, and how long its gaps take
+/// Show what a study would run, in order, and the least time that it takes
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  llem plan study.ncl --commands\n  llem plan --dot | dot -Tsvg > plan.svg"
@@ -45,15 +44,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let loaded = args.study.load()?;
+    let mut loaded = args.study.load()?;
     conduct::check_workloads(&loaded.study, &loaded.root)?;
     let warnings = warnings(&loaded.study, &loaded.root);
     let lanes: Vec<String> = args.lanes.devices().iter().map(|devices| devices.join("+")).collect();
-    let mut rehearsal = Ledger::rehearsal(runs::draft(Path::new(""), loaded, args.no_gaps));
-    if lanes.len() > 1 {
-        run::place_runs(&mut rehearsal, &lanes)?;
+    if args.no_gaps {
+        runs::remove_gaps(&mut loaded.study);
     }
-    let (study, plan) = (&*rehearsal.run.study, &*rehearsal.run.plan);
+    let (study, plan) = (&loaded.study, &preview(&loaded.study, lanes.len()));
     if args.json {
         output::json(&json::Document { study, plan, lanes: &lanes, warnings: &warnings })?;
     } else if args.dot {
@@ -65,6 +63,24 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     warnings.iter().for_each(|warning| output::warn(&warning.message));
     Ok(Exit::SUCCESS)
+}
+
+/// The fixed runs are on the lanes that `exec` would give them. A search's lanes take runs as they come free.
+fn preview(study: &Study, lanes: usize) -> Plan {
+    let mut placement = Placement::default();
+    let plan = Plan::preview(study, &placement);
+    if lanes <= 1 || study.execution.search.is_some() {
+        return plan;
+    }
+    let runs = plan.nodes().filter_map(|(_, node)| node.planned());
+    let (fixed, further): (Vec<Planned>, _) = runs.partition(|run| run.cycle <= study.execution.cycles);
+    [fixed, further].iter().for_each(|runs| placement.place(plan.shares(runs, lanes, &[])));
+    Plan::preview(study, &placement)
+}
+
+/// The runs that start an engine, of those that are sure to be done.
+fn engine_starts(study: &Study, plan: &Plan) -> Vec<NodeIndex> {
+    plan.engine_starts(study, |run| !plan[run].is_further_cycle(study))
 }
 
 pub fn warnings(study: &Study, root: &Path) -> Vec<Warning> {

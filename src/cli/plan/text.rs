@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan};
+use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan, declared_seconds};
 use crate::record::text::{self, counted, duration, printable};
-use crate::study::Study;
+use crate::study::{CoolDown, Search, Study};
 
 /// A longer plan shows only its first and last lines.
 const MOST_LINES: usize = 20;
@@ -16,6 +16,12 @@ const MOST_VALUES: usize = 6;
 
 /// `compress: 4 experiments × 3 cycles = 12 runs`.
 pub fn title(study: &Study) -> String {
+    if let Some(search) = study.execution.search {
+        let each = if study.question.by.is_empty() { "" } else { " for each group" };
+        let (candidates, runs) =
+            (counted(study.experiments.len(), "candidate"), counted(search.max_runs as usize, "run"));
+        return format!("{}: a search among {candidates}, in at most {runs}{each}", printable(&study.name));
+    }
     let (count, least, most) =
         (study.experiments.len(), study.execution.cycles as usize, study.execution.most_cycles() as usize);
     let range = |each: usize, noun| {
@@ -48,7 +54,14 @@ impl Listing<'_> {
             self.plan.nodes().filter(|(_, node)| !node.is_gap()).map(|(index, _)| index).collect();
         let hidden =
             if self.all || work.len() <= MOST_LINES { 0..0 } else { FIRST_LINES..work.len() - LAST_LINES };
-        writeln!(out, "{}, order {}", title(self.study), self.study.execution.order.name())?;
+        let execution = &self.study.execution;
+        let order = if execution.search.is_some() {
+            String::new()
+        } else {
+            format!(", order {}", execution.order.name())
+        };
+        writeln!(out, "{}{order}", title(self.study))?;
+        let starts = super::engine_starts(self.study, self.plan);
         if !hidden.is_empty() {
             self.params().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
         }
@@ -62,10 +75,15 @@ impl Listing<'_> {
             if place == hidden.end && !hidden.is_empty() {
                 writeln!(out, "  … {} more; --all lists them", hidden.len())?;
             }
-            self.write_node(out, place + 1, node, widths)?;
+            let starts_engine = self.plan.lease(node).is_some() && starts.binary_search(&node).is_ok();
+            self.write_node(out, place + 1, node, starts_engine, widths)?;
         }
         writeln!(out)?;
-        self.totals().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
+        let totals = match execution.search {
+            Some(search) => search_totals(self.study, search),
+            None => self.totals(starts.len()),
+        };
+        totals.iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
     }
 
     fn write_node(
@@ -73,14 +91,22 @@ impl Listing<'_> {
         out: &mut dyn Write,
         number: usize,
         index: NodeIndex,
+        starts_engine: bool,
         [digits, gap_width]: [usize; 2],
     ) -> io::Result<()> {
         let (study, node) = (self.study, &self.plan[index]);
-        let lane =
-            self.lanes.get(node.lane).filter(|_| node.is_experiment()).map(|lane| format!("[lane {lane}] "));
+        let lane = self
+            .lanes
+            .get(node.lane)
+            .filter(|_| node.is_experiment() && study.execution.search.is_none())
+            .map(|lane| format!("[lane {lane}] "));
         let gaps =
             if gap_width > 0 { format!("{:gap_width$}  ", self.gaps_before(index)) } else { String::new() };
-        let condition = if node.is_further_cycle(study) { " (if needed)" } else { "" };
+        let condition = match node.is_further_cycle(study) {
+            true => " (if needed)",
+            false if starts_engine => " (starts the engine)",
+            false => "",
+        };
         writeln!(
             out,
             "  {number:digits$}  {gaps}{}{}{condition}",
@@ -133,18 +159,13 @@ impl Listing<'_> {
 
     /// The seconds of gaps on the lane that has most.
     fn gap_seconds(&self, counts: impl Fn(&Node) -> bool) -> f64 {
-        let mut by_lane = vec![0.0; self.lanes.len().max(1)];
-        for (_, node) in self.plan.nodes() {
-            if let NodeKind::Gap { seconds, run, .. } = node.kind
-                && counts(&self.plan[run])
-            {
-                by_lane[node.lane] += seconds;
-            }
-        }
-        by_lane.into_iter().fold(0.0, f64::max)
+        self.plan.longest_lane(|_, node| match node.kind {
+            NodeKind::Gap { seconds, run, .. } if counts(&self.plan[run]) => seconds,
+            _ => 0.0,
+        })
     }
 
-    fn totals(&self) -> Vec<String> {
+    fn totals(&self, engine_starts: usize) -> Vec<String> {
         let execution = &self.study.execution;
         let count = |wanted| {
             self.plan
@@ -171,13 +192,14 @@ impl Listing<'_> {
         } else {
             format!("Gaps add up to {total}{place}: {}.", kinds.join(" and "))
         }];
-        lines.extend(execution.cool_down.map(|cool_down| {
-            format!(
-                "Before each run, cooling to within {} °C of idle adds at most {}.",
-                cool_down.within_celsius,
-                duration(cool_down.max_seconds)
-            )
-        }));
+        lines.extend(cooling(self.study));
+        if self.study.experiments.iter().any(|experiment| experiment.engine.is_some()) {
+            let least = duration(self.plan.min_seconds(self.study));
+            let starts = counted(engine_starts, "engine start");
+            lines.push(format!(
+                "It takes at least {least} (gaps, baseline, declared durations and warm-ups), plus {starts}."
+            ));
+        }
         lines.extend(execution.until.as_ref().map(|until| {
             let percent = (until.precision * 1e6).round() / 1e4;
             format!(
@@ -196,4 +218,27 @@ impl Listing<'_> {
         lines.extend((!shares.is_empty()).then(|| format!("Lanes: {}.", shares.join(", "))));
         lines
     }
+}
+
+fn cooling(study: &Study) -> Option<String> {
+    let CoolDown { within_celsius, max_seconds, .. } = study.execution.cool_down?;
+    Some(format!(
+        "Before each run, cooling to within {within_celsius} °C of idle adds at most {}.",
+        duration(max_seconds)
+    ))
+}
+
+fn search_totals(study: &Study, search: Search) -> Vec<String> {
+    let percent = (search.tolerance * 1e6).round() / 1e4;
+    let mut lines = vec![format!(
+        "The search chooses each run from the results so far, and stops once its winner is within {percent}% of the best."
+    )];
+    let shortest = study.experiments.iter().map(declared_seconds).reduce(f64::min).unwrap_or_default();
+    let each = shortest + study.execution.config_gap_seconds;
+    lines.extend((each > 0.0).then(|| {
+        let (runs, all) = (search.max_runs, duration(each * f64::from(search.max_runs)));
+        format!("A run takes at least {} with its gap, so {runs} would take at least {all}.", duration(each))
+    }));
+    lines.extend(cooling(study));
+    lines
 }

@@ -9,7 +9,7 @@ use crate::run::scheduler::{Doing, Event, Launch, NodeResult};
 use crate::run::stop::Stop;
 use crate::run::verdict::plainly;
 use crate::store::Record;
-use crate::study::Experiment;
+use crate::study::{self, Experiment};
 use crate::sys;
 
 impl Driver<'_> {
@@ -28,7 +28,7 @@ impl Driver<'_> {
             node: run.plan[node].clone(),
             number: run.state(node).attempts.saturating_add(1),
             inputs: inputs.map(|path| (path.clone(), run.history.inputs.get(path).cloned())).collect(),
-            keep_server: false,
+            keep_server: run.plan.lease(node).is_some(),
         };
         let lane = &mut self.lanes[lane];
         lane.attempts += 1;
@@ -90,7 +90,8 @@ impl Driver<'_> {
     pub(super) fn announce_end(&mut self, lane: usize, is_saved: bool) {
         let Doing::Attempt { node, began } = self.scheduler.doing_of(lane) else { return };
         let Some(mut finished) = self.lanes[lane].unsaved.take() else { return };
-        let mut result = NodeResult::of(self.run, node);
+        let run = &*self.run;
+        let mut result = NodeResult::new(&run.plan[node], run.state(node), &run.study, &self.derived);
         if !is_saved {
             (finished.end.outcome, finished.end.retry) = (plainly(NodeStatus::Interrupted), false);
             result.status = NodeStatus::Interrupted;
@@ -102,5 +103,20 @@ impl Driver<'_> {
             self.notifier.tell_failure(&format!("{label} failed ({})", error.unwrap_or_default()));
         }
         self.push(Event::Ended { lane, result });
+        if result.status == NodeStatus::Completed && self.run.plan[node].is_experiment() {
+            self.check_first_result(lane, node);
+        }
+    }
+
+    /// A metric that the study asks about and no run gives is found out after one run, not after all.
+    fn check_first_result(&mut self, lane: usize, node: NodeIndex) {
+        if std::mem::replace(&mut self.state.has_result, true) || self.run.progress().0 > self.lanes.len() {
+            return;
+        }
+        let (metrics, has_meter) =
+            (&self.run.state(node).outcome.metrics, self.lanes[lane].meter.has_meter());
+        let missing = study::missing_after_first_run(&self.run.study, metrics, has_meter);
+        // Ahead of the attempt's end, which would set the next one going.
+        missing.into_iter().for_each(|why| self.state.events.push_front(Event::Stop(Stop::Failing(why))));
     }
 }

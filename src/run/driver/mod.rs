@@ -2,6 +2,7 @@
 //! scheduler's events, and does what the scheduler says. It never waits for a disk or a process.
 
 mod attempts;
+mod choices;
 mod interrupts;
 
 use std::collections::VecDeque;
@@ -18,13 +19,16 @@ use super::scheduler::{Action, Doing, Event, Scheduler, Wait, WaitEnd};
 use super::stalled_disk::StalledDisk;
 use super::stop::Stop;
 use super::suspensions::Suspensions;
-use super::verdict::plainly;
+use super::verdict::{failed, plainly};
 use super::writer::Writer;
 use crate::meter;
 use crate::notify::Notifier;
+use crate::plan::NodeIndex;
 use crate::process::{Remote, Urgency};
-use crate::record::{NodeStatus, Warning};
+use crate::record::{Failure, NodeStatus, Warning};
+use crate::search::Search;
 use crate::store::{End, Outcome, Record, Role, Run, Start, layout};
+use crate::study::Derived;
 use crate::sys;
 
 /// How often llem wakes while an experiment runs, and while a gap listens for Enter.
@@ -70,6 +74,10 @@ pub struct Driver<'a> {
     pub engine_versions: EngineVersions,
     /// Given to every experiment of the session.
     pub standing_warning: Option<Warning>,
+    pub derived: Derived,
+    pub search: Option<Search>,
+    /// What tells each of this host's lanes from the others. Empty in a cluster's job.
+    pub devices: Vec<String>,
     pub state: LoopState,
 }
 
@@ -78,6 +86,7 @@ pub struct LoopState {
     events: VecDeque<Event>,
     /// Why lanes have stopped by themselves.
     retirements: Vec<String>,
+    has_result: bool,
     slot_is_ending: bool,
     is_forced: bool,
     /// Once nothing more will be written: whether the writer has caught up.
@@ -227,13 +236,15 @@ impl Driver<'_> {
             Message::Finished { lane, finished } => self.save_end(lane, finished),
             Message::EndSaved { lane, is_saved } => self.announce_end(lane, is_saved),
             Message::AllSaved => self.state.last_writes = Some(true),
+            Message::ServerReleased { lane } => self.push(Event::Done { lane }),
+            Message::News { lane, news } => self.choose_after_news(lane, news),
             Message::BaselineProgress { lane, progress } => self.narrator.baseline_progress(lane, progress),
             Message::BaselineEnded { lane, measured } => {
                 if let Some(MeasuredBaseline { at, dir, baseline }) = measured.map(|measured| *measured) {
                     self.narrator.baseline_ended(lane, &baseline);
                     self.record(Record::Baseline { lane, at, dir, baseline: Box::new(baseline) });
                 }
-                self.push(Event::BaselineEnded { lane });
+                self.push(Event::Done { lane });
             }
         }
     }
@@ -245,19 +256,29 @@ impl Driver<'_> {
                 self.lanes[lane].remote.rearm();
                 self.lanes[lane].assign(Task::Baseline);
             }
+            Action::ReleaseServer { lane } => self.lanes[lane].assign(Task::ReleaseServer),
+            Action::Choose { lane } => self.choose(lane),
             Action::Cut { lane, urgency } => self.lanes[lane].remote.end(urgency),
             Action::BeginWait { lane, wait } => self.begin_wait(lane, wait),
             Action::EndWait { lane, wait, how } => self.end_wait(lane, wait, how, now),
             Action::Skip { node, reason } => {
                 self.narrator.skipped(&self.run.plan[node], &reason);
-                let outcome = Outcome { error: Some(reason), ..plainly(NodeStatus::Skipped) };
-                let node = self.run.plan[node].id.clone();
-                self.record(Record::Ended(End { node, outcome, ..End::default() }));
+                self.end_unattempted(node, Outcome { error: Some(reason), ..plainly(NodeStatus::Skipped) });
+            }
+            Action::FailUnstarted { node, like } => {
+                let like = self.run.plan[like].label(&self.run.study);
+                let reason = format!("not tried, since its engine did not start for {like}");
+                self.narrator.failed_unstarted(&self.run.plan[node], &reason);
+                self.end_unattempted(node, failed(Failure::EngineStart, reason));
             }
             Action::Retire { lane, reason } => {
                 self.state.retirements.push(self.narrator.retired(lane, &reason))
             }
         }
+    }
+
+    fn end_unattempted(&mut self, node: NodeIndex, outcome: Outcome) {
+        self.record(Record::Ended(End { node: self.run.plan[node].id.clone(), outcome, ..End::default() }));
     }
 
     fn begin_wait(&mut self, lane: usize, wait: Wait) {

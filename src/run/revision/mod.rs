@@ -17,7 +17,7 @@ use super::scheduler::{NodeResult, Results};
 use crate::plan::{Node, Plan, Stage, split_stem};
 use crate::record::{NodeStatus, text};
 use crate::refuse;
-use crate::store::{Amendment, Definition, History, Hook, NodeState, Record, Run};
+use crate::store::{self, Amendment, Definition, History, Hook, NodeState, Record, Run};
 use crate::study::Study;
 
 /// What the user asks to change.
@@ -51,6 +51,8 @@ pub struct Revision {
     pub dropped: Vec<String>,
     pub repeated: Vec<String>,
     pub to_run: Vec<String>,
+    /// `until` or a search may add runs to those.
+    pub chooses_more: bool,
     pub changed_inputs: BTreeSet<PathBuf>,
     /// What else the user should know, a line each.
     pub notes: Vec<String>,
@@ -65,7 +67,11 @@ impl Revision {
             carry::carry(run, &study, is_replan, &wanted.assume)?;
         let mut history = Cow::Borrowed(&run.history);
         amendments.iter().for_each(|amendment| history.to_mut().amend(amendment));
-        let plan = if is_replan { Arc::new(Plan::new(&study, &history.placement)) } else { run.plan.clone() };
+        let plan = if is_replan {
+            Arc::new(Plan::new(&study, &history.placement, history.known()))
+        } else {
+            run.plan.clone()
+        };
 
         let has_work = is_replan || wanted.retry_failed || !wanted.redo.is_empty() || !run.is_finished();
         let inputs = if has_work {
@@ -103,7 +109,11 @@ impl Revision {
         let failed =
             view.work().filter(|node| wanted.retry_failed && view.status(node) == NodeStatus::Failed);
         again.extend(failed.map(|node| node.id.as_str()));
-        view.add_consequences(&mut again, has_returning);
+        let chooses_more = match study.execution.search {
+            Some(_) => !history.search_is_over || study != run.study || !outdated.is_empty(),
+            None => !store::open_cycles(&study, &plan, &history).is_empty(),
+        };
+        view.add_consequences(&mut again, has_returning || chooses_more);
         let is_again = |node: &&Node| again.contains(node.id.as_str()) && view.status(node).has_ended();
         let to_run = || view.work().filter(|node| !view.status(node).has_ended() || is_again(node));
         let kept = || view.work().filter(|node| view.status(node).has_ended() && !is_again(node));
@@ -132,7 +142,10 @@ impl Revision {
             .partition(|id| outdated.contains(id.as_str()));
         amendments.extend((!aside.is_empty()).then_some(Amendment::SetAside(aside)));
         let mut records: Vec<Record> = amendments.into_iter().map(Record::Amended).collect();
-        records.extend((!reset.is_empty()).then_some(Record::Reset { nodes: reset }));
+        records.extend(
+            (!reset.is_empty() || (chooses_more && history.search_is_over))
+                .then_some(Record::Reset { nodes: reset }),
+        );
         // A changed input is hashed again at its next use, unless results that came from it stand again.
         let sha256 = |path| inputs.hashes.get(path).filter(|_| has_returning && !may_be_made).cloned();
         records.extend(
@@ -162,6 +175,7 @@ impl Revision {
                 .collect(),
             repeated,
             to_run: to_run().map(label).collect(),
+            chooses_more,
             study: study.clone(),
             definition: wanted.definition,
             is_replan,
@@ -173,9 +187,12 @@ impl Revision {
 
     /// The journal comes first: a crash in between then never keeps a stale result.
     pub fn apply(self, ledger: &mut Ledger) -> anyhow::Result<()> {
+        let has_records = !self.records.is_empty();
         self.records.into_iter().try_for_each(|record| ledger.record(record))?;
         if self.study != ledger.run.study || self.definition != ledger.run.definition {
             ledger.redefine(self.definition, self.study)?;
+        } else if has_records {
+            ledger.run.replan_runs();
         }
         Ok(())
     }
@@ -270,15 +287,11 @@ impl<'a> View<'a> {
 
     /// What no longer has a reason to be skipped is decided anew, and `finish` follows any new result.
     fn add_consequences(&self, again: &mut HashSet<&'a str>, mut has_new_results: bool) {
-        let mut results = Results::new(self.study, self.plan, |index| {
-            let node = &self.plan[index];
-            let state = self.state(node).filter(|_| !again.contains(node.id.as_str()));
-            state.map(|state| NodeResult::new(&state.outcome, state.failures, self.study)).unwrap_or_default()
-        });
+        let standing = |node: &Node| self.state(node).filter(|_| !again.contains(node.id.as_str()));
+        let mut results = Results::of_states(self.study, self.plan, standing);
         for (index, node) in self.plan.nodes().filter(|(_, node)| !node.is_gap()) {
             let is_skipped = results.get(index).status == NodeStatus::Skipped;
-            let is_undecided =
-                is_skipped && !(results.is_decided(index) && results.skip_reason(index).is_some());
+            let is_undecided = is_skipped && results.skip_reason(index).is_none();
             if is_undecided || (has_new_results && node.is_step_of(Stage::Finish)) {
                 again.insert(&node.id);
                 results.set(index, NodeResult::default());

@@ -1,11 +1,13 @@
 //! What goes into the scheduler, and what comes out.
 
-use super::super::stop::Stop;
-use crate::plan::{GapKind, NodeIndex};
+use std::borrow::Cow;
+
+use crate::plan::{GapKind, Node, NodeIndex};
 use crate::process::Urgency;
 use crate::record::{Failure, NodeStatus};
-use crate::store::{Outcome, Run};
-use crate::study::Study;
+use crate::run::stop::Stop;
+use crate::store::NodeState;
+use crate::study::{Derived, Study};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -15,8 +17,14 @@ pub enum Event {
         lane: usize,
         result: NodeResult,
     },
-    BaselineEnded {
+    /// The lane's baseline has ended, or its server has stopped.
+    Done {
         lane: usize,
+    },
+    /// The answer to `Choose`. Any new runs have come through `adopt`.
+    Chosen {
+        lane: usize,
+        has_chosen: bool,
     },
     Cooled {
         lane: usize,
@@ -32,7 +40,19 @@ pub enum Action {
     MeasureBaseline {
         lane: usize,
     },
-    /// Ends the lane's attempt or baseline.
+    ReleaseServer {
+        lane: usize,
+    },
+    /// The lane has no run left, and `until` or a search may have more.
+    Choose {
+        lane: usize,
+    },
+    /// Fails a run with no attempt, since its server did not start for the run `like`.
+    FailUnstarted {
+        node: NodeIndex,
+        like: NodeIndex,
+    },
+    /// Ends what the lane's worker is doing.
     Cut {
         lane: usize,
         urgency: Urgency,
@@ -93,29 +113,27 @@ pub struct NodeResult {
     pub status: NodeStatus,
     /// Failed attempts that count against `retries`.
     pub failures: u32,
-    /// A failure that the user asked for says nothing of the experiment or the device.
-    pub by_user: bool,
+    pub failure: Option<Failure>,
     /// Of the metric that `until` watches.
     pub value: Option<f64>,
 }
 
 impl NodeResult {
-    pub fn new(outcome: &Outcome, failures: u32, study: &Study) -> Self {
+    pub fn new(node: &Node, state: &NodeState, study: &Study, derived: &Derived) -> Self {
+        let outcome = &state.outcome;
         let until = study.execution.until.as_ref().filter(|_| outcome.status == NodeStatus::Completed);
-        Self {
-            status: outcome.status,
-            failures,
-            by_user: outcome.failure == Some(Failure::SkippedByUser),
-            value: until.and_then(|until| outcome.metrics.get(&until.metric)),
-        }
+        let value = until.zip(node.experiment(study)).and_then(|(until, experiment)| {
+            let mut metrics = Cow::Borrowed(&outcome.metrics);
+            if !derived.is_empty() {
+                derived.apply(&experiment.params, metrics.to_mut());
+            }
+            metrics.get(&until.metric)
+        });
+        Self { status: outcome.status, failures: state.failures, failure: outcome.failure, value }
     }
 
-    pub fn of(run: &Run, node: NodeIndex) -> Self {
-        let state = run.state(node);
-        Self::new(&state.outcome, state.failures, &run.study)
-    }
-
+    /// A failure that the user asked for says nothing of the experiment or the device.
     pub fn is_real_failure(&self) -> bool {
-        self.status == NodeStatus::Failed && !self.by_user
+        self.status == NodeStatus::Failed && self.failure != Some(Failure::SkippedByUser)
     }
 }

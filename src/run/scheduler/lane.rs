@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Wait, WaitEnd};
-use crate::plan::{GapKind, NodeIndex};
+use crate::plan::{GapKind, Lease, NodeIndex};
 use crate::study::CoolDown;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -12,10 +12,22 @@ pub enum Doing {
     Nothing,
     Waiting(Wait),
     Baseline,
+    Releasing,
+    Choosing,
     Attempt {
         node: NodeIndex,
         began: f64,
     },
+}
+
+impl Doing {
+    pub fn node(self) -> Option<NodeIndex> {
+        match self {
+            Self::Waiting(wait) => wait.node,
+            Self::Attempt { node, .. } => Some(node),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -23,10 +35,25 @@ pub struct Lane {
     pub doing: Doing,
     /// Nodes whose predecessors have all ended.
     pub ready: BTreeSet<NodeIndex>,
+    /// Its runs, gaps and setup steps that are yet to be passed.
+    pub left: usize,
+    /// Nothing could be chosen for it, and no result has come since.
+    pub is_exhausted: bool,
+    pub server: Option<Server>,
+    /// Servers that did not start, each with the run that tried.
+    pub unstartable: Vec<(Lease, NodeIndex)>,
     pub needs_baseline: bool,
     pub failures_in_a_row: u32,
     pub retired: bool,
     pub rest: Rest,
+}
+
+/// The server that a lane keeps between runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Server {
+    pub lease: Lease,
+    /// Its last attempt failed or was cut, and may have left it in any state.
+    pub is_spent: bool,
 }
 
 /// Whether a lane needs a gap before its next run, and how much of it has passed.

@@ -1,30 +1,34 @@
 //! Walks the DAG: `step(now, event) -> actions`, with no clock and no process of its own.
 
 mod events;
+mod failures;
 mod lane;
 mod results;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use events::*;
 pub use lane::Doing;
-use lane::{Lane, Rest};
+use lane::{Lane, Rest, Server};
 pub use results::Results;
 
 use super::stop::Stop;
 use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan, Stage};
 use crate::process::Urgency;
-use crate::record::{Failure, NodeStatus};
+use crate::record::NodeStatus;
 use crate::store::Role;
-use crate::study::{OnFailure, Study};
+use crate::study::Study;
 
 /// How one session differs from another on the same run.
 pub struct Terms {
     pub role: Role,
     pub lanes: usize,
     pub skip_gaps: bool,
+    /// As the run stood when the session began.
+    pub has_more_to_choose: bool,
     /// Seconds since the run's last process ended; 0 if that is unknown.
     pub idle_seconds: f64,
     /// How much of `max_seconds` is gone already.
@@ -38,6 +42,8 @@ pub struct Scheduler {
     results: Results,
     /// For each node, the edges into it whose source has yet to end.
     blockers: Vec<u32>,
+    /// For each node, whether this session is done with it.
+    passed: Vec<bool>,
     lanes: Vec<Lane>,
     deadline: Option<f64>,
     stop: Option<Stop>,
@@ -50,32 +56,66 @@ impl Scheduler {
         let owed = plan.nodes().any(|(index, node)| node.is_experiment() && results.has_ended(index));
         let rest = Rest { owed, credit: terms.idle_seconds, ..Rest::default() };
         let mut scheduler = Self {
-            blockers: vec![0; plan.node_count()],
+            blockers: Vec::new(),
+            passed: vec![false; plan.node_count()],
             lanes: vec![Lane { needs_baseline: true, rest, ..Lane::default() }; terms.lanes.max(1)],
             deadline: study.execution.max_seconds.map(|seconds| now + seconds - terms.spent_seconds),
             stop: None,
             actions: Vec::new(),
             study,
-            plan: plan.clone(),
+            plan,
             terms,
             results,
         };
-        for (node, _) in plan.nodes() {
-            // A node of another Slurm job blocks ours until its result is in.
-            let blocks = |&earlier: &NodeIndex| {
-                scheduler.lane_of(earlier).is_some() || !scheduler.results.has_ended(earlier)
-            };
-            scheduler.blockers[node.index()] = plan.predecessors(node).filter(blocks).count() as u32;
-            scheduler.offer(node);
-        }
+        scheduler.find_ready_nodes();
         scheduler
+    }
+
+    /// Goes on in a plan that has more runs. A lane that is busy keeps its node's index, since runs
+    /// are added at the end; only a cluster's job, whose one lane is then choosing, can see them move.
+    pub fn adopt(&mut self, results: Results) {
+        let (earlier, plan) = (self.plan.clone(), results.plan.clone());
+        let passed = earlier.nodes().filter(|(node, _)| self.passed[node.index()]);
+        let passed: HashSet<&str> = passed.map(|(_, node)| node.id.as_str()).collect();
+        self.passed = plan.nodes().map(|(_, node)| passed.contains(node.id.as_str())).collect();
+        let moved =
+            |node: NodeIndex| plan.nodes().find(|(_, new)| new.id == earlier[node].id).map(|(new, _)| new);
+        for lane in &mut self.lanes {
+            lane.rest.deferred_cycle_gap = lane.rest.deferred_cycle_gap.and_then(moved);
+            lane.unstartable.retain_mut(|(_, node)| moved(*node).map(|new| *node = new).is_some());
+            (lane.left, lane.is_exhausted) = (0, false);
+            lane.ready.clear();
+        }
+        (self.plan, self.results) = (plan, results);
+        self.find_ready_nodes();
+    }
+
+    fn find_ready_nodes(&mut self) {
+        let plan = self.plan.clone();
+        self.blockers = vec![0; plan.node_count()];
+        for (node, planned) in plan.nodes() {
+            let Some(lane) = self.lane_of(node).filter(|_| !self.passed[node.index()]) else { continue };
+            // A node of another Slurm job blocks ours until its result is in.
+            let blocks = |&earlier: &NodeIndex| match self.lane_of(earlier) {
+                Some(_) => !self.passed[earlier.index()],
+                None => !self.results.has_ended(earlier),
+            };
+            self.blockers[node.index()] = plan.predecessors(node).filter(blocks).count() as u32;
+            self.lanes[lane].left += usize::from(!planned.is_step_of(Stage::Finish));
+            if self.lanes[lane].doing.node() != Some(node) {
+                self.offer(node);
+            }
+        }
     }
 
     pub fn step(&mut self, now: f64, event: Event) -> Vec<Action> {
         match event {
             Event::Tick => {}
             Event::Ended { lane, result } => self.attempt_ended(lane, result),
-            Event::BaselineEnded { lane } => self.lanes[lane].doing = Doing::Nothing,
+            Event::Done { lane } => self.lanes[lane].doing = Doing::Nothing,
+            Event::Chosen { lane, has_chosen } => {
+                (self.lanes[lane].doing, self.lanes[lane].is_exhausted) = (Doing::Nothing, !has_chosen)
+            }
             Event::Cooled { lane } => self.end_wait(lane, WaitEnd::Done),
             Event::Enter => {
                 let first_in_a_gap = self.doing().position(|doing| matches!(doing, Doing::Waiting(_)));
@@ -101,15 +141,6 @@ impl Scheduler {
 
     pub fn doing_of(&self, lane: usize) -> Doing {
         self.lanes[lane].doing
-    }
-
-    /// Whether a node is tried again after an attempt that ended so. Nothing else decides that.
-    pub fn retries_after(&self, node: NodeIndex, failure: Option<Failure>) -> bool {
-        let planned = &self.plan[node];
-        let of_step = planned.step(&self.study).and_then(|step| step.retries);
-        let retries = planned.experiment(&self.study).and_then(|experiment| experiment.retries).or(of_step);
-        !matches!(failure, None | Some(Failure::SkippedByUser | Failure::SlotTooShort))
-            && self.results.get(node).failures < retries.unwrap_or(self.study.execution.retries)
     }
 
     /// Nothing is under way, and so nothing more will begin.
@@ -153,31 +184,62 @@ impl Scheduler {
         }
     }
 
-    fn release_successors(&mut self, node: NodeIndex) {
-        for next in self.plan.clone().successors(node) {
-            self.blockers[next.index()] -= 1;
+    fn pass(&mut self, node: NodeIndex) {
+        let plan = self.plan.clone();
+        self.passed[node.index()] = true;
+        if let Some(lane) = self.lane_of(node).filter(|_| !plan[node].is_step_of(Stage::Finish)) {
+            self.lanes[lane].left -= 1;
+        }
+        for next in plan.successors(node) {
+            self.blockers[next.index()] = self.blockers[next.index()].saturating_sub(1);
             self.offer(next);
+        }
+    }
+
+    /// A new result can change what there is to choose.
+    fn set_result(&mut self, node: NodeIndex, result: NodeResult) {
+        self.results.set(node, result);
+        if !self.plan[node].is_step_of(Stage::Finish) {
+            self.lanes.iter_mut().for_each(|lane| lane.is_exhausted = false);
         }
     }
 
     /// Takes one step on a lane, if there is one to take.
     fn advance(&mut self, index: usize, now: f64) -> bool {
-        let lane = &mut self.lanes[index];
-        if let Some(how) = lane.wait_is_over(self.study.execution.cool_down, now) {
+        if let Some(how) = self.lanes[index].wait_is_over(self.study.execution.cool_down, now) {
             self.end_wait(index, how);
             return true;
         }
-        if lane.doing != Doing::Nothing || lane.retired || self.stop.is_some() {
+        let lane = &self.lanes[index];
+        if lane.doing != Doing::Nothing {
             return false;
         }
-        let Some(node) = lane.ready.pop_first() else { return false };
-        let planned = &self.plan[node];
+        if lane.retired || self.stop.is_some() {
+            return self.release_server(index);
+        }
+        if self.may_choose(lane) {
+            return self.choose(index);
+        }
+        let next = lane.ready.first().copied();
+        let Some(node) = next.filter(|&node| !self.plan[node].is_step_of(Stage::Finish) || self.may_finish())
+        else {
+            // A search may have more for this lane and its server once another lane's result is in.
+            let is_waiting =
+                self.study.execution.search.is_some() && self.lanes.iter().any(|lane| lane.left > 0);
+            return !is_waiting && self.release_server(index);
+        };
+        self.lanes[index].ready.remove(&node);
         if self.results.has_ended(node) {
-            self.release_successors(node);
+            self.pass(node);
         } else if let Some(reason) = self.skip_reason(node) {
             self.skip(index, node, reason);
-        } else if self.may_run(planned) {
-            match planned.kind {
+        } else if let Some(like) = self.unstartable(node) {
+            self.fail_unstarted(node, like);
+        } else if !self.can_serve(&self.lanes[index], node) {
+            self.lanes[index].ready.insert(node);
+            self.release_server(index);
+        } else if self.may_run(&self.plan[node]) {
+            match self.plan[node].kind {
                 NodeKind::Gap { kind, seconds, .. } => self.begin_wait(index, Some(node), kind, seconds, now),
                 _ => self.prepare_or_launch(index, node, now),
             }
@@ -185,9 +247,50 @@ impl Scheduler {
         true
     }
 
+    /// Whether the lane has no server, or one on which the node can go on.
+    fn can_serve(&self, lane: &Lane, node: NodeIndex) -> bool {
+        let wants_fresh = self.plan[self.plan.owner(node)].fresh_server;
+        lane.server.is_none_or(|server| {
+            Some(server.lease) == self.plan.lease(node) && !server.is_spent && !wants_fresh
+        })
+    }
+
+    /// False if the lane has none.
+    fn release_server(&mut self, lane: usize) -> bool {
+        let has_server = self.lanes[lane].server.take().is_some();
+        if has_server {
+            self.lanes[lane].doing = Doing::Releasing;
+            self.actions.push(Action::ReleaseServer { lane });
+        }
+        has_server
+    }
+
+    fn may_choose(&self, lane: &Lane) -> bool {
+        let chooses =
+            self.study.execution.is_open_ended() && matches!(self.terms.role, Role::Whole | Role::Lane(_));
+        let mut setup = self.plan.nodes().take_while(|(_, node)| node.is_step_of(Stage::Setup));
+        chooses
+            && (lane.left, lane.is_exhausted, lane.retired) == (0, false, false)
+            && setup.all(|(step, _)| self.results.has_ended(step))
+    }
+
+    fn choose(&mut self, lane: usize) -> bool {
+        self.lanes[lane].doing = Doing::Choosing;
+        self.actions.push(Action::Choose { lane });
+        true
+    }
+
+    /// Finish steps wait until no run can be added and no server is left.
+    fn may_finish(&self) -> bool {
+        let is_idle =
+            |lane: &Lane| lane.doing == Doing::Nothing && lane.server.is_none() && !self.may_choose(lane);
+        self.lanes.iter().all(is_idle) && !(self.terms.role == Role::Finish && self.terms.has_more_to_choose)
+    }
+
     fn skip_reason(&self, node: NodeIndex) -> Option<String> {
         match self.plan[node].kind {
             NodeKind::Gap { .. } if self.terms.skip_gaps => Some("--no-gaps".into()),
+            NodeKind::Gap { .. } if self.unstartable(node).is_some() => Some("its run is not tried".into()),
             NodeKind::Gap { run, .. } => self.results.skip_reason(run).map(|_| "its run is skipped".into()),
             _ => self.results.skip_reason(node),
         }
@@ -198,9 +301,9 @@ impl Scheduler {
         {
             self.lanes[lane].rest.deferred_cycle_gap = Some(node);
         }
-        self.results.set(node, NodeResult { status: NodeStatus::Skipped, ..NodeResult::default() });
+        self.set_result(node, NodeResult { status: NodeStatus::Skipped, ..NodeResult::default() });
         self.actions.push(Action::Skip { node, reason });
-        self.release_successors(node);
+        self.pass(node);
     }
 
     /// Launches the node, or begins what must come first and leaves the node ready.
@@ -222,6 +325,7 @@ impl Scheduler {
         } else {
             lane.ready.remove(&node);
             lane.doing = Doing::Attempt { node, began: now };
+            lane.server = self.plan.lease(node).map(|lease| Server { lease, is_spent: false });
             self.actions.push(Action::Launch(Launch { lane: index, node, still_hot: lane.rest.still_hot }));
         }
     }
@@ -238,48 +342,30 @@ impl Scheduler {
         let Some(wait) = self.lanes[lane].end_wait(how) else { return };
         self.actions.push(Action::EndWait { lane, wait, how });
         // A deferred gap released its successors when it was skipped.
-        if let Some(gap) =
-            wait.node.filter(|&gap| how != WaitEnd::Interrupted && !self.results.has_ended(gap))
-        {
-            self.release_successors(gap);
+        if let Some(gap) = wait.node.filter(|&gap| how != WaitEnd::Interrupted && !self.passed[gap.index()]) {
+            self.pass(gap);
         }
     }
 
     fn attempt_ended(&mut self, index: usize, result: NodeResult) {
         let Doing::Attempt { node, .. } = std::mem::take(&mut self.lanes[index].doing) else { return };
-        self.results.set(node, result);
+        self.set_result(node, result);
         self.lanes[index].rest = Rest { owed: true, ..Rest::default() };
         if !self.plan[node].is_experiment() {
             self.lanes.iter_mut().for_each(|lane| lane.rest.credit = 0.0);
         }
         if result.status.has_ended() {
-            self.release_successors(node);
+            self.pass(node);
         } else {
             self.lanes[index].ready.insert(node);
         }
         if result.status == NodeStatus::Completed {
             self.lanes[index].failures_in_a_row = 0;
-        } else if result.is_real_failure() {
-            self.count_failure(index, node);
+            return;
         }
-    }
-
-    fn count_failure(&mut self, index: usize, node: NodeIndex) {
-        let execution = &self.study.execution;
-        let lane = &mut self.lanes[index];
-        lane.failures_in_a_row += 1;
-        let count = lane.failures_in_a_row;
-        if execution.on_failure == OnFailure::Stop {
-            let label = self.plan[node].label(&self.study);
-            self.begin_to_stop(Stop::Failing(format!("{label} failed, and on_failure is stop")));
-        } else if count == execution.max_consecutive_failures {
-            let reason = format!("{count} failed in a row (max_consecutive_failures)");
-            if self.lanes.len() == 1 || !self.plan[node].is_experiment() {
-                self.begin_to_stop(Stop::Failing(reason));
-            } else {
-                self.lanes[index].retired = true;
-                self.actions.push(Action::Retire { lane: index, reason });
-            }
+        self.lanes[index].server.iter_mut().for_each(|server| server.is_spent = true);
+        if result.is_real_failure() {
+            self.count_failure(index, node);
         }
     }
 
@@ -298,7 +384,8 @@ impl Scheduler {
     fn cut_all(&mut self, urgency: Urgency) {
         let cuts_attempts = self.stop.as_ref().is_some_and(Stop::cuts_attempts);
         for (lane, state) in self.lanes.iter().enumerate() {
-            if state.doing == Doing::Baseline
+            if matches!(state.doing, Doing::Baseline | Doing::Choosing)
+                || (state.doing == Doing::Releasing && urgency == Urgency::Immediate)
                 || (cuts_attempts && matches!(state.doing, Doing::Attempt { .. }))
             {
                 self.actions.push(Action::Cut { lane, urgency });

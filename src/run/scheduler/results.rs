@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::NodeResult;
-use crate::plan::{NodeIndex, NodeKind, Plan};
+use crate::plan::{Node, NodeIndex, NodeKind, Plan};
 use crate::record::NodeStatus;
 use crate::stats;
-use crate::store::Run;
-use crate::study::{OnFailure, Study, Until};
+use crate::store::{NodeState, Run};
+use crate::study::{Derived, OnFailure, Study, Until};
 
 pub struct Results {
     pub(super) study: Arc<Study>,
     pub(super) plan: Arc<Plan>,
     by_node: Vec<NodeResult>,
-    /// Each experiment's runs, in the order of their cycles.
+    /// Each experiment's runs.
     runs: Vec<Vec<NodeIndex>>,
     /// Each experiment's first cycle that failed.
     first_failure: Vec<Option<u32>>,
@@ -40,7 +40,18 @@ impl Results {
     }
 
     pub fn of(run: &Run) -> Self {
-        Self::new(&run.study, &run.plan, |node| NodeResult::of(run, node))
+        Self::of_states(&run.study, &run.plan, |node| run.history.nodes.get(&node.id).map(AsRef::as_ref))
+    }
+
+    pub fn of_states<'a>(
+        study: &Arc<Study>,
+        plan: &Arc<Plan>,
+        state_of: impl Fn(&Node) -> Option<&'a NodeState>,
+    ) -> Self {
+        let derived = Derived::new(study);
+        let result_of =
+            |node: &Node| state_of(node).map(|state| NodeResult::new(node, state, study, &derived));
+        Self::new(study, plan, |node| result_of(&plan[node]).unwrap_or_default())
     }
 
     pub fn get(&self, node: NodeIndex) -> NodeResult {
@@ -62,20 +73,8 @@ impl Results {
         self.get(self.plan.owner(node)).status.has_ended()
     }
 
-    /// Whether a run is to be done, and nothing that is still to come can change that.
-    pub fn is_due(&self, run: NodeIndex) -> bool {
-        let is_wanted = || self.is_decided(run) && self.skip_reason(run).is_none();
-        !self.has_ended(run) && (!self.plan[run].is_further_cycle(&self.study) || is_wanted())
-    }
-
-    /// Whether all that `until` would look at has ended.
-    pub fn is_decided(&self, node: NodeIndex) -> bool {
-        match self.plan[node].kind {
-            NodeKind::Experiment { index, cycle } if cycle > self.study.execution.cycles => {
-                self.earlier_runs(index, cycle).all(|earlier| earlier.status.has_ended())
-            }
-            _ => true,
-        }
+    pub fn has_completed(&self, experiment: usize) -> bool {
+        self.runs[experiment].iter().any(|&run| self.get(run).status == NodeStatus::Completed)
     }
 
     pub fn skip_reason(&self, node: NodeIndex) -> Option<String> {
@@ -99,6 +98,10 @@ impl Results {
     }
 
     fn enough(&self, until: &Until, experiment: usize, cycle: u32) -> Option<String> {
+        // Only `--redo` can put a run's turn before the end of its earlier cycles. It then just runs.
+        if self.earlier_runs(experiment, cycle).any(|result| !result.status.has_ended()) {
+            return None;
+        }
         let values: Vec<f64> =
             self.earlier_runs(experiment, cycle).filter_map(|result| result.value).collect();
         let metric = &until.metric;
@@ -110,6 +113,7 @@ impl Results {
     }
 
     fn earlier_runs(&self, experiment: usize, cycle: u32) -> impl Iterator<Item = NodeResult> {
-        self.runs[experiment].iter().take(cycle as usize - 1).map(|&run| self.get(run))
+        let earlier = self.runs[experiment].iter().filter(move |&&run| self.plan[run].cycle() < Some(cycle));
+        earlier.map(|&run| self.get(run))
     }
 }

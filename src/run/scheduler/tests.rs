@@ -3,12 +3,14 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::plan::{Placement, share_out};
+use crate::plan::{Placement, Planned};
+use crate::record::Failure;
 
 #[derive(Default)]
 struct Scenario {
     /// Labels, once per attempt that is to fail.
     failing: Vec<&'static str>,
+    failure: Option<Failure>,
     /// Labels of nodes that an earlier session completed.
     completed: Vec<&'static str>,
     events: Vec<(f64, Event)>,
@@ -40,12 +42,11 @@ fn label(study: &Study, node: &Node) -> String {
 
 impl Scenario {
     fn play(mut self, study: &Study) -> String {
-        let single = Plan::new(study, &Placement::default());
-        let runs: Vec<&Node> =
-            single.nodes().map(|(_, node)| node).filter(|node| node.is_experiment()).collect();
+        let single = Plan::preview(study, &Placement::default());
+        let runs: Vec<Planned> = single.nodes().filter_map(|(_, node)| node.planned()).collect();
         let mut placement = Placement::default();
-        placement.place(share_out(&runs, study.experiments.len(), self.lanes, &[]));
-        let plan = Arc::new(Plan::new(study, &placement));
+        placement.place(single.shares(&runs, self.lanes, &[]));
+        let plan = Arc::new(Plan::preview(study, &placement));
         let results = Results::new(&Arc::new(study.clone()), &plan, |node| {
             let done = self.completed.contains(&label(study, &plan[node]).as_str());
             NodeResult {
@@ -58,6 +59,7 @@ impl Scenario {
             role: self.role.unwrap_or(Role::Whole),
             lanes,
             skip_gaps: false,
+            has_more_to_choose: false,
             spent_seconds: 0.0,
             idle_seconds: self.idle_seconds,
         };
@@ -106,6 +108,7 @@ impl Scenario {
                     Some(_) => NodeStatus::Failed,
                 };
                 result.failures += u32::from(result.status == NodeStatus::Pending);
+                result.failure = fails.and(self.failure);
                 // A is steady, and any other is noisy.
                 let noise =
                     if name.starts_with('A') { 0.0 } else { plan[node].cycle().map_or(0.0, f64::from) };
@@ -115,9 +118,18 @@ impl Scenario {
                 Some(format!("{name}{place}{}", if still_hot { " hot" } else { "" }))
             }
             Action::MeasureBaseline { lane } => {
-                self.events.push((now, Event::BaselineEnded { lane }));
+                self.events.push((now, Event::Done { lane }));
                 None
             }
+            Action::ReleaseServer { lane } => {
+                self.events.push((now + 1.0, Event::Done { lane }));
+                Some("release".into())
+            }
+            Action::Choose { lane } => {
+                self.events.push((now, Event::Chosen { lane, has_chosen: false }));
+                None
+            }
+            Action::FailUnstarted { node, .. } => Some(format!("fail {}", label(study, &plan[node]))),
             Action::Cut { lane, urgency } => {
                 self.events.retain(
                     |(_, event)| !matches!(event, Event::Ended { lane: other, .. } if *other == lane),
@@ -263,4 +275,38 @@ fn a_batch_job_does_its_own_part_once_the_parts_before_it_have_ended() {
     assert_eq!(play(Role::Lane(1), vec!["s"]), "0 B1@1, 10 end");
     assert_eq!(play(Role::Finish, vec!["s", "B1"]), "0 end");
     assert_eq!(play(Role::Finish, vec!["s", "A1", "B1"]), "0 f@0, 10 end");
+}
+
+/// A and B share a server, and C has its own.
+fn with_engines(execution: Value) -> Study {
+    let mut study = with_steps(study("ABC", execution));
+    for (experiment, model) in study.experiments.iter_mut().zip(["x", "x", "y"]) {
+        experiment.engine = serde_json::from_value(json!({"kind": "vllm", "model": model})).unwrap();
+    }
+    study
+}
+
+#[test]
+fn a_server_is_stopped_before_the_gap_of_a_run_that_needs_another() {
+    let study = with_engines(json!({"keep_engine": "cycle", "config_gap_seconds": 5}));
+    let expected =
+        "0 s, 10 Config, 15 A1, 25 Config, 30 B1, 40 release, 41 Config, 46 C1, 56 release, 57 f, 67 end";
+    assert_eq!(Scenario::default().play(&study), expected);
+    let interrupted = Scenario { events: vec![(27.0, CTRL_C)], ..Scenario::default() }.play(&study);
+    assert!(
+        interrupted.ends_with("27 Interrupted, 27 release, 28 User interrupted (Ctrl+C)"),
+        "{interrupted}"
+    );
+}
+
+#[test]
+fn a_failed_run_ends_its_server_and_a_failed_start_its_group() {
+    let study = with_engines(json!({"keep_engine": "study", "cycles": 2, "max_consecutive_failures": 2}));
+    let play = |failure| Scenario { failing: vec!["A1"], failure, ..Scenario::default() }.play(&study);
+    assert!(
+        play(Some(Failure::ExitCode)).starts_with("0 s, 10 A1, 20 release, 21 B1, 31 A2, 41 B2, 51 release")
+    );
+    let expected =
+        "0 s, 10 A1, 20 fail B1, 20 fail A2, 20 fail B2, 20 release, 21 C1, 31 C2, 41 release, 42 f, 52 end";
+    assert_eq!(play(Some(Failure::EngineStart)), expected);
 }

@@ -1,0 +1,47 @@
+//! A run's results as a search sees them.
+
+use std::collections::HashMap;
+
+use super::{Outcome, Run};
+use crate::plan::{NodeIndex, NodeKind};
+use crate::record::{Failure, NodeStatus, Purpose};
+use crate::search::{Search, Trial, TrialResult};
+
+impl Outcome {
+    pub fn is_overloaded(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.code == "engine_overloaded")
+    }
+}
+
+impl Run {
+    pub fn search(&self) -> Option<Search> {
+        Search::new(&self.study, self.plan.servers().to_vec())
+    }
+
+    /// Every experiment run, in the order of its choice. Engine starts are those that were planned:
+    /// counting the ones that interruptions add would make a killed search choose otherwise.
+    pub fn trials(&self) -> Vec<(NodeIndex, Trial)> {
+        let (starts, mut latest_start) = (self.plan.engine_starts(&self.study, |_| true), HashMap::new());
+        let trials = self.plan.nodes().filter_map(|(node, planned)| {
+            let NodeKind::Experiment { index: candidate, cycle } = planned.kind else { return None };
+            let state = self.state(node);
+            let outcome = &state.outcome;
+            let result = match outcome.status {
+                NodeStatus::Completed if outcome.is_overloaded() => TrialResult::Overloaded,
+                NodeStatus::Completed => TrialResult::Measured(outcome.metrics.clone()),
+                NodeStatus::Failed if outcome.failure == Some(Failure::SkippedByUser) => TrialResult::Void,
+                NodeStatus::Failed | NodeStatus::Skipped => TrialResult::Failed,
+                NodeStatus::Pending | NodeStatus::Running | NodeStatus::Interrupted => TrialResult::UnderWay,
+            };
+            let unchosen = if cycle == 1 { Purpose::Explore } else { Purpose::Repeat };
+            let purpose = state.choice.and_then(|choice| choice.purpose).unwrap_or(unchosen);
+            if starts.binary_search(&node).is_ok() {
+                latest_start.insert(planned.lane, &planned.id);
+            }
+            let as_planned = latest_start.get(&planned.lane).copied().filter(|_| state.choice.is_some());
+            let engine_start = outcome.engine_start.as_ref().map(|real| as_planned.unwrap_or(real).clone());
+            Some((node, Trial { candidate, purpose, result, engine_start }))
+        });
+        trials.collect()
+    }
+}
