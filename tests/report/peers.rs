@@ -1,11 +1,12 @@
-//! Reports checked by other programs: SciPy, pandas, Chromium and LaTeX.
+//! Reports checked by other programs: SciPy, pandas, Chromium, Poppler and LaTeX.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use crate::forge::{Forge, completed, sweep};
-use crate::scenes::{awkward, five_hundred, report, serving, three};
+use crate::forge::{Forge, completed, sweep, took};
+use crate::grid;
+use crate::scenes::{assert_says, awkward, five_hundred, report, serving, three};
 use crate::support::{LLEM, REPOSITORY, Sandbox};
 
 /// Runs one of the scripts in `real/` in the sandbox.
@@ -70,14 +71,56 @@ fn pages_work_in_chromium() {
 }
 
 #[test]
-#[ignore = "needs LaTeX: see .ci/real/report.sh"]
-fn the_latex_table_compiles() {
-    for (sandbox, args) in
-        [(serving(), &["--by", "model", "--where", "tpot_p95_seconds<=0.06"][..]), (awkward(), &[])]
-    {
-        report(&sandbox, &[args, &["--output", "table.tex"]].concat());
-        sandbox.write("paper.tex", r"\documentclass{article}\begin{document}\input{table}\end{document}");
-        let latex = sandbox.program("pdflatex", &["-halt-on-error", "-draftmode", "paper.tex"]);
-        sandbox.launch(latex).wait().exits(0);
+#[ignore = "needs Chromium and Poppler: see .ci/real/report.sh"]
+fn figures_are_legible_in_chromium_and_as_pdfs() {
+    let pictures = Path::new(env!("CARGO_TARGET_TMPDIR")).join("report-pages");
+    std::fs::create_dir_all(&pictures).unwrap();
+    for (size, sandbox) in [(4, grid::four()), (120, grid::hundred_and_twenty())] {
+        let stems = grid::KINDS.map(|kind| format!("{}/{kind}-{size}", pictures.display()));
+        for (kind, stem) in grid::KINDS.iter().zip(&stems) {
+            for file in [format!("{stem}.svg"), format!("{stem}.pdf")] {
+                sandbox
+                    .run(&[&["plot", "run", "--kind", kind, "-o", &file], &grid::LIMIT[..]].concat())
+                    .exits(0);
+            }
+        }
+        check(&sandbox, "figure_files.py", &stems.each_ref().map(String::as_str));
     }
+}
+
+/// Returns the text of the compiled paper.
+#[track_caller]
+fn compiled(sandbox: &Sandbox, args: &[&str], preamble: &str) -> String {
+    report(sandbox, &[args, &["--output", "table.tex"]].concat());
+    let body = r"\listoftables See Table~\ref{tab:made-up}.\input{table}";
+    sandbox.write(
+        "paper.tex",
+        format!(r"\documentclass{{article}}{preamble}\begin{{document}}{body}\end{{document}}"),
+    );
+    for _ in 0..2 {
+        sandbox.launch(sandbox.program("pdflatex", &["-halt-on-error", "paper.tex"])).wait().exits(0);
+    }
+    sandbox.launch(sandbox.program("pdftotext", &["-layout", "paper.pdf", "-"])).wait().exits(0).stdout
+}
+
+#[test]
+#[ignore = "needs LaTeX: see .ci/real/report.sh"]
+fn the_latex_table_compiles_with_its_label_and_every_row() {
+    let args = ["--by", "model", "--where", "tpot_p95_seconds<=0.06"];
+    let paper = compiled(&serving(), &args, r"\usepackage{graphicx}");
+    ["See Table 1.", "throughput", "latency"].iter().for_each(|text| assert_says(&paper, text));
+    let long = compiled(&five_hundred(), &[], r"\usepackage{graphicx}");
+    assert_eq!(long.lines().filter(|line| line.contains(" fp8 ") && line.contains('±')).count(), 100);
+    compiled(&awkward(), &[], "");
+}
+
+#[test]
+#[ignore = "needs LaTeX: see .ci/real/report.sh"]
+fn the_latex_table_compiles_with_any_character() {
+    let blocks = ['!'..='~', '\u{a0}'..='ɏ', 'Ͱ'..='я', '\u{2000}'..='⋿'];
+    let characters: Vec<char> = blocks.into_iter().flatten().collect();
+    let mut texts: Vec<String> = characters.chunks(40).map(String::from_iter).collect();
+    texts.splice(0..0, ["α≤5μs 模型🙂e\u{301}".to_owned()]);
+    let sandbox = Forge::new(sweep(json!({"β": texts})), 1).run(|run| took(1.0 + run.position as f64));
+    assert_says(&compiled(&sandbox, &[], r"\usepackage{graphicx}"), "[U+6A21]");
 }

@@ -7,6 +7,8 @@ const HEIGHT: f64 = 13.0;
 const MARK_RADIUS: f64 = 6.0;
 /// A label this near its point needs no leader, unless another point is about as near.
 const ADJACENT: f64 = 8.0;
+/// The width of a number, which is too short to reach over to another point.
+const SHORT: f64 = 16.0;
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -49,7 +51,11 @@ impl Layout {
         let frames = || self.placed.iter().map(|place| place.frame);
         let leader = (far > ADJACENT).then(|| [along(MARK_RADIUS - 1.0), along(far)]);
         let clearance = if leader.is_some() { MARK_RADIUS } else { 2.0 * ADJACENT };
-        let is_free = frame.iter().all(|&corner| distance(self.area, corner) == 0.0)
+        // A reader takes a name to belong to the point nearest its middle, wherever its leader goes.
+        let middle = [[0, 1].map(|side| frame[0][side].midpoint(frame[1][side])); 2];
+        let is_nearest = || others().all(|&other| distance(middle, other) > distance(middle, point));
+        let is_free = (width <= SHORT || is_nearest())
+            && frame.iter().all(|&corner| distance(self.area, corner) == 0.0)
             && !frames().any(|other| overlaps(widened(frame, 2.0), other))
             && !self.lines.iter().copied().chain(leaders()).any(|line| enters(line, widened(frame, 1.0)))
             && others().all(|&other| distance(frame, other) >= clearance);
@@ -113,7 +119,7 @@ mod tests {
                 .flat_map(|&[x, y]| [[[x - 25.0, y], [x + 25.0, y]], [[x, y - 15.0], [x, y + 15.0]]])
                 .collect();
             let mut layout = Layout::new([[0.0; 2], [260.0; 2]], points.clone(), bars.clone());
-            let places: Vec<Place> = points.iter().filter_map(|&point| layout.place(point, 30.0)).collect();
+            let places: Vec<Place> = points.iter().filter_map(|&point| layout.place(point, SHORT)).collect();
             let leaders: Vec<Span> = places.iter().filter_map(|place| place.leader).collect();
             let ink: Vec<Point> = bars.iter().chain(&leaders).flat_map(|&line| steps(line)).collect();
             assert!(places.iter().all(|place| ink.iter().all(|&dot| distance(place.frame, dot) > 0.0)));
@@ -128,5 +134,13 @@ mod tests {
             leaders_seen += leaders.len();
         }
         assert!(leaders_seen > 40, "{leaders_seen}");
+    }
+
+    #[test]
+    fn a_name_never_stands_over_a_neighbour() {
+        let (own, neighbour) = ([290.0, 100.0], [200.0, 100.0]);
+        let mut layout = Layout::new([[0.0; 2], [300.0; 2]], vec![own, neighbour], Vec::new());
+        assert!(layout.place(own, 150.0).is_none());
+        assert!(layout.place(neighbour, 150.0).is_some());
     }
 }

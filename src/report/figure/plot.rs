@@ -73,11 +73,7 @@ impl Plot {
             }
             Kind::Lines => {
                 let effect = effect(report, x)?;
-                // Where the question is the highest value of a param, what decides it is the limit.
-                let is_own = report.results.params[effect.param].name == own;
-                let limited =
-                    report.answer.limits.first().filter(|_| is_own).map(|limit| limit.name.as_str());
-                lines::figure(report, width, &effect, &metric("--y", y, limited.unwrap_or(own))?)
+                lines::figure(report, width, &effect, &metric("--y", y, kinds::deciding_metric(report))?)
             }
             Kind::Heatmap => {
                 let chosen = [param(report, "--x", x)?, param(report, "--y", y)?];
@@ -122,9 +118,7 @@ impl Plot {
             (_, Some(true)) => Kind::Heatmap,
             (Some(true), _) => Kind::Lines,
             (Some(false), _) => Kind::Pareto,
-            (None, _) if results.param(&report.answer.reading.metric).is_some_and(Param::varies) => {
-                Kind::Lines
-            }
+            (None, _) if report.answer.is_param && !free.is_empty() => Kind::Lines,
             (None, _) if matches!(free[..], [only] if only.is_numeric() && only.levels.len() > 2) => {
                 Kind::Lines
             }

@@ -25,7 +25,7 @@ impl Figure {
         for chart in charts {
             if !chart.heading.is_empty() {
                 parts.push(text::draw(
-                    [2.0, y + 10.0],
+                    [2.0, y + 9.0],
                     Anchor::Start,
                     &text::shorten(&chart.heading, width - 4.0),
                 ));

@@ -37,6 +37,11 @@ impl Colour {
         Self(u32::from_be_bytes([0, 1, 2, 3].map(|at| mix(at).round() as u8)))
     }
 
+    /// Half way to white.
+    pub fn tint(self) -> Self {
+        Self((self.0 >> 1) | 0x808080)
+    }
+
     /// The colour that can be read on this one.
     pub fn contrasting(self) -> Self {
         let [_, red, green, blue] = self.0.to_be_bytes().map(f64::from);
@@ -58,6 +63,7 @@ pub enum Shape {
     Frame,
     Hatched,
     Line,
+    Tick,
     Dashed,
     Arrow,
 }
@@ -86,14 +92,17 @@ impl Style {
             Shape::Band | Shape::Frame => "M-6-6h12v12h-12z",
             Shape::Hatched => "M-6-6h12v12h-12zM-6 0l6-6M-6 6l12-12M0 6l6-6",
             Shape::Line => "M-7 0h14",
+            Shape::Tick => "M0-6v12",
             Shape::Dashed => "M-7 0h5m4 0h5",
             Shape::Arrow => "M-7 0h8m0-3l6 3-6 3z",
         };
         let (fill, stroke, weight) = match shape {
             Shape::Ring | Shape::Frame | Shape::Hatched => (WHITE, colour, 1.2),
-            Shape::Cross | Shape::Line | Shape::Dashed => (colour, colour, 1.6),
+            Shape::Cross | Shape::Line | Shape::Tick | Shape::Dashed => (colour, colour, 1.6),
             Shape::Arrow => (colour, colour, 1.0),
             Shape::Star => (colour, INK, 0.8),
+            // Small marks come in crowds, which white rims would wash out.
+            _ if size < 0.7 => (colour, colour, 0.0),
             _ => (colour, WHITE, 0.8),
         };
         html! {

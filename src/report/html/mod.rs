@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::analysis::{Findings, Report};
 use super::document::{self, Document, Medium, Section};
-use super::figure::kinds::{drift, heatmap, intervals, latency, lines, pareto, power};
+use super::figure::kinds::{deciding_metric, drift, heatmap, intervals, latency, lines, pareto, power};
 use super::figure::{Figure, HALF, WIDE};
 use crate::record::text::printable;
 use table::table;
@@ -124,7 +124,7 @@ fn param_figures(report: &Report, findings: &Findings) -> Vec<Figure> {
     let lines = findings.effects.iter().take(MOST_PARAMS).filter_map(|effect| {
         let param = &report.results.params[effect.param];
         let is_wide = findings.effects.len() == 1 || !param.is_numeric() && param.levels.len() > 6;
-        lines::figure(report, if is_wide { WIDE } else { HALF }, effect, &report.answer.reading.metric)
+        lines::figure(report, if is_wide { WIDE } else { HALF }, effect, deciding_metric(report))
     });
     map.into_iter().chain(lines).collect()
 }

@@ -6,22 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from playwright.sync_api import Page, sync_playwright
-
-# Text that leaves its figure, or lies on other text.
-MISPLACED_TEXT = """() => [...document.querySelectorAll("figure > svg")].flatMap(svg => {
-    const frame = svg.getBoundingClientRect();
-    const texts = [...svg.querySelectorAll("text")].filter(text => text.textContent.trim());
-    const boxes = texts.map(text => text.getBoundingClientRect());
-    const escapes = box => box.left < frame.left - 1 || box.right > frame.right + 1
-        || box.top < frame.top - 1 || box.bottom > frame.bottom + 1;
-    const overlap = (a, b) => a !== b && a.left + 1 < b.right && b.left + 1 < a.right
-        && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
-    return texts.filter((_, at) => escapes(boxes[at]) || boxes.some(other => overlap(boxes[at], other)))
-        .map(text => text.textContent.trim());
-})"""
-# A path that cannot be parsed has no length and no box.
-UNDRAWN_PATHS = """() => [...document.querySelectorAll("path")]
-    .filter(path => path.getAttribute("d") && !path.getBBox().x).length"""
+from svg_faults import check_figures
 
 
 def check_saving(page: Page) -> None:
@@ -42,8 +27,7 @@ def check(page: Page, file: Path) -> None:
     answer = page.locator("#answer").bounding_box()
     assert answer is not None and answer["y"] < 300
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
-    assert not page.evaluate(MISPLACED_TEXT), page.evaluate(MISPLACED_TEXT)
-    assert page.evaluate(UNDRAWN_PATHS) == 0
+    check_figures(page)
     assert not troubles, troubles
     check_saving(page)
     page.set_viewport_size({"width": 400, "height": 800})

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use maud::html;
 
 use super::{
-    BEST, MOST_PANELS, Measured, OUTSIDE_LABEL, free_params, is_grouped_by, note_missing_panels, panels,
-    sentence,
+    BEST, MOST_PANELS, Measured, OUTSIDE_LABEL, deciding_metric, free_params, is_grouped_by, note_winners,
+    panels, sentence,
 };
 use crate::record::NodeStatus;
 use crate::record::metric::Better;
@@ -72,7 +72,7 @@ struct Heatmap<'a> {
 
 pub fn figure<'a>(report: &'a Report<'a>, width: f64, params: [&'a Param<'a>; 2]) -> Option<Figure> {
     let names = params.map(|param| param.name);
-    let (panels, measured) = (panels(report, &names), Measured::new(report, &report.answer.reading.metric));
+    let (panels, measured) = (panels(report, &names), Measured::new(report, deciding_metric(report)));
     let mut map = Heatmap { report, params, scale: Axis::spanning(String::new(), []), measured };
     let cells: Vec<Vec<Cell>> =
         panels.iter().take(MOST_PANELS).map(|(_, configs)| map.cells(configs)).collect();
@@ -91,7 +91,7 @@ pub fn figure<'a>(report: &'a Report<'a>, width: f64, params: [&'a Param<'a>; 2]
     let shared = is_shared.then(|| format!("A cell shows the best over {others}."));
     bar.notes.extend(shared.clone());
     charts.push(bar);
-    note_missing_panels(&mut charts, panels.len());
+    note_winners(report, &mut charts, panels.len());
     let (title, [x, y]) = (sentence(&map.measured.reading.title), names);
     let caption = format!("{title} over {x} and {y}: lighter is better. {}", shared.unwrap_or_default());
     Some(Figure::new(report, width, caption.trim_end(), &charts))
@@ -119,7 +119,7 @@ impl Heatmap<'_> {
 
     fn colour(&self, share: f64) -> Colour {
         let share = (share * SHADES as f64).round() / SHADES as f64;
-        Colour::ramp(if self.report.answer.better == Better::Low { 1.0 - share } else { share })
+        Colour::ramp(if self.measured.better == Better::Low { 1.0 - share } else { share })
     }
 
     fn fill(&self, cell: &Cell) -> Colour {
@@ -135,12 +135,12 @@ impl Heatmap<'_> {
         });
         let [columns, rows] = self.params.map(|param| param.levels.len() as f64);
         let least = if self.params[1].is_numeric() { 0.0 } else { (rows * 15.0).min(600.0) };
-        let mut chart = Chart::new([width, (rows * 30.0).min(300.0).max(least)], x, y);
+        let mut chart = Chart::new([width, (rows * 34.0).min(306.0).max(least)], x, y);
         (chart.has_grid, chart.heading) = (false, heading.to_owned());
         let [[left, top], [right, bottom]] = chart.area;
         let size = [(right - left) / columns, (bottom - top) / rows];
         if self.report.answer.groups.iter().any(|group| group.best.is_some()) {
-            chart.key(BEST, "best");
+            chart.key(BEST, &self.measured.best_label(self.report));
         }
         self.paint(&mut chart, cells, size);
         self.hatch(&mut chart, cells);
@@ -165,7 +165,7 @@ impl Heatmap<'_> {
             (Content::Failed, _) => (FAILED, "failed"),
             (Content::Unmeasured, _) => (UNMEASURED, "not measured"),
             (_, Verdict::Best) => (BEST, "best"),
-            (_, Verdict::Tied) => (TIED, "cannot be told from the best"),
+            (_, Verdict::Tied) if !self.report.answer.is_param => (TIED, "cannot be told from the best"),
             (_, Verdict::OutsideLimit) => (Style(Shape::Hatched, GREY), OUTSIDE_LABEL),
             _ => return None,
         })
@@ -219,14 +219,14 @@ impl Heatmap<'_> {
         let widest = cells.iter().filter_map(number).map(|number| text::width(&number)).fold(0.0, f64::max);
         // A mark stands beside the number, or above it.
         let is_beside = width >= widest + 36.0 && height >= 15.0;
-        if !(is_beside || width >= widest + 4.0 && height >= 28.0) || cells.len() > MOST_MARKS {
+        if !(is_beside || width >= widest + 4.0 && height >= 33.0) || cells.len() > MOST_MARKS {
             return false;
         }
         for (cell, number) in cells.iter().filter_map(|cell| Some((cell, number(cell)?))) {
             let ([x, y], fill) = (chart.pixel([cell.column, cell.row]), self.fill(cell));
-            let (y, half) = (if is_beside { y } else { y + 4.0 }, text::width(&number) / 2.0 + 1.0);
+            let (y, half) = (if is_beside { y } else { y + 6.0 }, text::width(&number) / 2.0 + 2.0);
             chart.draw(html! {
-                path d=(format!("M{:.1} {:.1}h{:.1}v12h-{2:.1}z", x - half, y - 6.0, 2.0 * half)) fill=(fill) {}
+                path d=(format!("M{:.1} {:.1}h{:.1}v14h-{2:.1}z", x - half, y - 7.0, 2.0 * half)) fill=(fill) {}
                 g fill=(fill.contrasting()) { (text::draw([x, y], Anchor::Middle, &number)) }
             });
         }
@@ -236,12 +236,15 @@ impl Heatmap<'_> {
     fn mark(&self, chart: &mut Chart, cells: &[Cell], [width, height]: [f64; 2], has_numbers: bool) {
         let mut states: Vec<_> = cells.iter().filter_map(|cell| Some((cell, self.state(cell)?))).collect();
         states.sort_by_key(|(cell, _)| (cell.content, self.report.answer.verdicts[cell.config]));
-        states.iter().for_each(|(_, (style, label))| chart.key(*style, label));
+        states
+            .iter()
+            .filter(|(_, (style, _))| *style != BEST)
+            .for_each(|(_, (style, label))| chart.key(*style, label));
         states.retain(|(_, (style, _))| !matches!(style.0, Shape::Band | Shape::Hatched));
         for (cell, (style, _)) in states.into_iter().rev() {
             let [left, top] = chart.pixel(cell.corners()[0]);
             let place = match has_numbers && cell.content == Content::Measured {
-                true => [left + 9.0, top + (height / 2.0).min(8.5)],
+                true => [left + 9.0, top + (height / 2.0).min(9.0)],
                 false => chart.pixel([cell.column, cell.row]),
             };
             let size =

@@ -92,6 +92,7 @@ impl Latencies {
             spreads().flat_map(|spread| spread.quantiles).map(|time| reading.scaled(time)).collect();
         let axis = Axis::fitting(reading.heading(), &values, [].into_iter());
         let (mut chart, places) = self.rows.chart(report, width, axis);
+        chart.key(Style(Shape::Tick, INK), "median");
         chart.key(Style(Shape::Band, BOX), "middle half");
         chart.key(Style(Shape::Line, BLUE), "5% to 95%");
         chart.key(TAIL, "99%");

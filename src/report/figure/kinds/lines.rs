@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{
     BEST, MOST_PANELS, Measured, OUTSIDE, OUTSIDE_LABEL, free_params, has_verdict, height_for,
-    note_missing_panels, panels, sentence,
+    hollow_if_outside, note_winners, panels, sentence,
 };
 use crate::report::Report;
 use crate::report::analysis::{Effect, Verdict};
@@ -111,7 +111,7 @@ pub fn figure(report: &Report, width: f64, effect: &Effect, metric: &str) -> Opt
         chart
     };
     let mut charts: Vec<Chart> = panels.iter().take(MOST_PANELS).map(panel).collect();
-    note_missing_panels(&mut charts, panels.len());
+    note_winners(report, &mut charts, panels.len());
     let meaning = match (effect.confounded, has_medians) {
         (true, _) => "Other params change with it.",
         (_, true) => "A dot is an experiment; lines join medians.",
@@ -177,9 +177,8 @@ impl Lines<'_> {
         };
         chart.intervals(&configs.iter().filter_map(interval).collect::<Vec<_>>(), style.1, 1.2 * size);
         for config in configs {
-            let is_outside = has_verdict(self.report, config, Verdict::OutsideLimit);
-            self.mark(chart, config, if is_outside { Style(Shape::Ring, style.1) } else { style }, size);
-            if is_outside {
+            self.mark(chart, config, hollow_if_outside(self.report, config, style), size);
+            if has_verdict(self.report, config, Verdict::OutsideLimit) {
                 chart.key(OUTSIDE, OUTSIDE_LABEL);
             }
         }

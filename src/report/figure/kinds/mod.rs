@@ -14,22 +14,26 @@ mod timeline;
 use super::axis::Axis;
 use super::chart::{Chart, Span};
 use super::style::{Colour, GREY, Point, Shape, Style};
+use super::text;
+use crate::record::metric::Better;
 use crate::report::Report;
 use crate::report::analysis::Verdict;
 use crate::report::params::Param;
 use crate::report::reading::Reading;
 use crate::stats::Summary;
-use crate::study::describe_params;
 
 const BEST: Style = Style(Shape::Star, Colour(0xff8c1a));
 const OUTSIDE: Style = Style(Shape::Ring, GREY);
 const OUTSIDE_LABEL: &str = "outside the limit";
 /// More charts would not fit a page.
 const MOST_PANELS: usize = 8;
+const MOST_NAMED: usize = 4;
+const LONGEST_NOTE: f64 = 700.0;
 
 /// One metric of every experiment.
 struct Measured {
     reading: Reading,
+    better: Better,
     summaries: Vec<Option<Summary>>,
     /// The question's limits on it, each in the reading's unit and in words.
     limits: Vec<(f64, String)>,
@@ -41,7 +45,14 @@ impl Measured {
         let reading = report.results.reading(metric).resolving(&summaries);
         let bounds = report.answer.limits.iter().filter(|limit| limit.name == metric);
         let limit = |bound: f64| (reading.scaled(bound), format!("limit, {}", reading.quantity(bound)));
-        Self { limits: bounds.filter_map(|limit| limit.number()).map(limit).collect(), reading, summaries }
+        let is_own = metric == report.answer.reading.metric;
+        let better = if is_own { report.answer.better } else { report.results.derived.better(metric) };
+        Self {
+            better,
+            limits: bounds.filter_map(|limit| limit.number()).map(limit).collect(),
+            reading,
+            summaries,
+        }
     }
 
     /// In the reading's unit.
@@ -75,12 +86,26 @@ impl Measured {
     /// What a star means on a plot of this metric.
     fn best_label(&self, report: &Report) -> String {
         let own = &report.answer.reading;
-        if own.metric == self.reading.metric { "best".to_owned() } else { format!("best {}", own.title) }
+        match report.answer.is_param {
+            true => format!("{} {}", report.answer.better.superlative().to_lowercase(), own.title),
+            false if own.metric == self.reading.metric => "best".to_owned(),
+            false => format!("best {}", own.title),
+        }
     }
+}
+
+/// The metric to draw over params: the question's or, where that is itself a param, the one that limits it.
+pub fn deciding_metric<'r>(report: &'r Report) -> &'r str {
+    let limit = report.answer.limits.first().filter(|_| report.answer.is_param);
+    limit.map_or(&report.answer.reading.metric, |limit| &limit.name)
 }
 
 fn has_verdict(report: &Report, config: usize, verdict: Verdict) -> bool {
     report.answer.verdicts[config] == verdict
+}
+
+fn hollow_if_outside(report: &Report, config: usize, style: Style) -> Style {
+    if has_verdict(report, config, Verdict::OutsideLimit) { Style(Shape::Ring, style.1) } else { style }
 }
 
 fn is_grouped_by(report: &Report, name: &str) -> bool {
@@ -101,16 +126,21 @@ fn panels(report: &Report, on_axes: &[&str]) -> Vec<(String, Vec<usize>)> {
         params.retain(|name, _| !on_axes.contains(&name.as_str()));
         let at = *known.entry(params.clone()).or_insert(panels.len());
         if at == panels.len() {
-            panels.push((describe_params(&params), Vec::new()));
+            panels.push((report.results.describe(&params), Vec::new()));
         }
         panels[at].1.extend(&group.ranked);
     }
     panels
 }
 
-/// Says so beneath the figure, where not every panel is drawn.
-fn note_missing_panels(charts: &mut [Chart], panels: usize) {
-    if let Some(last) = charts.last_mut().filter(|_| panels > MOST_PANELS) {
+/// Beneath the figure: the winners, whose params are hard to read off an axis, and any panels left out.
+fn note_winners(report: &Report, charts: &mut [Chart], panels: usize) {
+    let Some(last) = charts.last_mut() else { return };
+    let groups = &report.answer.groups;
+    let winners = groups.iter().filter_map(|group| group.best).filter(|_| groups.len() <= MOST_NAMED);
+    let label = |best: usize| text::shorten(&report.results.configs[best].label, LONGEST_NOTE);
+    last.notes.extend(winners.map(|best| format!("Best: {}", label(best))));
+    if panels > MOST_PANELS {
         last.notes.push(format!("The first {MOST_PANELS} of {panels} groups are drawn."));
     }
 }

@@ -4,14 +4,16 @@ use std::collections::HashSet;
 
 use maud::html;
 
-use super::{BEST, Measured, has_verdict, height_for, panels, sentence};
+use super::{
+    BEST, Measured, OUTSIDE, OUTSIDE_LABEL, has_verdict, height_for, hollow_if_outside, panels, sentence,
+};
 use crate::record::metric::Better;
 use crate::report::Report;
 use crate::report::analysis::Verdict;
 use crate::report::figure::chart::{ACROSS, Chart, MOST_MARKS, Span, UP};
 use crate::report::figure::labels::{Layout, Place};
 use crate::report::figure::sheet::{Figure, WIDE};
-use crate::report::figure::style::{BLUE, GREY, PALETTE, Point, Shape, Style};
+use crate::report::figure::style::{BLUE, Colour, GREY, PALETTE, Point, Shape, Style};
 use crate::report::figure::text::{self, Anchor};
 use crate::stats;
 
@@ -19,6 +21,7 @@ use crate::stats;
 const FEW: usize = 6;
 /// With more points, bars would hide them.
 const MOST_BARS: usize = 30;
+const BEATEN: Style = Style(Shape::Circle, Colour(0xa3adb6));
 
 /// The experiments of one group of `--by`.
 struct Set {
@@ -36,10 +39,9 @@ struct Pareto<'a> {
 /// `metrics` are the horizontal and the vertical one. Each group of `--by` has its own front and colour.
 pub fn figure(report: &Report, width: f64, metrics: [&str; 2]) -> Option<Figure> {
     let answer = &report.answer;
-    let better =
-        metrics.map(|name| if name == answer.reading.metric { answer.better } else { Better::of(name) });
     let mut plot =
         Pareto { report, sides: metrics.map(|name| Measured::new(report, name)), sets: Vec::new() };
+    let better = plot.sides.each_ref().map(|side| side.better);
     let mut groups = panels(report, &[]);
     if groups.len() > PALETTE.len() {
         groups = vec![(String::new(), answer.ranked().map(|(config, _)| config).collect())];
@@ -91,18 +93,24 @@ impl Pareto<'_> {
         let mut lines = Vec::new();
         for (at, set) in self.sets.iter().enumerate() {
             let (style, beaten, label) = match self.sets.len() {
-                1 => (Style(Shape::Diamond, BLUE), GREY, "on the front"),
-                _ => (Style::nth(at), Style::nth(at).1, set.label.as_str()),
+                1 => (Style(Shape::Diamond, BLUE), BEATEN, "on the front"),
+                _ => (Style::nth(at), Style(Style::nth(at).0, Style::nth(at).1.tint()), set.label.as_str()),
             };
             chart.key(style, label);
             let front = self.points(&set.front);
             chart.lines([&front], style.1, 0.8);
             lines.extend(front.windows(2).map(|pair| [pair[0], pair[1]]));
-            lines.extend(self.scatter(chart, &set.beaten, Style(Shape::Ring, beaten), all.len()));
+            lines.extend(self.scatter(chart, &set.beaten, beaten, all.len()));
             lines.extend(self.scatter(chart, &set.front, style, set.front.len() * self.sets.len()));
         }
         if self.sets.iter().any(|set| !set.beaten.is_empty()) {
-            chart.key(Style(Shape::Ring, GREY), "beaten by another");
+            chart.key(
+                BEATEN,
+                if self.sets.len() > 1 { "pale: beaten by another" } else { "beaten by another" },
+            );
+        }
+        if all.iter().any(|&config| has_verdict(self.report, config, Verdict::OutsideLimit)) {
+            chart.key(OUTSIDE, OUTSIDE_LABEL);
         }
         for &best in all.iter().filter(|&&config| self.is_best(config)) {
             self.mark(chart, best, BEST, 1.0);
@@ -126,9 +134,14 @@ impl Pareto<'_> {
         };
         let bars: Vec<Span> = configs.iter().filter_map(bars_of).flatten().flatten().collect();
         chart.intervals(&bars, style.1, 0.9);
-        configs
-            .iter()
-            .for_each(|&config| self.mark(chart, config, style, if crowd > 12 { 0.65 } else { 1.0 }));
+        for &config in configs {
+            self.mark(
+                chart,
+                config,
+                hollow_if_outside(self.report, config, style),
+                if crowd > 12 { 0.65 } else { 1.0 },
+            );
+        }
         bars
     }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    BEST, MOST_PANELS, Measured, OUTSIDE, OUTSIDE_LABEL, has_verdict, height_for, note_missing_panels,
-    panels, sentence,
+    BEST, MOST_PANELS, Measured, OUTSIDE, OUTSIDE_LABEL, has_verdict, height_for, note_winners, panels,
+    sentence,
 };
 use crate::record::NodeStatus;
 use crate::record::text::counted;
@@ -34,13 +34,15 @@ pub fn figure(report: &Report, width: f64, metric: &str) -> Option<Figure> {
     let positions: HashMap<(usize, &str), usize> = ids.zip(0..).collect();
     let panels = panels(report, &[]);
     let height = height_for(width) * if panels.len() > 1 { 0.75 } else { 1.0 };
+    let values = results.trials().filter_map(|(_, trial)| trial.value(metric));
+    let values = measured.axis(&[], values.map(|value| measured.reading.scaled(value)));
     let panel = |(label, configs): &(String, Vec<usize>)| {
         let trials =
             |&config: &usize| results.configs[config].trials.iter().map(move |trial| (config, trial));
         let mut steps: Vec<Step> = configs.iter().flat_map(trials).collect();
         steps.retain(|(_, trial)| trial.counts() || trial.state.status() == NodeStatus::Failed);
         steps.sort_by_key(|(_, trial)| positions.get(&(trial.source, trial.id)));
-        let mut chart = chart(report, &measured, &steps, [width, height]);
+        let mut chart = chart(report, &measured, &steps, values.clone(), [width, height]);
         let tried = steps.iter().map(|(config, _)| config).collect::<BTreeSet<_>>().len();
         let effort = format!(
             "{} of {tried} out of {}",
@@ -51,7 +53,7 @@ pub fn figure(report: &Report, width: f64, metric: &str) -> Option<Figure> {
         chart
     };
     let mut charts: Vec<Chart> = panels.iter().take(MOST_PANELS).map(panel).collect();
-    note_missing_panels(&mut charts, panels.len());
+    note_winners(report, &mut charts, panels.len());
     let caption = format!(
         "{} of each run, in the order in which the runs were chosen. The line follows the best mean so far{}.",
         sentence(&measured.reading.title),
@@ -60,10 +62,9 @@ pub fn figure(report: &Report, width: f64, metric: &str) -> Option<Figure> {
     Some(Figure::new(report, width, &caption, &charts))
 }
 
-fn chart(report: &Report, measured: &Measured, steps: &[Step], size: Point) -> Chart {
+fn chart(report: &Report, measured: &Measured, steps: &[Step], values: Axis, size: Point) -> Chart {
     let value =
         |trial: &Trial| trial.value(&measured.reading.metric).map(|value| measured.reading.scaled(value));
-    let values = measured.axis(&[], steps.iter().filter_map(|(_, trial)| value(trial)));
     let mut chart = Chart::new(size, Axis::counting("run".into(), steps.len()), values);
     let best = format!("run of the {}", measured.best_label(report));
     let mut marks: Vec<(usize, usize, Point)> = Vec::new();
@@ -73,11 +74,12 @@ fn chart(report: &Report, measured: &Measured, steps: &[Step], size: Point) -> C
             Some(y) if has_verdict(report, config, Verdict::OutsideLimit) => (2, y),
             Some(y) => (1, y),
             None if trial.counts() => continue,
-            None => (3, f64::MAX),
+            None => (3, f64::MIN),
         };
         marks.push((look, config, [at as f64 + 1.0, y]));
     }
-    let looks = [(BEST, &*best), (WITHIN, "other run"), (OUTSIDE, OUTSIDE_LABEL), (FAILED, "failed")];
+    let looks =
+        [(BEST, &*best), (WITHIN, "other run"), (OUTSIDE, OUTSIDE_LABEL), (FAILED, "failed, no value")];
     marks.sort_by_key(|(look, ..)| *look);
     marks.iter().for_each(|(look, ..)| chart.key(looks[*look].0, looks[*look].1));
     chart.lines(leads(report, measured, steps), INK, 1.2);

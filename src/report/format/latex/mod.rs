@@ -34,7 +34,12 @@ pub fn write(document: &Document, study: &str, per_run: bool, out: &mut dyn Writ
             writeln!(out, r"\clearpage")?;
         }
         let title = match float {
-            0 => format!("\\caption{{{}}}\n\\label{{{}}}", caption.join("\n"), label(study, per_run)),
+            0 => format!(
+                "\\caption[{{{}}}]{{{}}}\n\\label{{{}}}",
+                escape(study),
+                caption.join("\n"),
+                label(study, per_run)
+            ),
             _ => r"Table~\thetable, continued.\par\smallskip".to_owned(),
         };
         let body = tabular(table, first..rows.min(first + ROWS_PER_FLOAT));
