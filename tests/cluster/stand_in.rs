@@ -204,3 +204,30 @@ fn arguments_for_sbatch_outlive_its_refusal() {
     submit(&sandbox, "run", "2").exits(0);
     assert_eq!(sandbox.read("sbatch.calls").matches("--gres gpu:1").count(), 3);
 }
+
+#[test]
+fn the_jobs_of_a_search_choose_for_themselves_and_never_alike() {
+    let candidate = |x: i32| {
+        // No run ends before both lanes have one.
+        let script = format!(
+            "echo $LLEM_NODE >> nodes; until [ $(wc -l < nodes) -ge 2 ]; do sleep 0.02; done; \
+             echo '{{\"m\": {}}}' > $LLEM_METRICS",
+            100 + 10 * (x - 7).pow(2)
+        );
+        json!({"params": {"x": x}, "command": sh(&script)})
+    };
+    let sandbox = cluster(json!({
+        "name": "s", "question": {"metric": "m"}, "execution": {"search": {}},
+        "experiments": (1..=30).map(candidate).collect::<Vec<_>>(), "finish": [held("f")],
+    }));
+    submit(&sandbox, "study.json", "2").exits(0);
+    for lane in [job(&sandbox, "lane", 0), job(&sandbox, "lane", 1)] {
+        lane.wait().exits(0);
+    }
+    job(&sandbox, "finish", 0).wait().exits(0);
+    let ran = sandbox.read("nodes");
+    let distinct: std::collections::HashSet<&str> = ran.lines().collect();
+    assert_eq!((distinct.len(), sandbox.ran().as_str()), (ran.lines().count(), "f"));
+    assert_eq!(statuses(&sandbox.manifest(), "experiment"), vec!["completed"; distinct.len()]);
+    sandbox.run(&["report", "run"]).exits(0).prints("Lowest m: x=7");
+}
