@@ -78,7 +78,9 @@ def unique_names(llem: str, experiments: int) -> None:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--earlier", type=common.binary, help="the llem to time five formulas against [default: this one]")
+    parser.add_argument(
+        "--earlier", type=common.binary, help="the llem to time five formulas against [default: this one]"
+    )
     parser.add_argument("--experiments", type=int, default=2_000, help="for formulas and own names")
     parser.add_argument("--skip-pandas", action="store_true")
     arguments = parser.parse_args()

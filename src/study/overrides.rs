@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::source::shorten;
 use super::{Experiment, Order, Study, suggest};
+use crate::record::text::plain;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,11 +47,7 @@ fn picks(only: &str, experiment: &Experiment) -> bool {
 }
 
 fn has_value(value: &Value, wanted: &str) -> bool {
-    matches(wanted, &spelled(value)) || value.as_f64().is_some_and(|number| wanted.parse() == Ok(number))
-}
-
-fn spelled(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    matches(wanted, &plain(value)) || value.as_f64().is_some_and(|number| wanted.parse() == Ok(number))
 }
 
 /// `*` stands for any text.
@@ -71,7 +68,7 @@ fn advice(only: &str, experiments: &[Experiment]) -> String {
     let (word, what, mut choices): (_, _, Vec<String>) = match term.split_once('=') {
         Some((key, wanted)) if experiments.iter().any(|each| each.params.contains_key(key)) => {
             let values = experiments.iter().filter_map(|each| each.params.get(key));
-            (wanted, format!("values of `{key}`"), values.map(spelled).collect())
+            (wanted, format!("values of `{key}`"), values.map(|value| plain(value).into_owned()).collect())
         }
         Some((key, _)) => {
             (key, "params".into(), experiments.iter().flat_map(|each| each.params.keys().cloned()).collect())

@@ -1,5 +1,7 @@
 //! The trade between the report's metric and another.
 
+use std::collections::BTreeSet;
+
 use super::answer::Answer;
 use super::places::Places;
 use crate::record::guess;
@@ -12,6 +14,8 @@ use crate::stats::{self, Blocks, Model, Summary};
 /// A command that reports its own figures may have only some of them.
 const LATENCIES: [&str; 4] =
     ["latency_p95_seconds", "tpot_p95_seconds", "ttft_p95_seconds", "latency_seconds"];
+
+const MOST_RIVALS: usize = 10;
 
 pub struct Front {
     pub reading: Reading,
@@ -40,19 +44,19 @@ impl Front {
         (configs.len() > 1).then(|| Self { reading: results.reading(other), better, summaries, members })
     }
 
-    /// The experiments whose place may be due to noise. With one member, those that it does not
+    /// The experiments whose place may be due to noise. With one member, the runners-up that it does not
     /// clearly match or beat on both metrics; else the members that cannot be told from a neighbour.
     pub fn in_doubt(&self, results: &Results, answer: &Answer) -> Vec<usize> {
-        let has_both = |&config: &usize| answer.summaries[config].and(self.summaries[config]).is_some();
         let pairs: Vec<[usize; 2]> = match self.members[..] {
-            [only] => (0..self.summaries.len())
-                .filter(has_both)
-                .filter(|&other| other != only)
-                .map(|other| [other, only])
-                .collect(),
+            [only] => self.closest_to(only, answer).into_iter().map(|other| [other, only]).collect(),
             _ => self.members.windows(2).map(|pair| [pair[1], pair[0]]).collect(),
         };
-        let samples = Places::devices(results).observations(results, &self.reading.metric);
+        let (places, mut samples) = (Places::devices(results), vec![Vec::new(); self.summaries.len()]);
+        for config in pairs.iter().flatten().copied().collect::<BTreeSet<_>>() {
+            let trials = results.configs[config].trials.iter();
+            samples[config]
+                .extend(trials.filter_map(|trial| places.observe(results, trial, &self.reading.metric)));
+        }
         let other = Model::new(samples, Blocks { cycles: true, places: true }, results.confidence);
         let is_settled = |model: &Model, [one, next]: [usize; 2]| {
             let found = model.compare(one, next, pairs.len());
@@ -64,6 +68,21 @@ impl Front {
             (answer.is_param || is_settled(&answer.model, pair)) && is_settled(&other, pair)
         };
         pairs.iter().filter(|&&pair| !is_sure(pair)).map(|pair| pair[0]).collect()
+    }
+
+    /// The runners-up on each of the two metrics.
+    fn closest_to(&self, leader: usize, answer: &Answer) -> BTreeSet<usize> {
+        let has_both = |&config: &usize| answer.summaries[config].and(self.summaries[config]).is_some();
+        let mut others: Vec<usize> =
+            (0..self.summaries.len()).filter(has_both).filter(|&other| other != leader).collect();
+        let mut closest = BTreeSet::new();
+        for (summaries, better) in [(&answer.summaries, answer.better), (&self.summaries, self.better)] {
+            let cost =
+                |config: usize| summaries[config].map_or(f64::INFINITY, |summary| better.cost(summary.mean));
+            others.sort_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+            closest.extend(others.iter().take(MOST_RIVALS));
+        }
+        closest
     }
 }
 

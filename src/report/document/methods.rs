@@ -6,7 +6,7 @@ use super::caveats::SIMULATED;
 use super::setup::setup;
 use crate::plan::NodeKind;
 use crate::record::text::{self, list};
-use crate::record::{Machine, NodeStatus, metric};
+use crate::record::{Machine, NodeStatus, describe_meters, metric};
 use crate::report::analysis::Report;
 use crate::report::reading::Reading;
 use crate::report::results::{Results, describe_scope};
@@ -136,9 +136,10 @@ fn energy(results: &Results) -> String {
         "dram" => "DRAM (RAPL)".to_owned(),
         other => format!("the outside meter {}", other.strip_prefix("meter.").unwrap_or(other)),
     };
-    let parts = results.scope().iter().map(part).collect::<Vec<_>>().join(" and ");
-    let every = text::duration(results.first.study.measurement.interval_seconds);
     let completed = || results.trials().filter(|(_, trial)| trial.counts());
+    // A journal of format 1 has only the scope, and not how it was read.
+    let parts = describe_meters(completed().flat_map(|(_, trial)| &trial.state.outcome.meters))
+        .unwrap_or_else(|| results.scope().iter().map(part).collect::<Vec<_>>().join(" and "));
     let window = match completed().filter(|(_, trial)| trial.value(metric::MEASURED_PHASE).is_some()).count()
     {
         0 => "the whole of each run",
@@ -147,7 +148,7 @@ fn energy(results: &Results) -> String {
     };
     let simulated =
         if results.is_simulated() { format!(" It comes from a {SIMULATED}.") } else { String::new() };
-    format!("Energy is that of {parts}, sampled every {every}, over {window}.{simulated}")
+    format!("Energy is that of {parts}, over {window}.{simulated}")
 }
 
 fn baseline(results: &Results) -> Option<String> {

@@ -44,7 +44,7 @@ impl Assumptions {
         let resolve = |(param, word): (&String, &String)| {
             let values = values_of(param, experiments);
             let is_meant = |value: &&&Value| {
-                spelled(value) == *word || value.as_f64().is_some_and(|number| word.parse() == Ok(number))
+                text::plain(value) == *word || value.as_f64().is_some_and(|number| word.parse() == Ok(number))
             };
             if let Some(value) = values.iter().find(is_meant) {
                 return Ok((param.clone(), Value::clone(value)));
@@ -66,17 +66,9 @@ fn values_of<'a>(param: &str, experiments: &[&'a Experiment]) -> Vec<&'a Value> 
     experiments.iter().filter_map(|each| each.params.get(param)).filter(|value| seen.insert(*value)).collect()
 }
 
-fn spelled(value: &Value) -> String {
-    match value {
-        Value::Null => "null".into(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
 fn listed(values: &[&Value]) -> String {
     let more = if values.len() > 8 { ", …" } else { "" };
-    values.iter().take(8).map(|value| spelled(value)).collect::<Vec<_>>().join(", ") + more
+    values.iter().take(8).map(|value| text::plain(value)).collect::<Vec<_>>().join(", ") + more
 }
 
 /// Indices into `old` and `new` of the experiments that are the same but for the assumed params.
@@ -141,9 +133,14 @@ fn flatten(path: &str, value: &Value, fields: &mut BTreeMap<String, String>) {
             inner.iter().for_each(|(name, value)| flatten(&format!("{path}{dot}{name}"), value, fields));
         }
         Value::Array(words) => {
-            fields.insert(path.to_owned(), text::shell_words(&words.iter().map(spelled).collect::<Vec<_>>()));
+            fields.insert(
+                path.to_owned(),
+                text::shell_words(
+                    &words.iter().map(|word| text::plain(word).into_owned()).collect::<Vec<_>>(),
+                ),
+            );
         }
-        other => drop(fields.insert(path.to_owned(), spelled(other))),
+        other => drop(fields.insert(path.to_owned(), text::plain(other).into_owned())),
     }
 }
 
@@ -161,7 +158,7 @@ pub(super) fn suggestion(dropped: &[&Experiment], new: &[&Experiment]) -> Option
     let likest = heirs.iter().min_by_key(|new| differences(old, new).len())?;
     let added = likest.params.iter().filter(|(param, _)| !old.params.contains_key(*param));
     let flag: Vec<String> =
-        added.clone().map(|(param, value)| format!("{param}={}", spelled(value))).collect();
+        added.clone().map(|(param, value)| format!("{param}={}", text::plain(value))).collect();
     let choices: Vec<String> =
         added.clone().map(|(param, _)| format!("{param} ({})", listed(&values_of(param, &heirs)))).collect();
     Some(format!(
