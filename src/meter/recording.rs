@@ -64,6 +64,11 @@ impl Recording {
 
     /// Adds the attempt's metrics to those of its command. Waits for the counters' next steps.
     pub fn finish(mut self, observed: &Observed, metrics: &mut Metrics) -> Findings {
+        self.add_metrics(observed, metrics)
+    }
+
+    /// As `finish`, but the recording goes on, so that `finish` still sees what follows the command.
+    pub fn add_metrics(&mut self, observed: &Observed, metrics: &mut Metrics) -> Findings {
         let attempt = Span { begin: observed.began, end: observed.ended };
         let phases = Phases::pair(observed.marks, attempt);
         let window = phases.window(attempt);
@@ -109,7 +114,7 @@ impl Recording {
                 .map_or("a part of the scope was not measured", |cause| &cause.message);
             findings.missing_energy = self.context.rules.requires_energy.then(|| cause.to_owned());
         }
-        findings.warnings.extend(found.into_iter().chain(self.context.warnings.drain(..)));
+        findings.warnings.extend(found.into_iter().chain(self.context.warnings.iter().cloned()));
 
         let mut idle = self.idle.lock();
         idle.loaded = observed.freed_at.is_none().then(|| loaded.unwrap_or_default());
@@ -129,7 +134,7 @@ impl Recording {
         warnings
     }
 
-    /// Ends the recording, and hands over what the devices did in these spans.
+    /// Hands over what the devices did in these spans.
     pub(super) fn analyse(
         &mut self,
         spans: impl Iterator<Item = Span>,
@@ -140,13 +145,15 @@ impl Recording {
         edges.sort_by(f64::total_cmp);
         edges.dedup();
         let context = &self.context;
-        let Some(recorder) = self.recorder.take() else {
+        let Some(recorder) = self.recorder.as_ref() else {
             return judge(&Results { context, devices: &[], window: times.window });
         };
         sampling::catch_up(&context.feeds, times.attempt.end, times.attempt.seconds());
-        let warnings = recorder.and_then(|mut recorder| recorder.stop()).and_then(|mut recorded| {
-            let lost = recorded.series_error.take().map(series_lost);
-            let mut devices = recorded.measure(&context.feeds, &edges, times)?;
+        let warnings = recorder.as_ref().map_err(ToString::to_string).and_then(|recorder| {
+            let recorded = recorder.so_far();
+            let lost = recorded.series.as_ref().err().map(series_lost);
+            let mut devices =
+                recorded.measure(&context.feeds, &edges, times).map_err(|error| error.to_string())?;
             devices.retain(|measured| !self.is_remote || measured.device.is_exporter());
             Ok(judge(&Results { context, devices: &devices, window: times.window })
                 .into_iter()
@@ -161,7 +168,7 @@ impl Recording {
     }
 }
 
-fn series_lost(error: io::Error) -> Warning {
+fn series_lost(error: impl std::fmt::Display) -> Warning {
     let message = format!(
         "the time series could not be written whole ({error}); the metrics stand. Free some disk space"
     );

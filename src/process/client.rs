@@ -123,9 +123,15 @@ impl Keeper {
         matches!(self.handle.try_wait(), Ok(None))
     }
 
-    /// None if the keeper died before it could report.
-    pub fn run(&mut self, job: Job) -> Option<Report> {
+    /// None if the keeper died before it could report. `measure` gives what `score` is to read.
+    pub fn run(&mut self, job: Job, measure: impl FnOnce(&Report) -> String) -> Option<Report> {
         self.begin(job);
+        let report: Report = receive(&mut self.reports)?;
+        if !report.awaits_measurements {
+            return Some(report);
+        }
+        let measured = Instruction::Measured(measure(&report));
+        self.remote.line().send(&measured);
         receive(&mut self.reports)
     }
 

@@ -33,6 +33,7 @@ pub struct Events {
     pub continued_at: Option<f64>,
     /// Set by progress that shows in no log and no CPU time.
     pub progressed: bool,
+    measured: Option<String>,
 }
 
 impl Events {
@@ -50,6 +51,7 @@ impl Events {
             signal: None,
             continued_at: None,
             progressed: false,
+            measured: None,
         })
     }
 
@@ -59,6 +61,15 @@ impl Events {
             self.wait(f64::INFINITY);
         }
         self.work.pop_front().filter(|_| !self.llem_is_gone)
+    }
+
+    /// Sleeps until llem has sent the measurements; none if the job is to end first.
+    pub fn measurements(&mut self) -> Option<String> {
+        self.measured = None;
+        while self.measured.is_none() && self.ending.is_none() && !self.llem_is_gone {
+            self.wait(f64::INFINITY);
+        }
+        self.measured.take()
     }
 
     pub fn watch_marks(&mut self, marks: Marks) {
@@ -144,6 +155,7 @@ impl Events {
             match serde_json::from_slice(&line) {
                 Ok(Instruction::End(urgency)) => self.end(urgency),
                 Ok(Instruction::Progress) => self.progressed = true,
+                Ok(Instruction::Measured(text)) => self.measured = Some(text),
                 Ok(work) => {
                     // An earlier request to end was meant for the previous job.
                     (self.ending, self.signal, self.continued_at) = (None, None, None);

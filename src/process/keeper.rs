@@ -40,7 +40,7 @@ pub fn keeper_main(arguments: &[String]) -> anyhow::Result<Exit> {
                 }
             }
             Instruction::Serve { job, stderr_log } => return serve(&job, &stderr_log, &mut events),
-            Instruction::End(_) | Instruction::Progress => {}
+            Instruction::End(_) | Instruction::Progress | Instruction::Measured(_) => {}
         }
     }
     Ok(Exit::SUCCESS)
@@ -163,11 +163,23 @@ impl RunningJob<'_> {
 
     fn score(&mut self) {
         if self.report.command == Some(Ending::SUCCESS) && !self.job.score.is_empty() {
-            self.report.score = match self.set_metrics_aside() {
-                Ok(()) => self.run_logged(&self.job.score, Kind::Unmeasured, SCORE_LOG),
-                Err(error) => Some(no_storage(self.job, &error)),
+            let measured = self.ask_for_measurements();
+            let write = |text: String| fs::write(self.folder.path(MEASURED)?, text);
+            self.report.score = match measured.map(|text| write(text).and_then(|()| self.set_metrics_aside()))
+            {
+                Some(Ok(())) => self.run_logged(&self.job.score, Kind::Unmeasured, SCORE_LOG),
+                Some(Err(error)) => Some(no_storage(self.job, &error)),
+                None => Some(Ending::Interrupted),
             };
         }
+    }
+
+    /// Only llem knows the meters.
+    fn ask_for_measurements(&mut self) -> Option<String> {
+        self.report.awaits_measurements = true;
+        let sent = protocol::send(&mut io::stdout(), &self.report);
+        self.report.awaits_measurements = false;
+        sent.ok().and_then(|()| self.supervisor.events.measurements())
     }
 
     /// `score` gets the copy, which it may write to even if a container made the original as root.

@@ -19,6 +19,8 @@ pub const MARKS: &str = "marks.txt";
 pub const METRICS: &str = "metrics.json";
 /// The command's metrics, set aside before `score` can replace them.
 pub const UNSCORED_METRICS: &str = "metrics-before-score.json";
+/// What was measured, for `score` to read.
+pub const MEASURED: &str = "measured.json";
 
 /// From llem to a keeper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub enum Instruction {
         job: Box<Job>,
         stderr_log: PathBuf,
     },
+    /// The answer to a report that `awaits_measurements`: the text of `MEASURED`.
+    Measured(String),
     End(Urgency),
     /// The attempt is at work in a way that the keeper cannot see.
     Progress,
@@ -110,6 +114,8 @@ pub struct Report {
     pub survivors: Vec<Survivor>,
     /// A signal that told the keeper itself to end the attempt.
     pub keeper_signal: Option<i32>,
+    /// The job is not over: `score` is next, and another report follows.
+    pub awaits_measurements: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

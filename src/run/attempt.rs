@@ -215,10 +215,17 @@ impl<'a> AttemptRunner<'a> {
         end: &mut End,
     ) -> (Verdict, bool) {
         let (dir, limits, server_use) = (job.dir.clone(), job.limits, job.server);
-        let recording = experiment.map(|experiment| self.meter.record(Some(experiment), &dir));
+        let mut recording = experiment.map(|experiment| self.meter.record(Some(experiment), &dir));
         let had_server = self.lease.as_ref().is_some_and(|lease| !lease.is_new());
         self.lease.iter_mut().for_each(Lease::begin);
-        let Some(mut report) = self.keeper.as_mut().and_then(|keeper| keeper.run(job)) else {
+        let study = self.context.study;
+        let for_score = |report: &Report| {
+            let summary = server_use.map(|_| ServerSummary::read(&dir));
+            let params = experiment.map(|experiment| experiment.params.clone()).unwrap_or_default();
+            Measurements { report, dir: &dir, kind, server: summary.as_ref(), had_server, freed_at: None }
+                .before_score(recording.as_mut(), study, &params)
+        };
+        let Some(mut report) = self.keeper.as_mut().and_then(|keeper| keeper.run(job, for_score)) else {
             return (self.recover_from_lost_keeper(attempt, &dir, limits, end), false);
         };
         let summary = server_use.map(|_| ServerSummary::read(&dir));

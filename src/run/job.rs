@@ -192,6 +192,7 @@ impl JobBuilder<'_> {
             ("LLEM_RUN_DIR", text(self.run_dir)),
             ("LLEM_NODE_DIR", text(self.dir)),
             ("LLEM_METRICS", text(&self.dir.join(process::METRICS))),
+            ("LLEM_MEASURED", text(&self.dir.join(process::MEASURED))),
             ("LLEM_MARKS", text(&self.dir.join(process::MARKS))),
             (process::TOKEN_VARIABLE, self.token.to_owned()),
             ("PWD", text(&cwd)),

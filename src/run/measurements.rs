@@ -8,9 +8,10 @@ use super::stop::Stop;
 use super::verdict::{self, Verdict};
 use crate::engine::ServerSummary;
 use crate::meter::{Observed, Recording};
-use crate::process::{CONTAINER_LOG, Ending, METRICS, Report, STDERR_LOG, STDOUT_LOG};
-use crate::record::{Failure, NodeStatus};
+use crate::process::{CONTAINER_LOG, Ending, METRICS, Report, STDERR_LOG, STDOUT_LOG, Usage};
+use crate::record::{Failure, Metrics, NodeStatus, Warning};
 use crate::store::Outcome;
+use crate::study::{Derived, Params, Study};
 
 /// An attempt whose command has ended.
 pub struct Measurements<'a> {
@@ -27,29 +28,14 @@ pub struct Measurements<'a> {
 
 impl Measurements<'_> {
     pub fn add_to(&self, Verdict { outcome, stop, .. }: &mut Verdict, recording: Option<Recording>) {
-        let Self { report, dir, kind, .. } = *self;
+        let Self { report, dir, .. } = *self;
         let Some(usage) = report.usage else { return };
-        let (mut metrics, bad_metrics) = evidence::written_metrics(dir, kind.is_harness);
-        metrics.set("wall_seconds", usage.ended - usage.began);
-        // A load that was cut has not said what its server used.
-        let of_server = self.server.map_or(Some(Default::default()), |server| server.usage);
-        if let Some(of_server) = of_server.filter(|_| !kind.outside_tree) {
-            metrics.set("cpu_seconds", usage.cpu_seconds + of_server.cpu_seconds);
-            metrics.set("max_rss_bytes", usage.max_rss_bytes.max(of_server.max_rss_bytes) as f64);
-        }
+        let (mut metrics, bad_metrics) = self.of_commands(usage);
         let notes = evidence::notes(dir);
         outcome.warnings.extend(bad_metrics.into_iter().chain(notes.warnings));
         let ran_its_course = matches!(report.command, Some(Ending::Exited(_) | Ending::Signalled(_)));
         if let Some(recording) = recording.filter(|_| ran_its_course) {
-            let observed = Observed {
-                began: usage.began,
-                ended: usage.ended,
-                marks: &report.marks,
-                remote: kind.remote,
-                had_server: self.had_server,
-                freed_at: self.freed_at,
-            };
-            let findings = recording.finish(&observed, &mut metrics);
+            let findings = recording.finish(&self.observed(usage), &mut metrics);
             outcome.warnings.extend(findings.warnings);
             outcome.meters = findings.meters;
             if let Some(cause) = findings.missing_energy.filter(|_| outcome.status == NodeStatus::Completed) {
@@ -65,6 +51,42 @@ impl Measurements<'_> {
         }
         outcome.engine_start = self.server.and_then(|server| server.start.clone());
         (outcome.metrics, outcome.engine_version) = (metrics, notes.engine_version);
+    }
+
+    /// The run's metrics as they stand when its command has ended, as the JSON that `score` reads.
+    pub fn before_score(&self, recording: Option<&mut Recording>, study: &Study, params: &Params) -> String {
+        let usage = self.report.usage.unwrap_or_default();
+        let (mut metrics, _) = self.of_commands(usage);
+        if let Some(recording) = recording {
+            recording.add_metrics(&self.observed(usage), &mut metrics);
+        }
+        Derived::new(study).apply(params, &mut metrics);
+        format!("{}\n", serde_json::json!(metrics))
+    }
+
+    fn of_commands(&self, usage: Usage) -> (Metrics, Option<Warning>) {
+        let Self { dir, kind, .. } = *self;
+        let (mut metrics, bad_metrics) = evidence::written_metrics(dir, kind.is_harness);
+        metrics.set("wall_seconds", usage.ended - usage.began);
+        // A load that was cut has not said what its server used.
+        let of_server = self.server.map_or(Some(Default::default()), |server| server.usage);
+        if let Some(of_server) = of_server.filter(|_| !kind.outside_tree) {
+            metrics.set("cpu_seconds", usage.cpu_seconds + of_server.cpu_seconds);
+            metrics.set("max_rss_bytes", usage.max_rss_bytes.max(of_server.max_rss_bytes) as f64);
+        }
+        (metrics, bad_metrics)
+    }
+
+    fn observed(&self, usage: Usage) -> Observed<'_> {
+        let Self { report, kind, .. } = *self;
+        Observed {
+            began: usage.began,
+            ended: usage.ended,
+            marks: &report.marks,
+            remote: kind.remote,
+            had_server: self.had_server,
+            freed_at: self.freed_at,
+        }
     }
 }
 

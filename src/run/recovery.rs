@@ -50,7 +50,9 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
             limits,
             ..Job::default()
         };
-        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &Remote::default()).ok()?.run(job)
+        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &Remote::default())
+            .ok()?
+            .run(job, |_| String::new())
     });
     Presence::remove(dir);
     let mut report = undone.unwrap_or_default();

@@ -75,3 +75,20 @@ fn one_wild_reading_is_left_out_and_flagged() {
     assert_watts(&sandbox.result("it"), "energy_joules", 100.0, 1e-3);
     assert_warns(&sandbox.result("it"), "sensor_spike", "meter.wall gave a reading over ten times");
 }
+
+#[test]
+fn score_reads_what_was_measured() {
+    let mut study = meters(&[("wall", STEADY)]);
+    study["metrics"] = json!([{"name": "twice", "formula": "2 * energy_joules"}]);
+    let sandbox = script("sleep 1; echo '{\"answers\": 4}' >$LLEM_METRICS", study);
+    let mut study: Value = serde_json::from_str(&sandbox.read("study.json")).unwrap();
+    let score = "cp $LLEM_MEASURED seen.json; echo '{\"output_tokens\": 10}' >$LLEM_METRICS";
+    study["experiments"][0]["score"] = json!(["sh", "-c", score]);
+    sandbox.write("study.json", study.to_string()).write("reading", "100\n").exec().exits(0);
+    let seen: Value = serde_json::from_str(&sandbox.read("seen.json")).unwrap();
+    let kept = &sandbox.result("it")["metrics"];
+    let joules = kept["energy_joules"].as_f64().unwrap();
+    assert_eq!((&seen["answers"], &seen["wall_seconds"]), (&json!(4), &kept["wall_seconds"]));
+    assert!((seen["twice"].as_f64().unwrap() / joules - 2.0).abs() < 1e-6, "{seen} {kept}");
+    assert_eq!(kept["joules_per_output_token"], joules / 10.0);
+}

@@ -7,6 +7,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
+
 use super::feed::{Feed, KEPT_SAMPLES};
 use super::series::Series;
 use super::spool::Spool;
@@ -18,14 +20,15 @@ const LONGEST_PAUSE_SECONDS: f64 = 2.0;
 
 /// Dropping it ends the recording.
 pub struct Recorder {
-    running: Option<(mpsc::Sender<()>, JoinHandle<Recorded>)>,
+    running: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    recorded: Arc<Mutex<Recorded>>,
 }
 
 pub struct Recorded {
-    /// One for each feed.
-    spools: Vec<Spool>,
-    /// Why `series.csv` is not whole.
-    pub series_error: Option<io::Error>,
+    /// Each feed, the position of its next sample, and its samples so far.
+    tracks: Vec<(Arc<Feed>, u64, Spool)>,
+    /// An error says why `series.csv` is not whole.
+    pub series: io::Result<Series>,
 }
 
 impl Recorder {
@@ -37,59 +40,66 @@ impl Recorder {
         interval: f64,
     ) -> io::Result<Self> {
         let interval = interval.max(0.001);
-        let mut sources: Vec<_> =
-            feeds.iter().map(|feed| (Arc::clone(feed), feed.history_start(origin))).collect();
-        let mut spools: Vec<_> =
-            (0..feeds.len()).map(|index| Spool::new(dir.join(format!(".samples-{index}")))).collect();
-        let mut series = Series::create(dir, feeds, Arc::clone(scope), origin, interval);
+        let track = |(index, feed): (usize, &Arc<Feed>)| {
+            (Arc::clone(feed), feed.history_start(origin), Spool::new(dir.join(format!(".samples-{index}"))))
+        };
+        let tracks = feeds.iter().enumerate().map(track).collect();
+        let series = Series::create(dir, feeds, Arc::clone(scope), origin, interval);
+        let recorded = Arc::new(Mutex::new(Recorded { tracks, series }));
         feeds.iter().for_each(|feed| feed.ask_for_full_reading());
         let pause = (method::cadence(interval) * KEPT_SAMPLES as f64 / 8.0).min(LONGEST_PAUSE_SECONDS);
         let pause = Duration::try_from_secs_f64(pause).unwrap_or_default();
         let (stop, stopped) = mpsc::channel();
+        let shared = Arc::clone(&recorded);
         let thread = std::thread::Builder::new().name("recorder".into()).spawn(move || {
-            loop {
-                let goes_on = stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
-                let now = sys::monotonic();
-                for (index, ((feed, next), spool)) in sources.iter_mut().zip(&mut spools).enumerate() {
-                    let samples = feed.read_from(next);
-                    samples.iter().for_each(|sample| spool.push(sample));
-                    series.iter_mut().for_each(|series| series.add(index, &samples));
-                }
-                series = series.and_then(|mut series| series.write_until(now).map(|()| series));
-                if !goes_on {
-                    return Recorded { spools, series_error: series.err() };
-                }
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                shared.lock().collect();
             }
+            shared.lock().collect();
         })?;
-        Ok(Self { running: Some((stop, thread)) })
+        Ok(Self { running: Some((stop, thread)), recorded })
     }
 
-    pub fn stop(&mut self) -> io::Result<Recorded> {
-        let recorded = self.running.take().and_then(|(stop, thread)| {
-            drop(stop);
-            thread.join().ok()
-        });
-        recorded.ok_or_else(|| io::Error::other("the recorder ended early"))
+    /// Everything up to now. The recording goes on once the guard is dropped.
+    pub fn so_far(&self) -> MutexGuard<'_, Recorded> {
+        let mut recorded = self.recorded.lock();
+        recorded.collect();
+        recorded
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        // Nobody asked for these samples, and a panic on the thread has been reported by its hook.
-        let _ = self.stop();
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            // A panic on the thread has been reported by its hook.
+            let _ = thread.join();
+        }
     }
 }
 
 impl Recorded {
+    fn collect(&mut self) {
+        let now = sys::monotonic();
+        for (index, (feed, next, spool)) in self.tracks.iter_mut().enumerate() {
+            let samples = feed.read_from(next);
+            samples.iter().for_each(|sample| spool.push(sample));
+            self.series.iter_mut().for_each(|series| series.add(index, &samples));
+        }
+        if let Ok(Err(error)) = self.series.as_mut().map(|series| series.write_until(now)) {
+            self.series = Err(error);
+        }
+    }
+
     /// `feeds` are those that were recorded, and `edges` all the moments, in order, at which a window
     /// will begin or end.
     pub fn measure<'a>(
-        self,
+        &self,
         feeds: &'a [Arc<Feed>],
         edges: &'a [f64],
         times: AttemptTimes,
     ) -> io::Result<Vec<Measured<'a>>> {
-        let measure = |(spool, feed): (Spool, &'a Arc<Feed>)| {
+        let measure = |(spool, feed): (&Spool, &'a Arc<Feed>)| {
             let longest_gap = feed.longest_gap();
             let (mut integrator, mut conditions) =
                 (Integrator::new(&feed.device, edges, longest_gap), Conditions::default());
@@ -100,6 +110,6 @@ impl Recorded {
             conditions.assign(times);
             Ok(integrator.finish(conditions, feed.refresh_seconds()))
         };
-        self.spools.into_iter().zip(feeds).map(measure).collect()
+        self.tracks.iter().map(|(_, _, spool)| spool).zip(feeds).map(measure).collect()
     }
 }

@@ -60,9 +60,10 @@ impl Spool {
         file.write_all(&self.tail)
     }
 
-    pub fn replay(self, mut each: impl FnMut(&Sample)) -> io::Result<()> {
-        let mut bytes: Box<dyn Read> = match (self.error, self.file) {
-            (Some(error), _) => return Err(error),
+    /// Reads the file to its end, which is where further samples go.
+    pub fn replay(&self, mut each: impl FnMut(&Sample)) -> io::Result<()> {
+        let mut bytes: Box<dyn Read> = match (&self.error, self.file.as_ref()) {
+            (Some(error), _) => return Err(io::Error::other(error.to_string())),
             (None, Some(mut file)) => {
                 file.rewind()?;
                 Box::new(BufReader::with_capacity(IN_MEMORY_BYTES, file).chain(self.tail.as_slice()))
