@@ -43,7 +43,12 @@ let checked_axes = fun caller axes =>
       %record/map% axes (fun name values =>
         expect
           (std.is_array values)
-          "llem.%{caller}: the axis `%{name}` must be a list, found %{kind_of values}; write %{name} = [ … ]"
+          "llem.%{caller}: the axis `%{name}` must be a list, found %{kind_of values}; %{
+            if std.is_function values then
+              "a call has no brackets or commas, as in llem.range 1 8 1"
+            else
+              "write %{name} = [ … ]"
+          }"
           values
       )
     )
@@ -363,6 +368,12 @@ in
         in
         upwards 1
       ),
+
+  round
+    | doc "`round values` gives the nearest whole number, for a number or for each in a list: `round [0.4, 1.5]` is `[0, 2]`."
+    = fun values =>
+      let nearest = fun value => numbers "round" [value] (std.number.floor (value + 0.5)) in
+      if std.is_array values then std.array.map nearest values else nearest values,
 
   override
     | doc m%"

@@ -33,7 +33,7 @@ let engines = {
 in
 {
   name = "cpu-engines",
-  execution = { cycles = 3, order = 'shuffle, config_gap_seconds = 5, cycle_gap_seconds = 15 },
+  execution = { cycles = 3, order = 'shuffle, keep_engine = 'cycle, config_gap_seconds = 5, cycle_gap_seconds = 15 },
   setup = smollm2.llama_cpp_setup [] @ [smollm2.install "ollama", smollm2.install "transformers"],
   experiments =
     llem.sweep

@@ -5,7 +5,7 @@ let smollm2 = import "support/smollm2.ncl" in
 let quantisations = ["f16", "q8_0", "q4_0"] in
 {
   name = "llama-cpp",
-  execution = { cycles = 3, order = 'shuffle, config_gap_seconds = 5, cycle_gap_seconds = 15 },
+  execution = { cycles = 3, order = 'shuffle, keep_engine = 'cycle, config_gap_seconds = 5, cycle_gap_seconds = 15 },
   setup = smollm2.llama_cpp_setup quantisations,
   experiments =
     llem.sweep

@@ -34,9 +34,15 @@ let grid = llem.axis.doubles "rate" [ 2.0, 8.0, 32.0 ] each_limit
 
 in  llem.Study::{
     , name = "vllm-rate-power"
+    , question = llem.Question::{
+      , metric = Some "joules_per_output_token"
+      , where = [ "slo_attainment>=0.95" ]
+      , by = [ "rate" ]
+      }
     , execution = llem.Execution::{
       , cycles = 3
       , order = llem.Order.shuffle
+      , keep_engine = llem.KeepEngine.cycle
       , config_gap_seconds = 30.0
       , cycle_gap_seconds = 120.0
       , cool_down = Some llem.CoolDown.default

@@ -4,7 +4,16 @@
 let llem = import "llem.ncl" in
 {
   name = "vllm-rate-power",
-  execution = { cycles = 3, order = 'shuffle, config_gap_seconds = 30, cycle_gap_seconds = 120, cool_down = {} },
+  question = { metric = "joules_per_output_token", where = ["slo_attainment>=0.95"], by = ["rate"] },
+  execution = {
+    cycles = 3,
+    order = 'shuffle,
+    # All nine experiments share one server, so vLLM starts three times and not 27.
+    keep_engine = 'cycle,
+    config_gap_seconds = 30,
+    cycle_gap_seconds = 120,
+    cool_down = {},
+  },
   measurement = { require_energy = true },
   experiments =
     llem.sweep

@@ -1,25 +1,41 @@
 -- `llem plan` shows what this would run, and `llem exec` runs it.
 let llem = env:LLEM ? ./llem.dhall
 
+-- @QUESTION@
+let question = llem.Question::{ metric = Some "@METRIC@", where = [ "slo_attainment>=0.95" ] }
+
+-- The search runs only the experiments that the question needs, and one server serves many of them.
+-- To run them all instead, replace `search` with `cycles = 3`. The gaps let the hardware cool.
+let execution =
+      llem.Execution::{
+      , search = Some llem.Search::{ max_runs = 30 }
+      , keep_engine = llem.KeepEngine.cycle
+      , config_gap_seconds = 5.0
+      }
+
 -- @NOTE@
 let engine = llem.Engine::{ kind = llem.EngineKind.@KIND@, @FIELD@ = Some "@VALUE@" }
+
+-- Put your own limits here: the time to the first token, and for each token after it.
+let slo = llem.Slo::{ ttft_seconds = Some 2.0, tpot_seconds = Some 0.2 }
 
 -- Built-in prompts; add `prompts = Some "file.jsonl"` for your own.
 let serve =
       \(concurrency : Natural) ->
-        let workload = llem.Workload::{ requests = Some 32, max_tokens = Some 64, concurrency = Some concurrency }
+        let workload =
+              llem.Workload::{
+              , concurrency = Some concurrency
+              , requests = Some (8 * concurrency)
+              , max_tokens = Some 64
+              -- Each repeat draws its own requests, so that the answer does not rest on one draw.
+              , seed_per_cycle = True
+              , slo = Some slo
+              }
 
         in  llem.point llem.Experiment::{ engine = Some engine, workload = Some workload }
 
--- Three runs of each experiment give a confidence interval; the gaps let the hardware cool.
-let execution =
-      llem.Execution::{
-      , cycles = 3
-      , order = llem.Order.shuffle
-      , config_gap_seconds = 10.0
-      , cycle_gap_seconds = 30.0
-      }
+let streams = llem.powers_of_two 1 @MOST@
 
-let experiments = llem.sweep (llem.axis.naturals "concurrency" [ 1, 8 ] serve)
+let experiments = llem.sweep (llem.axis.naturals "concurrency" streams serve)
 
-in  llem.Study::{ name = "my-study", execution, experiments }
+in  llem.Study::{ name = "my-study", question, execution, experiments }

@@ -3,15 +3,27 @@ let llem = import "llem.ncl" in
 {
   name = "my-study",
 
-  # Three runs of each experiment give a confidence interval; the gaps let the hardware cool.
-  execution = { cycles = 3, order = 'shuffle, config_gap_seconds = 10, cycle_gap_seconds = 30 },
+  # @QUESTION@
+  question = { metric = "@METRIC@", where = ["slo_attainment>=0.95"] },
+
+  # The search runs only the experiments that the question needs, and one server serves many of them.
+  # To run them all instead, replace `search` with `cycles = 3`. The gaps let the hardware cool.
+  execution = { search = { max_runs = 30 }, keep_engine = 'cycle, config_gap_seconds = 5 },
 
   # One experiment for each combination of these lists.
   experiments =
-    llem.sweep { concurrency = [1, 8] } (fun p => {
+    llem.sweep { concurrency = llem.powers_of_two 1 @MOST@ } (fun p => {
       # @NOTE@
       engine = { kind = '@KIND@, @FIELD@ = "@VALUE@" },
       # Built-in prompts; add `prompts = "file.jsonl"` for your own.
-      workload = { requests = 32, max_tokens = 64, concurrency = p.concurrency },
+      workload = {
+        concurrency = p.concurrency,
+        requests = 8 * p.concurrency,
+        max_tokens = 64,
+        # Each repeat draws its own requests, so that the answer does not rest on one draw.
+        seed_per_cycle = true,
+        # Put your own limits here: the time to the first token, and for each token after it.
+        slo = { ttft_seconds = 2, tpot_seconds = 0.2 },
+      },
     }),
 } | llem.Study

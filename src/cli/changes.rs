@@ -8,6 +8,7 @@ use super::{conduct, output, runs};
 use crate::record::{Refuse, text};
 use crate::refuse;
 use crate::run::{Assumptions, Revision, Wanted};
+use crate::store::study_files::StudyFiles;
 use crate::store::{Definition, Run};
 use crate::study::{self, Loaded, Overrides, Study};
 
@@ -81,6 +82,7 @@ impl Changes {
         if self.replan {
             let loaded = loaded?;
             conduct::check_workloads(&loaded.study, &loaded.root)?;
+            definition.files = StudyFiles::survey(&loaded, &output::note);
             (definition.study_file, definition.root) = (loaded.path, loaded.root);
             return Ok((definition, Some(loaded.study)));
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::output;
-use crate::record::{Exit, Refuse};
+use crate::record::{Exit, Refuse, metric};
 use crate::refuse;
 use crate::study::{self, DHALL_LIBRARY, EngineKind, NICKEL_LIBRARY};
 
@@ -96,7 +96,28 @@ fn for_engine(starter: &Starter, kind: EngineKind) -> String {
         EngineKind::Ollama => ("model", "smollm2:135m", started),
         _ => ("model", SMALL_MODEL, started),
     };
-    let blanks = [("@KIND@", kind.name()), ("@FIELD@", field), ("@VALUE@", value), ("@NOTE@", note)];
+    // A study that asks for energy where nothing measures it would stop after its first run.
+    let (metric, question) = if crate::meter::survey().is_ok_and(|survey| !survey.scope.is_empty()) {
+        (
+            metric::PER_TOKEN,
+            "Which setting takes the least energy per token, with 95% of requests within the `slo`?",
+        )
+    } else {
+        (
+            metric::THROUGHPUT,
+            "`llem init` found no energy meter. Where there is one, ask for \"joules_per_output_token\".",
+        )
+    };
+    let serves_few = matches!(kind, EngineKind::LlamaCpp | EngineKind::Ollama | EngineKind::Transformers);
+    let blanks = [
+        ("@KIND@", kind.name()),
+        ("@FIELD@", field),
+        ("@VALUE@", value),
+        ("@NOTE@", note),
+        ("@METRIC@", metric),
+        ("@QUESTION@", question),
+        ("@MOST@", if serves_few { "4" } else { "64" }),
+    ];
     blanks
         .into_iter()
         .fold(starter.with_engine.to_owned(), |text, (blank, filling)| text.replace(blank, filling))

@@ -10,6 +10,7 @@ mod exec;
 mod holders;
 mod init;
 mod job;
+mod like;
 mod output;
 mod plan;
 mod plot;

@@ -50,12 +50,20 @@ pub fn choose_dir(out: Option<&Path>, study: &Study) -> anyhow::Result<PathBuf> 
 
 /// A run that is not on disk yet.
 pub fn draft(dir: &Path, loaded: Loaded, no_gaps: bool) -> Run {
-    let Loaded { mut study, path, root, overrides } = loaded;
+    let Loaded { mut study, path, root, overrides, .. } = loaded;
     if no_gaps {
         remove_gaps(&mut study);
     }
     let created_at = jiff::Timestamp::now();
-    let definition = Definition { created_at, study_file: path, root, dir_in_root: None, overrides, no_gaps };
+    let definition = Definition {
+        created_at,
+        study_file: path,
+        root,
+        dir_in_root: None,
+        overrides,
+        no_gaps,
+        files: Default::default(),
+    };
     Run::new(dir, definition, study, History::default())
 }
 

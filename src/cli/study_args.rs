@@ -47,7 +47,7 @@ impl StudyArgs {
         self.overrides() != Overrides::default()
     }
 
-    fn overrides(&self) -> Overrides {
+    pub fn overrides(&self) -> Overrides {
         Overrides { cycles: self.cycles, order: self.order, seed: self.seed, only: self.only.clone() }
     }
 }

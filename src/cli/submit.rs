@@ -2,11 +2,12 @@ use std::path::{Path, PathBuf};
 
 use super::changes::{self, Changes};
 use super::study_args::StudyArgs;
-use super::{conduct, output, plan, runs};
+use super::{conduct, like, output, plan, runs};
 use crate::record::{Exit, text};
 use crate::refuse;
 use crate::run::{self, Inbox, Ledger, Stop};
 use crate::slurm::{self, Submission};
+use crate::store::study_files::StudyFiles;
 use crate::store::{self, Lock, Prefer, Record, Role, Run};
 
 /// Run a study on a Slurm cluster, or submit what is left of a run
@@ -99,9 +100,14 @@ fn begin(args: &Args) -> anyhow::Result<(Ledger, Option<Lock>)> {
     conduct::check_workloads(&loaded.study, &loaded.root)?;
     let dir = runs::choose_dir(args.out.as_deref(), &loaded.study)?;
     crate::plan::advice(&loaded.study).iter().for_each(|warning| output::warn(&warning.message));
+    let files = StudyFiles::survey(&loaded, &output::note);
     let mut run = runs::draft(&dir, loaded, args.no_gaps);
+    run.definition.files = files;
     let lock = (!args.dry_run).then(|| runs::create(&mut run, args.out.is_none())).transpose()?;
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
+    if !args.dry_run {
+        like::list_kept(&run.definition.files);
+    }
     Ok((ledger_for(run, args.dry_run)?, lock))
 }
 

@@ -5,34 +5,29 @@ use std::collections::BTreeSet;
 use super::cost::starts_engine;
 use super::order::williams_period;
 use super::servers::keepable_servers;
-use crate::record::Warning;
+use super::slips::slips;
+use crate::record::{Warning, metric};
 use crate::study::{Experiment, KeepEngine, Order, Study, restart_reason};
 
 pub fn advice(study: &Study) -> Vec<Warning> {
-    let single = [no_gaps, unbalanced, misspelt_until, literal_param, key_in_command, many_starts, restarts]
-        .map(|check| check(study));
-    single.into_iter().flatten().chain(secrets(study)).collect()
+    let single =
+        [no_gaps, unbalanced, literal_param, key_in_command, many_starts, restarts].map(|check| check(study));
+    let several = misspelt_metrics(study).chain(secrets(study)).chain(slips(study));
+    single.into_iter().flatten().chain(several).collect()
 }
 
 /// Any name may be a command's own metric, so only a near miss of one of llem's is suspect.
-fn misspelt_until(study: &Study) -> Option<Warning> {
-    const USUAL: [&str; 9] = [
-        "wall_seconds",
-        "cpu_seconds",
-        "energy_joules",
-        "net_joules",
-        "gpu_joules",
-        "cpu_joules",
-        "joules_per_output_token",
-        "joules_per_request",
-        "output_tokens_per_second",
-    ];
-    let metric = &study.execution.until.as_ref()?.metric;
-    let (slips, nearest) =
-        USUAL.iter().map(|name| (strsim::damerau_levenshtein(metric, name), name)).min()?;
-    let message =
-        format!("llem measures no `{metric}` for execution.until to watch; did you mean `{nearest}`?");
-    (slips == 1).then(|| Warning::new("unknown_until_metric", message))
+fn misspelt_metrics(study: &Study) -> impl Iterator<Item = Warning> {
+    let watched = study.execution.until.iter().map(|until| (until.metric.clone(), "unknown_until_metric"));
+    let asked = study.question.metric.clone().into_iter().chain(study.conditions().map(|limit| limit.name));
+    let is_own = |name: &str| study.has_param(name) || study.metrics.iter().any(|own| own.name == name);
+    let named = watched.chain(asked.map(|name| (name, "unknown_metric")));
+    named.filter(move |(name, _)| metric::source(name).is_none() && !is_own(name)).filter_map(
+        |(name, code)| {
+            let nearest = metric::names().find(|known| strsim::damerau_levenshtein(&name, known) == 1)?;
+            Some(Warning::new(code, format!("llem measures no `{name}`; did you mean `{nearest}`?")))
+        },
+    )
 }
 
 fn words(experiment: &Experiment) -> impl Iterator<Item = &String> {

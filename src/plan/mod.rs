@@ -8,6 +8,7 @@ mod id;
 mod lanes;
 mod order;
 mod servers;
+mod slips;
 #[cfg(test)]
 mod tests;
 
@@ -27,6 +28,7 @@ pub use cost::{declared_seconds, starts_engine};
 pub use id::{experiment_stem, identifying_fields, slug, split_stem};
 pub use lanes::{Placement, Visit};
 pub use servers::Lease;
+pub use slips::IDLE_PARAM;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {

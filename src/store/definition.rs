@@ -8,7 +8,8 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::layout::{self, DEFINITION, EARLIER_DEFINITIONS};
+use super::layout::{self, DEFINITION, EARLIER_DEFINITIONS, STUDY_FILES};
+use super::study_files::StudyFiles;
 use crate::record::Refuse;
 use crate::study::{Overrides, Study};
 
@@ -22,6 +23,9 @@ pub struct Definition {
     pub dir_in_root: Option<PathBuf>,
     pub overrides: Overrides,
     pub no_gaps: bool,
+    /// Empty in a run of the first release.
+    #[serde(default)]
+    pub files: StudyFiles,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,10 +55,10 @@ impl Definition {
         }
     }
 
-    pub(super) fn created_at(dir: &Path) -> Option<Timestamp> {
+    fn read_alone(dir: &Path) -> Option<Self> {
         let file = BufReader::new(File::open(dir.join(DEFINITION)).ok()?);
         let document: Document<Self, serde::de::IgnoredAny> = serde_json::from_reader(file).ok()?;
-        Some(document.origin.created_at)
+        Some(document.origin)
     }
 
     /// The studies that replans have replaced, newest first. A copy that a crash cut short is left out.
@@ -68,16 +72,31 @@ impl Definition {
         studies
     }
 
-    /// Writes the file, keeping the one that it replaces.
+    pub(super) fn created_at(dir: &Path) -> Option<Timestamp> {
+        Some(Self::read_alone(dir)?.created_at)
+    }
+
+    /// Writes the file and copies the study's files, keeping whatever they replace.
     pub fn write(&self, dir: &Path, study: &Study) -> anyhow::Result<()> {
-        let path = dir.join(DEFINITION);
+        let (path, copy) = (dir.join(DEFINITION), dir.join(STUDY_FILES));
+        let has_new_files = Self::read_alone(dir).is_none_or(|earlier| earlier.files != self.files);
         if path.exists() {
             let archive = dir.join(EARLIER_DEFINITIONS);
             let keep = || {
                 fs::create_dir_all(&archive)?;
-                fs::copy(&path, archive.join(format!("{}.json", fs::read_dir(&archive)?.count() + 1)))
+                let mut names = (1..).map(|number| archive.join(format!("{number}.json")));
+                let name = names.find(|name| !name.exists()).unwrap_or_default();
+                fs::copy(&path, &name)?;
+                if has_new_files && copy.exists() {
+                    fs::rename(&copy, name.with_extension(STUDY_FILES))
+                } else {
+                    Ok(())
+                }
             };
             keep().with_context(|| format!("cannot write in {}", archive.display()))?;
+        }
+        if has_new_files {
+            self.files.copy(&self.root, &copy)?;
         }
         let document = Document { format: super::FORMAT, origin: self, study };
         layout::write_whole(&path, |out| Ok(serde_json::to_writer_pretty(out, &document)?))

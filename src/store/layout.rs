@@ -20,6 +20,8 @@ pub const KEEPERS_LOCK: &str = "keepers.lock";
 pub const CLAIMS: &str = "claims";
 pub const CONTROL: &str = "control.json";
 pub const EARLIER_DEFINITIONS: &str = "replanned";
+pub const STUDY_FILES: &str = "study-files";
+pub const WORK: &str = "study-work";
 pub const METERS: &str = "meters";
 pub const SLURM: &str = "slurm";
 pub const HEARTBEATS: &str = "heartbeats";
@@ -42,7 +44,7 @@ pub fn check_free(dir: &Path) -> anyhow::Result<()> {
     if dir.join(DEFINITION).exists() {
         refuse!("{shown} already holds a run; go on with `llem resume {shown}`, or choose another --out");
     }
-    if let Some(name) = [MANIFEST, JOURNAL, NODES].iter().find(|name| dir.join(name).exists()) {
+    if let Some(name) = [MANIFEST, JOURNAL, NODES, STUDY_FILES].iter().find(|name| dir.join(name).exists()) {
         refuse!("{shown} already holds `{name}`, which a run would replace; choose another --out");
     }
     Ok(())

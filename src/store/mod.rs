@@ -13,6 +13,7 @@ mod lock;
 mod manifest;
 mod records;
 mod run;
+pub mod study_files;
 mod trials;
 mod turn;
 

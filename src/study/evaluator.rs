@@ -29,6 +29,12 @@ pub struct Request {
     pub limits: Limits,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub study: Study,
+    pub sources: Vec<PathBuf>,
+}
+
 pub fn evaluator_main(args: &[String]) -> anyhow::Result<Exit> {
     sys::die_with_parent();
     let request: Request = serde_json::from_str(args.first().context("no request")?)?;
@@ -42,7 +48,7 @@ pub fn evaluator_main(args: &[String]) -> anyhow::Result<Exit> {
     });
     let mut out = BufWriter::with_capacity(1 << 16, File::from(io::stdout().as_fd().try_clone_to_owned()?));
     match &outcome {
-        Ok(study) => serde_json::to_writer(&mut out, study)?,
+        Ok(reply) => serde_json::to_writer(&mut out, reply)?,
         Err(problems) => out.write_all(problem::render(problems, &sources, &request.named).as_bytes())?,
     }
     out.flush()?;
@@ -50,13 +56,14 @@ pub fn evaluator_main(args: &[String]) -> anyhow::Result<Exit> {
     std::process::exit(if outcome.is_ok() { Exit::SUCCESS } else { Exit::REFUSED }.0.into())
 }
 
-fn evaluate(request: &Request, sources: &mut Sources, trace: File) -> Result<Study, Vec<Problem>> {
+fn evaluate(request: &Request, sources: &mut Sources, trace: File) -> Result<Reply, Vec<Problem>> {
     let main = sources.read(&request.path, &request.named).map_err(|cause| vec![Problem::new(cause)])?;
     let Evaluated { root, mut problems, placed } = request.language.evaluate(main, sources, trace)?;
     match check::check(&root, &request.overrides) {
         Ok(study) if problems.is_empty() => {
             std::mem::forget(root);
-            return Ok(study);
+            let paths = sources.all().iter().filter_map(|source| source.path.to_str());
+            return Ok(Reply { study, sources: paths.map(PathBuf::from).collect() });
         }
         Ok(_) => {}
         Err(more) => problems.extend(more),

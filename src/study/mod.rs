@@ -17,6 +17,8 @@ mod generate;
 mod limits;
 mod measurement;
 mod model;
+mod named;
+mod other_names;
 mod overrides;
 mod problem;
 pub mod question;
@@ -29,6 +31,7 @@ mod supervisor;
 mod takes;
 mod tree;
 mod unanswerable;
+mod unknown_field;
 
 use std::path::{Path, PathBuf};
 
@@ -42,6 +45,7 @@ pub use front::{DHALL_LIBRARY, NICKEL_LIBRARY};
 pub use limits::Limits;
 pub use measurement::*;
 pub use model::*;
+pub use named::{Naming, tidy};
 pub use overrides::Overrides;
 pub use question::Goal;
 pub use released::upgrade_released_container;
@@ -61,6 +65,8 @@ pub struct Loaded {
     /// The absolute folder that relative paths start from.
     pub root: PathBuf,
     pub overrides: Overrides,
+    /// The study's file and all that it imports, absolute.
+    pub sources: Vec<PathBuf>,
 }
 
 /// Every failure is a refusal. Ctrl+C meanwhile ends the process with status 130.
@@ -76,9 +82,20 @@ pub fn load(named: &Path, overrides: &Overrides, limits: &Limits) -> anyhow::Res
         overrides: overrides.clone(),
         limits: *limits,
     };
-    let study = supervisor::evaluate(&request).or_refuse()?;
+    let evaluator::Reply { study, sources } = supervisor::evaluate(&request).or_refuse()?;
     let root = path.parent().unwrap_or(&path).to_owned();
-    Ok(Loaded { study, path, root, overrides: overrides.clone() })
+    Ok(Loaded { study, path, root, overrides: overrides.clone(), sources })
+}
+
+/// Applies the command line to a study that was evaluated earlier.
+pub fn with_overrides(mut study: Study, overrides: &Overrides) -> anyhow::Result<Study> {
+    if let Err(message) = overrides.apply(&mut study) {
+        refuse!("{message}");
+    }
+    match check::too_large(&study, overrides) {
+        Some(problem) => refuse!("{}", problem.message),
+        None => Ok(study),
+    }
 }
 
 fn locate(named: &Path) -> anyhow::Result<PathBuf> {

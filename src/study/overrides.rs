@@ -18,6 +18,16 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// These overrides, with the earlier ones where they say nothing.
+    pub fn after(self, earlier: &Self) -> Self {
+        Self {
+            cycles: self.cycles.or(earlier.cycles),
+            order: self.order.or(earlier.order),
+            seed: self.seed.or(earlier.seed),
+            only: if self.only.is_empty() { earlier.only.clone() } else { self.only },
+        }
+    }
+
     pub(super) fn apply(&self, study: &mut Study) -> Result<(), String> {
         let execution = &mut study.execution;
         execution.cycles = self.cycles.unwrap_or(execution.cycles);

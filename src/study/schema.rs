@@ -103,6 +103,8 @@ pub struct Record {
 
 #[derive(Clone, Copy)]
 pub struct Field {
+    /// The name of its record.
+    pub record: &'static str,
     pub name: &'static str,
     pub shape: Shape,
     pub required: bool,
@@ -137,6 +139,12 @@ pub fn records() -> Vec<&'static Record> {
     found
 }
 
+/// Every choice, once for each field that takes it.
+pub fn choices() -> impl Iterator<Item = &'static Choice> {
+    let shapes = records().into_iter().flat_map(|record| &record.fields).map(|field| field.shape);
+    shapes.filter_map(|shape| if let Shape::Choice(choice) = shape { Some(choice) } else { None })
+}
+
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -145,10 +153,11 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 fn record(name: &'static str) -> &'static Record {
     let declared = &DECLARED[name];
     let properties = declared["properties"].as_object().into_iter().flatten();
-    let field = |(name, schema): (&'static String, &'static Value)| Field {
-        name,
+    let field = |(key, schema): (&'static String, &'static Value)| Field {
+        record: name,
+        name: key,
         shape: shape(schema),
-        required: items(&declared["required"]).any(|required| required == name),
+        required: items(&declared["required"]).any(|required| required == key),
         is_option: schema["anyOf"].is_array() || schema["type"].is_array(),
     };
     let mut fields: Vec<Field> = properties.map(field).collect();

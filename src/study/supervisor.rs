@@ -10,8 +10,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::Study;
-use super::evaluator::Request;
+use super::evaluator::{Reply, Request};
 use crate::record::{Exit, text};
 use crate::sys;
 
@@ -25,7 +24,7 @@ enum Ending {
     Interrupted,
 }
 
-pub fn evaluate(request: &Request) -> anyhow::Result<Study> {
+pub fn evaluate(request: &Request) -> anyhow::Result<Reply> {
     // A blocked signal is queued even when it is ignored, and no handler outlives this call.
     let interrupt = SigSet::from(Signal::SIGINT);
     let earlier_mask = interrupt.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -82,15 +81,15 @@ fn watch(request: &Request, child: &mut Child, interrupts: &SignalFd) -> anyhow:
     }
 }
 
-fn read_reply(request: &Request, reply: Vec<u8>, status: ExitStatus) -> anyhow::Result<Study> {
+fn read_reply(request: &Request, reply: Vec<u8>, status: ExitStatus) -> anyhow::Result<Reply> {
     let (named, runaway) = (&request.named, request.language.runaway_advice());
     match (status.code(), status.signal().and_then(|number| Signal::try_from(number).ok())) {
         (Some(0), _) => {
-            let mut study: Study = serde_json::from_slice(&reply)?;
-            study.experiments.shrink_to_fit();
+            let mut read: Reply = serde_json::from_slice(&reply)?;
+            read.study.experiments.shrink_to_fit();
             drop(reply);
             sys::trim_heap();
-            Ok(study)
+            Ok(read)
         }
         (Some(_), _) if !reply.is_empty() => bail!("{}", String::from_utf8_lossy(&reply)),
         (_, Some(Signal::SIGABRT)) => bail!(

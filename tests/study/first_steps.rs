@@ -1,7 +1,7 @@
 //! `init`, `--help`, completions, the quickstart and the docs' examples.
 
+use crate::plan_in;
 use crate::support::{REPOSITORY, Sandbox, nodes, statuses};
-use crate::{names, plan, plan_in};
 
 #[test]
 fn init_writes_a_study_that_runs_and_the_library_beside_it() {
@@ -22,6 +22,8 @@ fn every_engines_starter_plans_the_same_in_both_languages() {
         sandbox.run(&["init", "--engine", kind]).exits(0);
         sandbox.run(&["init", "--engine", kind, "--dhall"]).exits(0).prints("llem exec study.dhall");
         assert_eq!(plan_in(&sandbox, &["study.dhall"]), plan_in(&sandbox, &[]), "{kind}");
+        // The sandbox has no meter.
+        assert!(sandbox.read("study.ncl").contains("metric = \"output_tokens_per_second\""));
     }
     Sandbox::new().run(&["init", "--engine", "vlm"]).exits(2).says("did you mean `vllm`?");
 }
@@ -85,17 +87,24 @@ fn the_quickstart_measures_real_work_and_leaves_nothing_beside_itself() {
 }
 
 #[test]
-fn the_docs_examples_plan() {
-    let pages =
-        [("studies", &[18, 12][..]), ("dhall", &[12, 11]), ("containers", &[2]), ("llenergymeasure", &[18])];
-    for (page, expected) in pages {
+fn the_docs_examples_plan_without_a_slip() {
+    let pages = [
+        ("studies", &["= 18 runs", "= 12 runs"][..]),
+        ("dhall", &["= 12 runs", "= 11 runs"]),
+        ("llenergymeasure", &["= 18 runs"]),
+        ("first-study", &["compress: "]),
+        ("recipes", &["least-energy: ", "capacity: ", "chat: ", "two-machines: ", "weekend: "]),
+    ];
+    for (page, titles) in pages {
         let text = std::fs::read_to_string(format!("{REPOSITORY}/docs/{page}.md")).unwrap();
-        let blocks =
-            text.split("```").skip(1).step_by(2).filter_map(|block| match block.split_once('\n')? {
-                ("nickel", study) => Some(plan("study.ncl", study)),
-                ("dhall", study) => Some(plan("study.dhall", study)),
-                _ => None,
-            });
-        assert_eq!(blocks.map(|plan| names(&plan).len()).collect::<Vec<_>>(), expected, "{page}");
+        let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+        let studies: Vec<_> = blocks.filter(|(language, _)| ["nickel", "dhall"].contains(language)).collect();
+        assert_eq!(studies.len(), titles.len(), "{page}");
+        for ((language, study), title) in studies.into_iter().zip(titles) {
+            let file = if language == "nickel" { "study.ncl" } else { "study.dhall" };
+            let output = Sandbox::new().write(file, study).run(&["plan"]).exits(0).prints(title);
+            let is_expected = |line: &str| line.contains("is not on PATH") || line.contains("has no gaps");
+            assert!(output.stderr.lines().all(is_expected), "{page}: {}", output.stderr);
+        }
     }
 }

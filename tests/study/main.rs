@@ -10,7 +10,9 @@ mod first_steps;
 mod limits;
 mod mistakes;
 mod overrides;
+mod repeating;
 mod sweeps;
+mod teaching;
 mod values;
 
 use serde_json::{Value, json};

@@ -104,7 +104,7 @@ fn each_impossible_study_is_one_mistake() {
         (json!({"name": 5}), "name: expected a string, found the number 5"),
         (json!({"cycles": 3}), "cycles: unknown field here; did you mean `execution.cycles`?"),
         (json!({"study_execution": {}}), "study_execution: unknown field; did you mean `execution`?"),
-        (json!({"colour": 1}), "colour: unknown field; the nearest is"),
+        (json!({"colour": 1}), "colour: unknown field\n"),
         (
             json!({"execution": {"experiment_gap_seconds": 1}}),
             "execution.experiment_gap_seconds: unknown field; did you mean `config_gap_seconds`?",
@@ -199,6 +199,25 @@ fn each_impossible_experiment_is_one_mistake() {
     for (experiment, expected) in cases {
         is_one_mistake(json!({"experiments": [experiment]}), &format!("experiments[0].{expected}"));
     }
+}
+
+#[test]
+fn a_misspelt_metric_or_limit_is_refused_at_its_line_or_else_warned_of() {
+    let study = |experiment: &str| {
+        format!(
+            "{{ name = \"s\", experiments = [{{ {experiment} }}],\n\
+             question.metric = \"joules_per_ouput_token\",\n\
+             question.where = [\"ttft_p95_seconds<1\",\n\"tpot_p95_secs<1\"] }}"
+        )
+    };
+    refused("study.ncl", &study("engine = { kind = 'vllm, model = \"m\" }"))
+        .says("study.ncl:2: question.metric: ")
+        .says("did you mean `joules_per_output_token`?")
+        .says("study.ncl:4: question.where[1]: ");
+    // A command may write a metric of any name.
+    let sandbox = crate::support::Sandbox::new();
+    sandbox.write("study.ncl", study("command = [\"true\"]"));
+    sandbox.run(&["plan"]).exits(0).says("did you mean `joules_per_output_token`?");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::study::problem::Problem;
 use crate::study::schema::{Field, Record, Shape};
 use crate::study::suggest::{self, fold};
 use crate::study::tree::{FieldPath, Kind, Node, Segment};
+use crate::study::unknown_field::{self, Unknown};
 
 /// Enough to fill the screen with different mistakes, however often a sweep repeats each.
 const MOST_PROBLEMS: usize = 200_000;
@@ -32,7 +33,7 @@ pub struct Conformer {
     pub flaws: usize,
     path: FieldPath,
     /// By the field and the record, as a sweep repeats a misspelling in every experiment.
-    advised: HashMap<(String, usize), advice::Unknown>,
+    advised: HashMap<(String, &'static str), Unknown>,
 }
 
 impl Conformer {
@@ -51,7 +52,7 @@ impl Conformer {
             (Shape::List(item), Kind::List(items)) => {
                 Some(self.list(items, |this, node| this.value(*item, node)))
             }
-            (Shape::Record(record), Kind::Record(entries)) => self.record(&record.fields, entries),
+            (Shape::Record(record), Kind::Record(entries)) => self.record(record, entries),
             (Shape::Env, Kind::Record(entries)) => Some(self.env(entries)),
             (Shape::Params, Kind::Record(entries)) => {
                 let mut flat = Map::new();
@@ -121,12 +122,13 @@ impl Conformer {
         Some(self.list(words, |this, word| this.value(Shape::Word, word)))
     }
 
-    fn record(&mut self, fields: &'static [Field], entries: &[(String, Node)]) -> Option<Value> {
+    fn record(&mut self, declared: &'static Record, entries: &[(String, Node)]) -> Option<Value> {
+        let fields = &declared.fields;
         let mut record = Map::new();
         let mut mentioned = Vec::new();
         for (key, node) in entries {
             let known = fields.iter().find(|field| field.name == key);
-            let Some(field) = known.or_else(|| self.in_field(key, |this| this.unknown(key, fields))) else {
+            let Some(field) = known.or_else(|| self.in_field(key, |this| this.unknown(key, declared))) else {
                 continue;
             };
             if known.is_none() || !means_default(field, node) {
@@ -150,11 +152,11 @@ impl Conformer {
         Some(record.into())
     }
 
-    fn unknown(&mut self, key: &str, fields: &'static [Field]) -> Option<&'static Field> {
-        let advice::Unknown { message, hint, meant } = self
+    fn unknown(&mut self, key: &str, record: &'static Record) -> Option<&'static Field> {
+        let Unknown { message, hint, meant } = self
             .advised
-            .entry((key.to_owned(), fields.as_ptr().addr()))
-            .or_insert_with(|| advice::unknown_field(key, fields))
+            .entry((key.to_owned(), record.name))
+            .or_insert_with(|| unknown_field::explain(key, record))
             .clone();
         self.report::<()>(Problem { hint, ..Problem::new(message) });
         meant

@@ -13,6 +13,7 @@ use super::schema::{self, STUDY, Shape};
 use super::tree::Node;
 use super::{Overrides, Study};
 use conform::Conformer;
+pub use whole::too_large;
 
 pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> {
     let mut conformer = Conformer::default();
@@ -42,7 +43,7 @@ pub fn check(root: &Node, overrides: &Overrides) -> Result<Study, Vec<Problem>> 
         return Err(unanswerable);
     }
     overrides.apply(&mut study).map_err(|message| vec![Problem::new(message).nowhere()])?;
-    whole::too_large(&study, overrides).map_or(Ok(study), |problem| Err(vec![problem]))
+    too_large(&study, overrides).map_or(Ok(study), |problem| Err(vec![problem]))
 }
 
 /// Reads a word of the command line as a study's field would: `parse_choice("execution.order", "Shuffle")`.

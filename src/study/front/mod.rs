@@ -1,6 +1,7 @@
 //! A front end per language, each giving plain data with places.
 
 mod dhall;
+mod habits;
 mod json;
 mod nickel;
 

@@ -7,12 +7,7 @@ use crate::study::schema::{self, Field, Record, Shape};
 
 pub fn types() -> String {
     let records = schema::records();
-    let shapes = records.iter().flat_map(|record| &record.fields).map(|field| field.shape);
-    let choices: BTreeMap<_, _> = shapes
-        .filter_map(
-            |shape| if let Shape::Choice(choice) = shape { Some((choice.name, choice)) } else { None },
-        )
-        .collect();
+    let choices: BTreeMap<_, _> = schema::choices().map(|choice| (choice.name, choice)).collect();
     let unions =
         choices.values().map(|choice| format!("let {} = < {} >\n", choice.name, choice.words.join(" | ")));
     // A `let` must come before its uses.

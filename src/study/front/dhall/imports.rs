@@ -11,6 +11,7 @@ use dhall::{Ctxt, Parsed};
 
 use super::depth::{self, DEEPEST_BRACKETS};
 use super::places::place_in;
+use crate::study::front::habits;
 use crate::study::problem::Problem;
 use crate::study::source::{Source, Sources};
 use crate::study::{DHALL_LIBRARY, suggest};
@@ -248,6 +249,12 @@ fn syntax_error(source: &Source, error: &ParseError) -> Problem {
     let position = report.lines().next().and_then(|line| line.split_once("--> ")?.1.split_once(':'));
     let position = position.and_then(|(line, column)| Some((line.parse().ok()?, column.parse().ok()?)));
     let place = position.map(|(line, column)| source.place_of(line, column));
+    if let Some(first) = habits::missing_completions(source).into_iter().next() {
+        return first;
+    }
+    if let Some(habit) = place.and_then(|place| habits::explain(&source.text, place.offset as usize)) {
+        return habit.at(place);
+    }
     let rest = place.and_then(|place| source.text.get(place.offset as usize..)).unwrap_or_default();
     let cause = report.lines().last().and_then(|line| line.split_once("= ")).map_or("", |(_, cause)| cause);
     let message = match rest.split_whitespace().next() {

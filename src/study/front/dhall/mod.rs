@@ -5,12 +5,13 @@ mod depth;
 mod imports;
 mod older_records;
 mod places;
+mod type_advice;
 mod type_errors;
 
 use dhall::syntax::binary;
 use serde_dhall::{NumKind, SimpleValue};
 
-use super::{Evaluated, json};
+use super::{Evaluated, habits, json};
 use crate::study::limits::DEEPEST_VALUE;
 use crate::study::problem::Problem;
 use crate::study::source::{Source, Sources};
@@ -29,9 +30,17 @@ pub fn evaluate(main: &Source, sources: &mut Sources) -> Result<Evaluated, Vec<P
         let placed = Box::new(move || places::evaluate_untyped(&program));
         return Ok(Evaluated { root: node(value, 0), problems: Vec::new(), placed: Some(placed) });
     }
+    let mut problems: Vec<_> = sources.all().iter().flat_map(habits::missing_completions).collect();
+    if problems.is_empty() {
+        problems = type_errors::explain(&whole, sources);
+    }
+    // After wrong syntax that Dhall could still parse, the other errors are only its consequences.
+    let is_syntax = |problem: &Problem| problem.message.starts_with("syntax error");
+    if problems.iter().any(is_syntax) {
+        return Err(problems.into_iter().filter(is_syntax).collect());
+    }
     // Evaluated despite its types, a study shows all its mistakes by their paths, as in Nickel.
     let root = places::evaluate_untyped(&program).unwrap_or(Kind::Failed.into());
-    let mut problems = type_errors::explain(&whole, sources);
     let is_older = |problem: &Problem| problem.message == older_records::LACKS_NEWER_FIELDS;
     if !problems.is_empty() && problems.iter().all(is_older) && root.is_whole() {
         return Ok(Evaluated { root, problems: Vec::new(), placed: None });

@@ -1,7 +1,6 @@
 //! Says what is wrong with a study's types. The checker gives only a bare name, such as
 //! `BinOpTypeMismatch`, or two whole types; so the smallest part that fails is found and compared here.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use dhall::Ctxt;
@@ -10,13 +9,13 @@ use dhall::operations::{BinOp, OpKind};
 use dhall::semantics::{Hir, HirKind, NameEnv, Nir, NirKind, TyEnv, Type, type_with};
 use dhall::syntax::{Expr, ExprKind, Label, Span};
 
-use super::older_records::{LACKS_NEWER_FIELDS, is_released};
-use super::places::{is_params, place_in, resolve_names};
+use super::places::{place_in, resolve_names};
+use super::type_advice::{advice, brief, for_alternative, incomplete, library_record};
+use crate::study::front::habits;
 use crate::study::problem::Problem;
-use crate::study::schema::{self, Record};
 use crate::study::source::{Place, Sources, shorten};
-use crate::study::suggest;
 use crate::study::tree::{FieldPath, Segment};
+use crate::study::{suggest, unknown_field};
 
 pub fn explain(whole: &Expr, sources: &Sources) -> Vec<Problem> {
     let mut search = Search { sources, names: Vec::new(), problems: Vec::new() };
@@ -121,6 +120,11 @@ impl Search<'_> {
             ExprKind::Op(OpKind::Field((record, found), name)) => {
                 self.missing_field(whole, &record.eval(env), found, name)
             }
+            ExprKind::RecordType(fields) => {
+                let values =
+                    fields.iter().filter(|(_, (_, found))| !matches!(found.kind(), NirKind::Const(_)));
+                values.for_each(|(name, (value, _))| self.add(value, habits::colon_after(name.as_ref())));
+            }
             ExprKind::TextLit(text) => {
                 let text_type = Nir::from_builtin(env.cx(), Builtin::Text);
                 for ((part, found), _) in text.tail() {
@@ -173,7 +177,10 @@ impl Search<'_> {
         };
         names.sort_unstable();
         let guess = suggest::did_you_mean(name.as_ref(), names.iter().copied());
-        let hint = guess.is_empty().then(|| format!("expected {}", shorten(&suggest::either(&names), 360)));
+        let is_union = matches!(value.kind(), NirKind::UnionType(_));
+        let hint = (guess.is_empty() || is_union)
+            .then(|| format!("expected {}", shorten(&suggest::either(&names), 360)));
+        let hint = for_alternative(name.as_ref()).filter(|_| !is_union).or(hint);
         self.add(whole, Problem { hint, ..Problem::new(format!("no `{}` here{guess}", name.as_ref())) });
     }
 
@@ -182,6 +189,7 @@ impl Search<'_> {
         let problem =
             Problem::new(format!("unbound variable `{name}`{}", suggest::did_you_mean(name, known)));
         let hint = (name == "llem").then(|| "begin the file with: let llem = env:LLEM ? ./llem.dhall".into());
+        let hint = hint.or_else(|| for_alternative(name));
         self.add(hir, Problem { hint, ..problem });
     }
 
@@ -213,6 +221,13 @@ impl Search<'_> {
                             self.add(
                                 value,
                                 Problem::about(path, format!("missing; expected {}", brief(expected))),
+                            );
+                        }
+                        (None, _) if let Some(record) = library_record(wanted) => {
+                            let unknown = unknown_field::explain(name.as_ref(), record);
+                            self.add(
+                                value,
+                                Problem { hint: unknown.hint, ..Problem::about(path, unknown.message) },
                             );
                         }
                         (None, _) => {
@@ -255,31 +270,6 @@ impl Search<'_> {
     }
 }
 
-/// For one of the library's records that was written without `::`, and so lacks the fields with defaults.
-fn incomplete(wanted: &HashMap<Label, Nir>, given: &HashMap<Label, Nir>) -> Option<Problem> {
-    let record = library_record(wanted)?;
-    let mut lacking = record.fields.iter().filter(|field| !given.contains_key(field.name));
-    lacking.find(|field| !field.required)?;
-    let names: Vec<_> = given.keys().map(Label::as_ref).collect();
-    let written = format!("llem.{}::{{ … }}", record.name);
-    let message = match is_released(&names) {
-        true => LACKS_NEWER_FIELDS.into(),
-        false => format!("expected {written}, found a plain record"),
-    };
-    Some(
-        Problem::new(message)
-            .hint(format!("write {written}; the `::` fills in the fields that you leave out")),
-    )
-}
-
-/// The library's record that has exactly these fields.
-fn library_record(fields: &HashMap<Label, Nir>) -> Option<&'static Record> {
-    schema::records().into_iter().find(|record| {
-        record.fields.len() == fields.len()
-            && record.fields.iter().all(|field| fields.contains_key(field.name))
-    })
-}
-
 /// `Experiment`, of the `llem.Experiment.Type` that `llem.Experiment::{ … }` stands for.
 fn completed_name(annotation: &Hir) -> FieldPath {
     let HirKind::Expr(ExprKind::Op(OpKind::Field(schema, _))) = annotation.kind() else {
@@ -303,62 +293,4 @@ fn written_field<'a, 'cx>(value: &'a Hir<'cx>, name: &Label) -> Option<&'a Hir<'
         }
         _ => None,
     }
-}
-
-fn brief(of: &Nir) -> String {
-    let inner =
-        |of: &Nir| Some(brief(of)).map(|name| if name.contains(' ') { format!("({name})") } else { name });
-    match of.kind() {
-        NirKind::BuiltinType(builtin) => builtin.to_string(),
-        NirKind::Const(_) => "a type".into(),
-        NirKind::ListType(item) => format!("List {}", inner(item).unwrap_or_default()),
-        NirKind::OptionalType(item) => format!("Optional {}", inner(item).unwrap_or_default()),
-        NirKind::RecordType(fields) => library_record(fields).map_or("a record", |record| record.name).into(),
-        NirKind::UnionType(tags) => {
-            let mut names: Vec<_> = tags.keys().map(Label::as_ref).collect();
-            names.sort_unstable();
-            format!("< {} >", shorten(&names.join(" | "), 100))
-        }
-        NirKind::PiClosure { annot, .. } if is_params(annot) => "Sweep".into(),
-        NirKind::PiClosure { annot, closure, .. } => {
-            // Any argument will do, as only the outline of the result is shown.
-            format!("{} -> {}", brief(annot), brief(&closure.apply(annot.clone())))
-        }
-        _ => "another type".into(),
-    }
-}
-
-fn advice<'cx>(expected: &Nir<'cx>, found: &Nir<'cx>) -> Option<String> {
-    use NirKind::{BuiltinType, ListType, OptionalType, PiClosure, RecordType, UnionType};
-    Some(match (expected.kind(), found.kind()) {
-        (OptionalType(inner), _) => match advice(inner, found) {
-            Some(more) => format!("put `Some` before it, and {more}"),
-            None => "put `Some` before it".into(),
-        },
-        (_, OptionalType(_)) => "leave out the `Some`".into(),
-        (BuiltinType(Builtin::Double), BuiltinType(Builtin::Natural)) => {
-            "write it with a decimal point, as 5.0, or use llem.to_double".into()
-        }
-        (
-            BuiltinType(Builtin::Text),
-            BuiltinType(number @ (Builtin::Natural | Builtin::Integer | Builtin::Double)),
-        ) => {
-            format!("put it in quotes, or make text of it with {number}/show")
-        }
-        (UnionType(tags), BuiltinType(_)) if tags.contains_key("raw_json") => {
-            "wrap it, as in llem.Value.text \"a\" or llem.Value.natural 1".into()
-        }
-        (UnionType(_), BuiltinType(Builtin::Text)) => "name the alternative, as in llem.Order.shuffle".into(),
-        (ListType(item), RecordType(_)) if matches!(item.kind(), RecordType(entry) if entry.contains_key("mapKey")) => {
-            "put `toMap` before it".into()
-        }
-        (ListType(item), _) if item == found => "put it in a list: [ … ]".into(),
-        (PiClosure { .. }, _) if brief(expected).ends_with("Sweep") => {
-            "an axis's function takes one of its values, and gives another axis or `llem.point EXPERIMENT`"
-                .into()
-        }
-        (_, PiClosure { annot, .. }) if is_params(annot) => "put llem.sweep ( … ) around the axes".into(),
-        (_, PiClosure { .. }) => "is the function missing an argument, or parentheses around a call?".into(),
-        _ => return None,
-    })
 }

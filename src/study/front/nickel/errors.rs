@@ -9,6 +9,7 @@ use nickel_lang_core::files::{FileId, Files};
 use nickel_lang_core::position::TermPos;
 
 use super::UserFiles;
+use crate::study::front::habits;
 use crate::study::problem::Problem;
 use crate::study::source::{Place, shorten};
 use crate::study::suggest;
@@ -39,7 +40,9 @@ impl Explainer<'_> {
         };
         let at_end = matches!(error, ParseError::UnexpectedEOF(..));
         let mut problem = self.summarise(Error::ParseErrors(error.into()));
-        if let Some(token) = unexpected {
+        if let Some(habit) = problem.place.and_then(|place| self.habit_at(place)) {
+            return vec![habit.at(problem.place)];
+        } else if let Some(token) = unexpected {
             problem.message = format!("unexpected `{}`", shorten(token, 40));
             problem.hint = Some(token_advice(token).into());
         } else if at_end {
@@ -47,6 +50,11 @@ impl Explainer<'_> {
             problem.hint = Some("is a bracket or a quote left open?".into());
         }
         vec![Problem { message: format!("syntax error: {}", problem.message), ..problem }]
+    }
+
+    fn habit_at(&self, place: Place) -> Option<Problem> {
+        let source = self.user_files.0.values().find(|source| source.file == place.file)?;
+        habits::explain(&source.text, place.offset as usize)
     }
 
     pub fn during_evaluation(&self, error: EvalError) -> Problem {
@@ -159,6 +167,9 @@ fn token_advice(token: &str) -> &'static str {
             "if it follows an import, write that in parentheses: (import \"file\")"
         }
         Some(':') => "a field is written name = value",
+        Some('0'..='9') => {
+            "a call has no commas, as in llem.range 1 8 1; or is a comma or a bracket missing?"
+        }
         Some(';') => "fields are separated by commas",
         _ => "look just before it for a missing comma, `in`, quote or bracket",
     }

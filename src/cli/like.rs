@@ -1,0 +1,235 @@
+//! Repeating a study from a run's folder: what the folder keeps, and setting that up to run here.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::output;
+use crate::record::{Machine, Refuse, text};
+use crate::refuse;
+use crate::store::study_files::{self, StudyFile, StudyFiles};
+use crate::store::{self, Prefer, Run, layout};
+use crate::study::{self, Loaded, Naming, Overrides, Study};
+
+const MOST_COMMANDS: usize = 20;
+const MOST_FILES: usize = 40;
+
+/// The run to repeat.
+pub struct Original {
+    run: Run,
+    /// As the run lists them, but with this machine's size and hash of those that it did not keep.
+    pub files: StudyFiles,
+    /// What this machine has of the files that were not kept: each file's path in the study, and here.
+    at_hand: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Original {
+    /// Opens the run, and says which of its study's files are missing or have changed.
+    pub fn open(dir: &Path) -> anyhow::Result<Self> {
+        let run = Run::open(&store::find_run(Some(dir), Prefer::Newest)?)?;
+        let files = StudyFiles { folder: run.definition.files.folder.clone(), files: Vec::new() };
+        let mut original = Self { run, files, at_hand: Vec::new() };
+        if original.run.definition.files.files.is_empty() {
+            output::warn(&format!("an earlier llem wrote {}, and kept no files of its study", dir.display()));
+        }
+        let (mut missing, mut is_hopeless) = (Vec::new(), false);
+        for mut file in original.run.definition.files.files.clone() {
+            if file.is_copied() {
+                original.check_copy(&file)?;
+            } else if file.left_out.is_some() && !original.look_for(&mut file)? {
+                is_hopeless |= matches!(file.named_as, Naming::Model | Naming::Input);
+                missing.push(file.describe());
+            }
+            original.files.files.push(file);
+        }
+        if missing.is_empty() {
+            return Ok(original);
+        }
+        let message = format!(
+            "missing here, as {} did not keep them: {}; put each at that path from this folder",
+            dir.display(),
+            text::list(&missing, MOST_FILES)
+        );
+        let study = &original.run.study;
+        let may_be_made =
+            !study.setup.is_empty() || study.experiments.iter().any(|each| !each.prepare.is_empty());
+        if is_hopeless && !may_be_made {
+            refuse!("{message}");
+        }
+        output::warn(&format!("{message}, unless the study makes it"));
+        Ok(original)
+    }
+
+    pub fn no_gaps(&self) -> bool {
+        self.run.definition.no_gaps
+    }
+
+    fn copy(&self) -> PathBuf {
+        self.run.dir.join(layout::STUDY_FILES)
+    }
+
+    /// The study's folder within the run's copy.
+    fn kept_root(&self) -> anyhow::Result<PathBuf> {
+        let root = self.files.place(&self.copy(), Path::new(""));
+        root.with_context(|| format!("{} is damaged; restore it from a copy", layout::DEFINITION)).or_refuse()
+    }
+
+    fn check_copy(&self, file: &StudyFile) -> anyhow::Result<()> {
+        let place = self.files.place(&self.copy(), &file.path).filter(|place| place.is_file());
+        if place.and_then(|place| study_files::sha256(&place, &output::note).ok()) != file.sha256 {
+            refuse!(
+                "{} is missing from {}, or has changed since the run kept it; copy the run's folder again, whole",
+                file.path.display(),
+                self.copy().display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Looks in the working folder, and then where the original run had the file.
+    fn look_for(&mut self, file: &mut StudyFile) -> anyhow::Result<bool> {
+        if file.named_as == Naming::Source {
+            // The run holds the evaluated study, which needs no source.
+            return Ok(true);
+        }
+        let places = [std::path::absolute(&file.path)?, self.run.definition.root.join(&file.path)];
+        let Some(here) = places.into_iter().find(|place| place.exists()) else { return Ok(false) };
+        let bytes =
+            file.bytes.and(here.metadata().ok().filter(|found| found.is_file())).map(|found| found.len());
+        let hash =
+            file.sha256.as_ref().and(bytes).and_then(|_| study_files::sha256(&here, &output::note).ok());
+        if (bytes, &hash) != (file.bytes, &file.sha256) {
+            (file.bytes, file.sha256) = (bytes, hash);
+            output::warn(&format!("{} differs from the file that the original run had", here.display()));
+        } else if file.path.is_relative() {
+            output::note(&format!("Using {}", here.display()));
+        }
+        self.at_hand.push((file.path.clone(), here));
+        Ok(true)
+    }
+
+    /// The study as it was evaluated for the original, and so with its IDs, under further overrides.
+    pub fn study(&self, overrides: &Overrides) -> anyhow::Result<Study> {
+        study::with_overrides(Study::clone(&self.run.study), overrides)
+    }
+
+    /// Gives the study a folder of its own, `work`, so that its commands change no file of the original's.
+    pub fn restore(&self, study: Study, overrides: Overrides, work: &Path) -> anyhow::Result<Loaded> {
+        let (files, definition) = (&self.files, &self.run.definition);
+        let root = if files.files.is_empty() {
+            let root =
+                if definition.root.is_dir() { definition.root.clone() } else { std::env::current_dir()? };
+            output::note(&format!("Using the files in {}", root.display()));
+            root
+        } else {
+            let (kept_root, root) = (self.kept_root()?, work.join(&files.folder));
+            fs::create_dir_all(&root)
+                .with_context(|| format!("cannot create {}", root.display()))
+                .or_refuse()?;
+            files.copy(&kept_root, work)?;
+            for (path, here) in &self.at_hand {
+                let Some(place) = files.place(work, path) else { continue };
+                link(here, &place).with_context(|| format!("cannot link {}", place.display()))?;
+            }
+            root.canonicalize()?
+        };
+        let path = root.join(definition.study_file.file_name().unwrap_or_default());
+        let overrides = overrides.after(&definition.overrides);
+        Ok(Loaded { study, sources: vec![path.clone()], path, root, overrides })
+    }
+
+    /// One line for each way in which this machine may measure differently.
+    pub fn compare(&self, here: &Machine, scope: &[String]) -> Vec<String> {
+        let Some(there) = self.run.history.sessions.iter().rev().find_map(|each| each.machine.as_ref())
+        else {
+            return vec!["The original run measured nothing, so there is no machine to compare.".into()];
+        };
+        let parts = |scope: &[String]| if scope.is_empty() { "nothing".into() } else { scope.join(" + ") };
+        let threads =
+            |machine: &Machine| machine.cpu_threads.map_or("unknown".into(), |count| count.to_string());
+        let others = [
+            ("the host", here.host.clone(), there.host.clone()),
+            ("the number of CPU threads", threads(here), threads(there)),
+            ("what is metered", parts(scope), parts(self.run.scope())),
+            ("llem", here.llem_version.clone(), there.llem_version.clone()),
+        ];
+        let others = others.into_iter().filter(|(_, now, then)| now != then);
+        let mut lines = here.differences(there);
+        lines.extend(others.map(|(fact, now, then)| format!("{fact} is {now} and was {then}")));
+        let engines =
+            self.run.history.nodes.values().filter_map(|node| node.outcome.engine_version.as_deref());
+        let mut engines: Vec<_> = engines.collect::<HashSet<_>>().into_iter().collect();
+        engines.sort_unstable();
+        let heading =
+            if lines.is_empty() { "This machine is as the original run's." } else { "On this machine:" };
+        let engines =
+            (!engines.is_empty()).then(|| format!("The original's engine was {}.", text::list(&engines, 5)));
+        [heading.into()]
+            .into_iter()
+            .chain(lines.iter().map(|line| format!("  {line}")))
+            .chain(engines)
+            .collect()
+    }
+}
+
+/// Lists the files that a run keeps, and those that it does not.
+pub fn list_kept(files: &StudyFiles) {
+    let described = |wanted: fn(&&StudyFile) -> bool| -> Vec<String> {
+        files.files.iter().filter(wanted).map(StudyFile::describe).collect()
+    };
+    let lists = [
+        (format!("Kept in {}/", layout::STUDY_FILES), described(|file| file.is_copied())),
+        ("Not kept".into(), described(|file| file.left_out.is_some())),
+    ];
+    for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
+        output::note(&format!("{heading}: {}", text::list(names, MOST_FILES)));
+    }
+}
+
+/// Links a file or a folder. Where kept files have made the folder, it links what that lacks.
+fn link(here: &Path, place: &Path) -> io::Result<()> {
+    match place.symlink_metadata() {
+        Ok(found) if found.is_dir() && here.is_dir() => fs::read_dir(here)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            link(&here.join(&name), &place.join(&name))
+        }),
+        Ok(_) => Ok(()),
+        Err(_) => {
+            fs::create_dir_all(place.parent().unwrap_or(place))?;
+            std::os::unix::fs::symlink(here, place)
+        }
+    }
+}
+
+/// Every different command of the study, in the order in which they first run.
+pub fn commands(study: &Study, all: bool) -> Vec<String> {
+    let steps = |kind, steps: &[study::Step]| {
+        steps.iter().map(|step| (kind, step.command.clone())).collect::<Vec<_>>()
+    };
+    let of_experiments = study.experiments.iter().flat_map(|each| {
+        let main = if each.engine.is_some() { "engine" } else { "command" };
+        let unmeasured = [("score", each.score.clone()), ("cleanup", each.cleanup.clone())];
+        [("prepare", each.prepare.clone()), (main, crate::engine::shown_command(each))]
+            .into_iter()
+            .chain(unmeasured)
+    });
+    let urls = study.experiments.iter().filter_map(|each| each.engine.as_ref()?.url.clone());
+    let meters = study.measurement.meters.iter().map(|meter| ("meter", meter.command.clone()));
+    let once = meters.chain([("notify", study.execution.notify.clone())]).chain(steps("setup", &study.setup));
+    let listed = once.chain(urls.map(|url| ("requests to", vec![url]))).chain(of_experiments);
+    let mut seen = HashSet::new();
+    let mut lines: Vec<String> = listed
+        .chain(steps("finish", &study.finish))
+        .filter(|(_, words)| !words.is_empty())
+        .map(|(kind, words)| format!("  {kind}: {}", text::shell_words(&words)))
+        .filter(|line| seen.insert(line.clone()))
+        .collect();
+    if !all && lines.len() > MOST_COMMANDS {
+        let more = lines.split_off(MOST_COMMANDS).len();
+        lines.push(format!("  … and {more} more, which --dry-run lists"));
+    }
+    lines
+}
