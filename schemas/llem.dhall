@@ -601,72 +601,16 @@ let exclude =
 -- `let Mine = llem.with_defaults llem.Experiment::{ … }` makes `Mine::{ … }` start from those fields.
 let with_defaults = \(default : Experiment) -> { Type = Experiment, default }
 
--- These scripts are part of an experiment's ID, and must stay the same as in llem.ncl.
-let on_host =
-      \(gpu_flags : Text) -> \(start : Text) ->
-            "gpus=$1 cache=\${2:-\${HF_HOME:-$HOME/.cache/huggingface}} tool=$3 verb=$4; shift 4; "
-        ++  "mkdir -p -- \"$cache\" && cache=$(realpath -- \"$cache\") || exit; "
-        ++  gpu_flags
-        ++  "; export HF_HOME=\"$cache\" OLLAMA_MODELS=\"$cache/ollama\"; exec \"$tool\" \"$verb\" "
-        ++  start
-        ++  " \"$@\""
-
-let volumes = "--volume \"$cache:$cache\" --volume \"$PWD:$PWD\" --workdir \"$PWD\""
-
-let in_image =
-          "[ ! -x /app/llama-server ] || export PATH=\"/app:$PATH\" LD_LIBRARY_PATH=\"/app:$LD_LIBRARY_PATH\"; "
-      ++  "[ -z \"$BASH_ENV\" ] || exec bash -c 'exec \"$@\"' bash \"$@\"; exec \"$@\""
-
-let is_empty = \(words : Words) -> let count = List/length Text words in Natural/isZero count
-
-let Tool = { start : Words, script : Text, mount : Text, flags : Env -> Words, remove : Words }
-
 let contained =
-      \(tool : Tool) -> \(options : Container) -> \(each : Experiment) ->
-        let mounted = \(path : Text) -> let both = path ++ ":" ++ path in [ tool.mount, both ]
-        let launcher =
-                [ "sh", "-c", tool.script, "sh", "{gpus}", options.cache ]
-              # tool.start
-              # tool.flags each.env
-              # concat_map Text Text mounted options.mounts
-              # options.args
-              # [ options.image, "sh", "-c", in_image, "sh" ]
-        let launched = \(own : Engine) -> own // { launcher = launcher # own.launcher }
-        -- Without an engine, this one makes llem refuse the study instead of running it outside the image.
-        let stand_in = engine // { kind = EngineKind.openai, command = each.command }
-        let inside = merge { None = launched stand_in, Some = launched } each.engine
-        let spaced = \(word : Text) -> \(rest : Text) -> " " ++ word ++ rest
-        let script = "command" ++ List/fold Text tool.remove Text spaced "; exec \"$@\""
-        let first = if is_empty tool.remove || is_empty each.cleanup then tool.remove else [ "sh", "-c", script, "sh" ]
-        in  each // { engine = Some inside, cleanup = first # each.cleanup }
+      \(tool : ContainerTool) -> \(options : Container) -> \(each : Experiment) ->
+        let chosen = options // { tool } in each // { container = Some chosen }
 
-let daemon_flags =
-      \(env : Env) ->
-        let passed = \(variable : Variable) -> [ "--env", variable.mapKey ]
-        in    [ "--rm", "--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", "" ]
-            # [ "--env", "HF_HOME", "--env", "HF_TOKEN", "--env", "OLLAMA_MODELS" ]
-            # concat_map Variable Text passed env
+-- `docker llem.Container::{ image = "vllm/vllm-openai" } experiment` gives the experiment that `container`.
+let docker = contained ContainerTool.docker
 
--- `docker llem.Container::{ image = "vllm/vllm-openai" } experiment` runs its engine in that image.
-let docker =
-      let start = [ "docker", "run" ]
-      let script = on_host "[ -z \"$gpus\" ] || set -- --gpus \"\\\"device=$gpus\\\"\" \"$@\"" volumes
-      let remove = [ "docker", "rm", "--force", "{attempt}" ]
-      in  contained { start, script, mount = "--volume", flags = daemon_flags, remove }
+let podman = contained ContainerTool.podman
 
-let podman =
-      let start = [ "podman", "run" ]
-      let script = on_host "IFS=,; for gpu in $gpus; do set -- --device \"nvidia.com/gpu=$gpu\" \"$@\"; done" volumes
-      let flags = \(env : Env) -> [ "--security-opt", "label=disable" ] # daemon_flags env
-      let remove = [ "podman", "rm", "--force", "--ignore", "{attempt}" ]
-      in  contained { start, script, mount = "--volume", flags, remove }
-
-let apptainer =
-      let start = [ "apptainer", "exec" ]
-      let gpu_flags = "export APPTAINERENV_CUDA_VISIBLE_DEVICES=\"$gpus\"; [ -z \"$gpus\" ] || set -- --nv \"$@\""
-      let script = on_host gpu_flags "--bind \"$cache\" --bind \"$PWD\" --pwd \"$PWD\""
-      let flags = \(env : Env) -> no_words
-      in  contained { start, script, mount = "--bind", flags, remove = no_words }
+let apptainer = contained ContainerTool.apptainer
 
 in  schemas //
     { Value

@@ -120,62 +120,11 @@ let rec six_digits = fun value =>
     std.number.floor (value + 0.5)
 in
 
-# These scripts are part of an experiment's ID, and must stay the same as in llem.dhall.
-let on_host = fun gpu_flags start =>
-  m%"gpus=$1 cache=${2:-${HF_HOME:-$HOME/.cache/huggingface}} tool=$3 verb=$4; shift 4; "%
-  ++ m%"mkdir -p -- "$cache" && cache=$(realpath -- "$cache") || exit; "%
-  ++ gpu_flags
-  ++ m%"; export HF_HOME="$cache" OLLAMA_MODELS="$cache/ollama"; exec "$tool" "$verb" "%
-  ++ start
-  ++ " \"$@\""
-in
-let volumes = m%"--volume "$cache:$cache" --volume "$PWD:$PWD" --workdir "$PWD""% in
-let in_image =
-  m%"[ ! -x /app/llama-server ] || export PATH="/app:$PATH" LD_LIBRARY_PATH="/app:$LD_LIBRARY_PATH"; "%
-  ++ m%"[ -z "$BASH_ENV" ] || exec bash -c 'exec "$@"' bash "$@"; exec "$@""%
-in
-let flagged = fun flag values => std.array.flat_map (fun value => [flag, value]) values in
-let given = fun name fallback record =>
-  if std.is_record record && std.record.has_field name record && record."%{name}" != null then
-    record."%{name}"
-  else
-    fallback
-in
-let contained = fun { tool, verb, script, mount, flags, remove } container experiment =>
-  let options = ["image", "cache", "mounts", "args"] in
-  let engine = given "engine" null experiment in
+let contained = fun tool options experiment =>
   expect
-    (std.is_string (given "image" null container))
+    (std.is_record options && std.is_record experiment)
     "llem.%{tool} takes a record such as { image = \"vllm/vllm-openai\" } and then an experiment"
-    (
-      let unknown = std.record.fields container |> std.array.filter (fun name => !(std.array.elem name options)) in
-      expect
-        (unknown == [])
-        "llem.%{tool}: unknown option `%{std.string.join "`, `" unknown}`; expected %{std.string.join ", " options}"
-        (
-          expect (std.is_record engine) "llem.%{tool} takes an experiment with an `engine`" (
-            let own_cleanup = given "cleanup" [] experiment in
-            overridden experiment {
-              engine.launcher =
-                ["sh", "-c", script, "sh", "{gpus}", given "cache" "" container, tool, verb]
-                @ flags (std.record.fields (given "env" {} experiment))
-                @ flagged mount (given "mounts" [] container |> std.array.map (fun path => "%{path}:%{path}"))
-                @ given "args" [] container
-                @ [container.image, "sh", "-c", in_image, "sh"]
-                @ given "launcher" [] experiment.engine,
-              cleanup =
-                if remove == [] || own_cleanup == [] then
-                  remove @ own_cleanup
-                else
-                  ["sh", "-c", m%"command %{std.string.join " " remove}; exec "$@""%, "sh"] @ own_cleanup,
-            }
-          )
-        )
-    )
-in
-let daemon_flags = fun variables =>
-  ["--rm", "--name", "{attempt}", "--network", "host", "--ipc", "host", "--entrypoint", ""]
-  @ flagged "--env" (["HF_HOME", "HF_TOKEN", "OLLAMA_MODELS"] @ variables)
+    (std.record.update "container" (std.record.update "tool" tool options) experiment)
 in
 
 let Check = fun expected holds =>
@@ -395,47 +344,16 @@ in
         (generate (length experiments) (fun index => overridden shared (at index experiments))),
 
   docker
-    | doc m%"
-      `docker { image = "vllm/vllm-openai" } experiment` runs the experiment's engine in that image, with its
-      GPUs, port and variables, and removes the container afterwards. Further options: `cache` (the models'
-      folder; default HF_HOME), `mounts` (further absolute paths to share) and `args` (for `docker run`).
-    "%
-    =
-      contained {
-        tool = "docker",
-        verb = "run",
-        script = on_host m%"[ -z "$gpus" ] || set -- --gpus "\"device=$gpus\"" "$@""% volumes,
-        mount = "--volume",
-        flags = daemon_flags,
-        remove = ["docker", "rm", "--force", "{attempt}"],
-      },
+    | doc "`docker { image = \"vllm/vllm-openai\" } experiment` gives the experiment that `container`, with Docker as its tool."
+    = contained "docker",
 
   podman
-    | doc "As `docker`, through Podman, which finds GPUs by their CDI names."
-    =
-      contained {
-        tool = "podman",
-        verb = "run",
-        script = on_host m%"IFS=,; for gpu in $gpus; do set -- --device "nvidia.com/gpu=$gpu" "$@"; done"% volumes,
-        mount = "--volume",
-        flags = fun variables => ["--security-opt", "label=disable"] @ daemon_flags variables,
-        remove = ["podman", "rm", "--force", "--ignore", "{attempt}"],
-      },
+    | doc "As `docker`, with Podman."
+    = contained "podman",
 
   apptainer
-    | doc "As `docker`, through Apptainer. `image` is a .sif file or a URI such as \"docker://vllm/vllm-openai\"."
-    =
-      contained {
-        tool = "apptainer",
-        verb = "exec",
-        script =
-          on_host
-            m%"export APPTAINERENV_CUDA_VISIBLE_DEVICES="$gpus"; [ -z "$gpus" ] || set -- --nv "$@""%
-            m%"--bind "$cache" --bind "$PWD" --pwd "$PWD""%,
-        mount = "--bind",
-        flags = fun _variables => [],
-        remove = [],
-      },
+    | doc "As `docker`, with Apptainer."
+    = contained "apptainer",
 
   # Generated from the structs in src/study. Edit those.
 

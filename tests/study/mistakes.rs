@@ -54,7 +54,7 @@ fn nickels_own_errors_get_a_line_of_the_users_file_and_a_fix() {
         ("[{ command = [gzip] }]", "unbound identifier `gzip`"),
         ("[{ command = [“a”] }]", "word processor's quotes"),
         ("[{ name = \"a\" } & { name = \"b\" }]", "use `llem.override"),
-        ("[llem.docker { image = \"i\", mount = [] } { engine = {} }]", "unknown option `mount`"),
+        ("[llem.docker { image = \"i\", mount = [] } { engine = {} }]", "did you mean `mounts`?"),
         ("import \"other.json\"", "cannot read other.json"),
     ];
     for (experiments, expected) in cases {
