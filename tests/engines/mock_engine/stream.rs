@@ -1,0 +1,178 @@
+//! Streams an answer, with whatever the quirks and the prompt make go wrong.
+
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::sync::{Barrier, LazyLock};
+use std::time::Instant;
+use std::{env, process, thread};
+
+use super::http::Request;
+use super::settings::{log, milliseconds, quirk};
+use super::state::{Slot, count_input};
+
+fn hang() -> ! {
+    loop {
+        thread::park();
+    }
+}
+
+fn tokens_wanted(body: &str) -> usize {
+    let after = ["\"max_tokens\":", "\"max_completion_tokens\":"].iter().find_map(|key| body.split_once(key));
+    let digits = after.unwrap().1.trim_start().split(|c: char| !c.is_ascii_digit()).next();
+    digits.unwrap().parse().unwrap()
+}
+
+struct Events<'a> {
+    stream: &'a mut TcpStream,
+    is_chat: bool,
+    input_tokens: usize,
+    cached_tokens: usize,
+}
+
+impl Events<'_> {
+    fn send(&mut self, data: &str) -> io::Result<()> {
+        let event = if quirk("crlf") {
+            format!(": ping\r\n\r\ndata:{data}\r\n\r\n")
+        } else {
+            format!("data: {data}\n\n")
+        };
+        self.write(&event).or_else(|error| if quirk("finishes-abandoned") { Ok(()) } else { Err(error) })
+    }
+
+    fn write(&mut self, event: &str) -> io::Result<()> {
+        // Each piece of HTTP's chunked encoding reaches the client as a read of its own.
+        for piece in event.as_bytes().chunks(if quirk("byte-by-byte") { 1 } else { event.len() }) {
+            self.stream.write_all(&[format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat())?;
+        }
+        Ok(())
+    }
+
+    fn chunk(&mut self, choices: &str, tokens: Option<usize>) -> io::Result<()> {
+        let usage = tokens.filter(|_| !quirk("no-usage")).map_or("null".into(), |tokens| {
+            let (input, cached) = (self.input_tokens, self.cached_tokens);
+            let details = if quirk("no-cache-report") {
+                "null".into()
+            } else {
+                format!(r#"{{"cached_tokens":{cached}}}"#)
+            };
+            let counts = format!(r#""prompt_tokens":{input},"completion_tokens":{tokens}"#);
+            format!(r#"{{{counts},"total_tokens":{},"prompt_tokens_details":{details}}}"#, input + tokens)
+        });
+        let object = if self.is_chat { "chat.completion.chunk" } else { "text_completion" };
+        let about = format!(r#""id":"mock-1","object":"{object}","created":1,"model":"listed-first""#);
+        self.send(&format!(r#"{{{about},"choices":[{choices}],"usage":{usage}}}"#))
+    }
+
+    fn choice(&mut self, field: &str, text: &str, finish: &str, tokens: Option<usize>) -> io::Result<()> {
+        let output = if self.is_chat {
+            format!(r#""delta":{{"{field}":"{text}"}}"#)
+        } else {
+            format!(r#""text":"{text}""#)
+        };
+        self.chunk(&format!(r#"{{"index":0,{output},"finish_reason":{finish}}}"#), tokens)
+    }
+
+    fn end(&mut self) -> io::Result<()> {
+        self.stream.write_all(b"0\r\n\r\n")
+    }
+}
+
+pub fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
+    static BATCH: LazyLock<Barrier> =
+        LazyLock::new(|| Barrier::new(env::var("MOCK_BATCH").map_or(1, |size| size.parse().unwrap())));
+    stream.write_all(
+        b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
+    )?;
+    let (input_tokens, cached_tokens) = count_input(&request.body);
+    let mut events = Events { stream, is_chat: request.path.contains("chat"), input_tokens, cached_tokens };
+    if events.is_chat && !quirk("no-role") {
+        events.choice("role", "assistant", "null", None)?;
+    }
+    BATCH.wait();
+    let (slot, waited) = Slot::take();
+    let first_at = if waited { Instant::now() } else { request.received } + milliseconds("MOCK_TTFT_MS");
+    let stops_after =
+        [("!short", 2), ("!empty", 0)].into_iter().find(|(word, _)| request.body.contains(word));
+    let tokens = stops_after.map_or_else(|| tokens_wanted(&request.body), |(_, tokens)| tokens);
+    if quirk("prints-requests") {
+        eprintln!("answering with {tokens}");
+    }
+    let (gap, spin) = (milliseconds("MOCK_ITL_MS"), milliseconds("MOCK_SPIN_MS"));
+    let counts_along = quirk("usage-always") || request.body.contains("continuous_usage_stats");
+    let mut sent = 0;
+    for (chunk, (size, due_after)) in chunks(tokens).into_iter().enumerate() {
+        let due = first_at + gap * due_after as u32;
+        thread::sleep(due.saturating_duration_since(Instant::now() + spin));
+        while Instant::now() < due {}
+        sent += size;
+        let field = if quirk("reasoning") && chunk == 0 { "reasoning_content" } else { "content" };
+        let has_text = !(quirk("textless-tokens") && chunk % 2 == 1);
+        if has_text || counts_along {
+            let text = " né".repeat(if has_text { size } else { 0 });
+            events.choice(field, &text, "null", counts_along.then_some(sent))?;
+        }
+        if chunk == 0 && goes_wrong(&request.body, &mut events)? {
+            return events.end();
+        }
+    }
+    if quirk("finishes-abandoned") {
+        log(&format!("ANSWERED {tokens}"));
+    }
+    drop(slot);
+    finish(&mut events, if stops_after.is_some() { "\"stop\"" } else { "\"length\"" }, tokens)
+}
+
+/// The tokens of each chunk, and how many gaps after the first token it is sent.
+fn chunks(tokens: usize) -> Vec<(usize, usize)> {
+    if quirk("pairs") {
+        (0..tokens / 2).map(|chunk| (2, chunk)).collect()
+    } else if quirk("first-chunk-of-16") {
+        [(16, 15)].into_iter().chain((16..tokens).map(|token| (1, token))).collect()
+    } else if quirk("holds-chunks") {
+        vec![(1, tokens - 1); tokens]
+    } else {
+        (0..tokens).map(|token| (1, token)).collect()
+    }
+}
+
+fn goes_wrong(body: &str, events: &mut Events) -> io::Result<bool> {
+    let marker = body.split_once('!').and_then(|(_, rest)| rest.split(|c: char| !c.is_alphabetic()).next());
+    match marker {
+        Some("error") => {
+            events.send(r#"{"error": {"message": "the sampler broke"}}"#)?;
+            events.send("[DONE]")?;
+        }
+        Some("field") => {
+            events.write("error: {\"message\": \"decode failed\"}\n\n")?;
+            events.send("[DONE]")?;
+        }
+        Some("bare") => {
+            events.write("{\"error\": {\"message\": \"runner stopped\"}}\n")?;
+            events.send("[DONE]")?;
+        }
+        Some("end") => {}
+        Some("cut") => return Err(io::ErrorKind::ConnectionAborted.into()),
+        Some("hang") => hang(),
+        Some("die") => {
+            eprintln!("RuntimeError: CUDA out of memory{}", "\n  in a long traceback".repeat(30));
+            process::exit(9);
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn finish(events: &mut Events, reason: &str, tokens: usize) -> io::Result<()> {
+    let on_finish = quirk("usage-on-finish") || quirk("usage-always");
+    events.choice("content", "", reason, on_finish.then_some(tokens))?;
+    if !on_finish {
+        events.chunk("", Some(tokens))?;
+    }
+    if !quirk("no-done") {
+        events.send("[DONE]")?;
+    }
+    if quirk("stays-open") {
+        hang();
+    }
+    events.end()
+}
