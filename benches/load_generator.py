@@ -23,6 +23,7 @@ import common
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MOCK_TTFT_MS = 100
 PR_SET_CHILD_SUBREAPER = 36
+OPENING = "Answer in plain short words. " * 300
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,16 @@ class Load:
     streams: int
     requests: int
     tokens: int
+    turns: int = 1
 
     def prompts(self) -> list[str]:
         return [f"Tell a long story about the number {1000 + n}." for n in range(self.requests)]
+
+    def conversations(self) -> list[list[str]]:
+        """Each begins with the same long text, as a system prompt would."""
+        prompts = self.prompts()
+        starts = range(0, self.requests, self.turns)
+        return [[OPENING + prompts[at], *prompts[at + 1 : at + self.turns]] for at in starts]
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,10 @@ class Result:
     tokens_per_second: float
     output_tokens: float
     cpu_seconds: float
+
+    def cpu_per_token_beyond(self, small: "Result") -> float:
+        """In µs. The difference leaves out each tool's start-up, which would favour llem far more."""
+        return 1e6 * (self.cpu_seconds - small.cpu_seconds) / (self.output_tokens - small.output_tokens)
 
 
 def run(command: list[str], folder: Path) -> float:
@@ -55,16 +67,23 @@ def run(command: list[str], folder: Path) -> float:
     return cpu_seconds
 
 
+def write_lines(folder: Path, records: list[dict[str, Any]]) -> None:
+    (folder / "prompts.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
 def write_prompts(load: Load, folder: Path) -> None:
     lengths = {"output_length": load.tokens, "output_tokens_count": load.tokens}
-    lines = (json.dumps({"text": prompt, **lengths}) + "\n" for prompt in load.prompts())
-    (folder / "prompts.jsonl").write_text("".join(lines))
+    write_lines(folder, [{"text": prompt, **lengths} for prompt in load.prompts()])
 
 
 def llem_node(llem: str, engine: dict[str, Any], load: Load, folder: Path) -> tuple[dict[str, Any], float]:
-    write_prompts(load, folder)
+    if load.turns > 1:
+        write_lines(folder, [{"turns": turns} for turns in load.conversations()])
+    else:
+        write_prompts(load, folder)
     workload = {
         "prompts": "prompts.jsonl",
+        "turns": load.turns,
         "concurrency": load.streams,
         "max_tokens": load.tokens,
         "warmup": 0,
@@ -86,11 +105,19 @@ def with_llem(llem: str, load: Load, folder: Path) -> Result:
 
 
 def with_aiperf(aiperf: Path, load: Load, folder: Path) -> Result:
-    write_prompts(load, folder)
+    if load.turns > 1:
+        turns = [
+            [{"text": text, "output_length": load.tokens} for text in each] for each in load.conversations()
+        ]
+        write_lines(folder, [{"turns": each} for each in turns])
+        data = f"--custom-dataset-type multi_turn --conversation-num {len(turns)}"
+    else:
+        write_prompts(load, folder)
+        data = f"--custom-dataset-type single_turn --request-count {load.requests}"
     options = (
         f"profile --model {MODEL} --url {load.url} --endpoint-type chat --streaming --use-server-token-count"
-        f" --concurrency {load.streams} --request-count {load.requests} --input-file prompts.jsonl"
-        " --custom-dataset-type single_turn --extra-inputs ignore_eos:true --extra-inputs temperature:0"
+        f" --concurrency {load.streams} --input-file prompts.jsonl {data}"
+        " --extra-inputs ignore_eos:true --extra-inputs temperature:0"
         " --use-legacy-max-tokens --ui-type none --no-gpu-telemetry --no-server-metrics --artifact-dir aiperf"
     )
     cpu_seconds = run([str(aiperf), *options.split()], folder)
@@ -147,8 +174,7 @@ def compare_on_mock(tools: Tools, mock: Path) -> str:
     with serving([str(mock)], timing) as url, serving([str(mock)], timing | {"MOCK_SPIN_MS": "3"}) as exact:
         for name, tool in tools.items():
             one, many = tool(Load(exact, 1, 30, 2)), tool(Load(url, 256, 1024, 256))
-            # The difference leaves out each tool's start-up, which would favour llem far more.
-            cost[name] = 1e6 * (many.cpu_seconds - one.cpu_seconds) / (many.output_tokens - one.output_tokens)
+            cost[name] = many.cpu_per_token_beyond(one)
             errors = [f"{result.ttft_ms - MOCK_TTFT_MS:+.2f} ms" for result in (one, many)]
             rows.append([name, *errors, f"{cost[name]:.1f} µs", f"{cost[name] / cost['llem']:.1f}"])
     header = [
@@ -162,12 +188,31 @@ def compare_on_mock(tools: Tools, mock: Path) -> str:
     return min(cost.keys() - {"llem"}, key=lambda name: cost[name])
 
 
+def compare_conversations(tools: Tools, mock: Path, streams: int) -> None:
+    """Four turns, after an opening of 1,500 words, with each tool feeding the answers back."""
+    cost = {}
+    with serving([str(mock)], {"MOCK_TTFT_MS": str(MOCK_TTFT_MS), "MOCK_ITL_MS": "40"}) as url:
+        for name in ["llem", "aiperf"]:
+            load = Load(url, streams, 4 * streams, 256, turns=4)
+            one, many = tools[name](Load(url, 1, 4, 2, turns=4)), tools[name](load)
+            if many.output_tokens != load.requests * load.tokens:
+                raise SystemExit(f"{name} did not send every turn: it got {many.output_tokens} tokens")
+            cost[name] = many.cpu_per_token_beyond(one)
+    rows = [[name, f"{each:.1f} µs", f"{each / cost['llem']:.1f}"] for name, each in cost.items()]
+    common.print_table([f"{streams} conversations", "CPU per token", "Ratio to llem"], rows)
+
+
 def hold_streams(llem: str, mock: Path, folder: Path) -> None:
     """The peak is that of the largest process, so the mock's can only overstate llem's."""
     command = ["env", "MOCK_TTFT_MS=2000", "MOCK_ITL_MS=50", str(mock), "--port", "{port}"]
-    metrics = llem_node(llem, {"command": command}, Load("", 1024, 2048, 128), folder)[0]["metrics"]
-    row = ["1,024", str(metrics["failed_requests"]), f"{metrics['max_rss_bytes'] / 1e6:.0f} MB"]
-    common.print_table(["Streams", "Failed requests", "Peak memory"], [row])
+    rows = []
+    for what, load in [
+        ("streams", Load("", 1024, 2048, 128)),
+        ("conversations", Load("", 1024, 4096, 128, 4)),
+    ]:
+        metrics = llem_node(llem, {"command": command}, load, folder)[0]["metrics"]
+        rows.append([f"1,024 {what}", metrics["failed_requests"], f"{metrics['max_rss_bytes'] / 1e6:.0f} MB"])
+    common.print_table(["Held at once", "Failed requests", "Peak memory"], rows)
 
 
 def llama_server() -> list[str]:
@@ -235,6 +280,7 @@ def main() -> None:
             "guidellm": lambda load: with_guidellm(guidellm, load, folder),
         }
         cheaper_peer = compare_on_mock(tools, folder / "mock_engine")
+        compare_conversations(tools, folder / "mock_engine", 256)
         hold_streams(llem, folder / "mock_engine", folder)
         if not arguments.mock_only:
             compare_on_llama_cpp(tools, cheaper_peer, folder)

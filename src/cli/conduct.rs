@@ -71,12 +71,11 @@ fn parse_lanes(text: &str) -> Result<Lanes, String> {
     }
 }
 
-/// Names a bad line in any prompt or trace file that exists already.
+/// Names a bad line in any prompt or trace file that exists already, and warns of what they leave unsure.
 pub fn check_workloads(study: &Study, root: &Path) -> anyhow::Result<()> {
-    let mut checked = HashSet::new();
-    let workloads = study.experiments.iter().filter_map(|experiment| experiment.workload.as_deref());
-    let mut distinct = workloads.filter(|workload| checked.insert((&workload.prompts, &workload.trace)));
-    distinct.try_for_each(|workload| engine::check_files(workload, root)).or_refuse()
+    let preview = engine::WorkloadPreview::of(study, root).or_refuse()?;
+    preview.warnings.iter().for_each(|warning| output::warn(&warning.message));
+    Ok(())
 }
 
 /// Refuses now what would otherwise fail every experiment in turn, after setup and the baseline.

@@ -5,20 +5,22 @@ use std::net::{IpAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde_json::Value;
 
 use super::key::Key;
-use crate::record::text;
-use crate::study::Engine;
+use crate::record::{Warning, text};
+use crate::study::{Api, Engine};
 
 /// Servers drop a connection after about five idle seconds; a request sent just then would fail.
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 /// A connection that fails later than this was not already closing when the request went out.
 const CLOSED_WITHIN: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_BODY_BYTES: usize = 1 << 20;
+/// The metrics page of an engine with many replicas has several megabytes.
+const MOST_BODY_BYTES: usize = 16 << 20;
+const MOST_REFUSAL_BYTES: usize = 64 << 10;
 const MOST_MESSAGE_CHARS: usize = 300;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +73,12 @@ impl Endpoint {
         url
     }
 
+    /// A path that stands beside the API's version, as `/team/metrics` does beside `/team/v1`.
+    pub fn url_beside_api(&self, path: &str) -> Url {
+        let (parent, _) = self.api.path().rsplit_once('/').unwrap_or_default();
+        self.url(&format!("{parent}/{path}"))
+    }
+
     /// A path from the server's root, such as `/health`.
     pub fn url(&self, path: &str) -> Url {
         let mut url = self.api.clone();
@@ -86,17 +94,17 @@ impl Endpoint {
     }
 
     pub fn post(&self, url: Url, body: &Value) -> RequestBuilder {
-        with_json(self.request(Method::POST, url), body)
+        with_json(self.request(Method::POST, url), body.to_string().into())
     }
 
     /// Posts on a connection that is already open, so that connecting is no part of TTFT.
     ///
     /// llama.cpp closes a connection just after an answer, without having said so, and never reads a
     /// request sent in that instant. Such a request is sent again, and no connection is reused after it.
-    pub async fn post_reusing(&self, url: Url, body: &Value) -> reqwest::Result<Response> {
+    pub async fn post_reusing(&self, url: Url, body: impl Fn() -> Vec<u8>) -> reqwest::Result<Response> {
         let (reuse, began) = (self.reuse.get(), Instant::now());
         if reuse != Reuse::Unsafe {
-            let result = with_json(self.reusing.post(url.clone()), body).send().await;
+            let result = with_json(self.reusing.post(url.clone()), body()).send().await;
             let was_closed = result.as_ref().is_err_and(|error| !error.is_connect());
             if !(was_closed && reuse == Reuse::Possible && began.elapsed() < CLOSED_WITHIN) {
                 self.reuse.update(|now| now.max(Reuse::Possible));
@@ -104,7 +112,7 @@ impl Endpoint {
             }
             self.reuse.set(Reuse::Unsafe);
         }
-        self.post(url, body).send().await
+        with_json(self.request(Method::POST, url), body()).send().await
     }
 
     /// A GET that gives up soon.
@@ -112,15 +120,26 @@ impl Endpoint {
         self.request(Method::GET, url).timeout(PROBE_TIMEOUT).send().await
     }
 
-    pub async fn get_json(&self, url: Url) -> Option<Value> {
+    pub async fn get_text(&self, url: Url) -> Option<String> {
         let response = self.probe(url).await.ok().filter(|response| response.status() == StatusCode::OK)?;
-        serde_json::from_slice(&read_body(response).await).ok()
+        let (body, is_whole) = read_body(response, MOST_BODY_BYTES).await;
+        is_whole.then(|| String::from_utf8_lossy(&body).into_owned())
+    }
+
+    pub async fn get_json(&self, url: Url) -> Option<Value> {
+        serde_json::from_str(&self.get_text(url).await?).ok()
     }
 
     /// `HTTP 400: the server's own words`.
     pub async fn describe_refusal(&self, response: Response) -> String {
         let status = response.status().as_u16();
-        let body = read_body(response).await;
+        if let Some(target) = redirect_target(&response) {
+            return format!(
+                "HTTP {status}: redirected to {}; put that address in engine.url",
+                self.quote(&target)
+            );
+        }
+        let (body, _) = read_body(response, MOST_REFUSAL_BYTES).await;
         let said = serde_json::from_slice(&body)
             .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| error_text(&body));
         format!("HTTP {status}: {}", self.quote(&said)).trim_end_matches([' ', ':']).to_owned()
@@ -141,16 +160,41 @@ impl Endpoint {
     }
 }
 
-fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
-    request.header(CONTENT_TYPE, "application/json").body(body.to_string())
+fn with_json(request: RequestBuilder, body: Vec<u8>) -> RequestBuilder {
+    request.header(CONTENT_TYPE, "application/json").body(body)
 }
 
-async fn read_body(mut response: Response) -> Vec<u8> {
+/// Also returns whether that is all of it.
+async fn read_body(mut response: Response, most_bytes: usize) -> (Vec<u8>, bool) {
     let mut body = Vec::new();
-    while let (true, Ok(Some(bytes))) = (body.len() < MOST_BODY_BYTES, response.chunk().await) {
-        body.extend_from_slice(&bytes);
+    loop {
+        match response.chunk().await {
+            Ok(Some(bytes)) if body.len() < most_bytes => body.extend_from_slice(&bytes),
+            end => return (body, matches!(end, Ok(None))),
+        }
     }
-    body
+}
+
+/// Without a password or a query, which may be secrets. Following it would add a round trip to every TTFT.
+fn redirect_target(response: &Response) -> Option<String> {
+    let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+    let target = response.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()?;
+    Some(format!("{}{}", target.origin().ascii_serialization(), target.path()))
+}
+
+/// `workload.api` chooses the endpoint, also where the `url` ends in the other one.
+pub fn api_mismatch(engine: &Engine, api: Api) -> Option<Warning> {
+    let url = Url::parse(engine.url.as_deref()?).ok()?;
+    let is_chat = url.path().trim_end_matches('/').strip_suffix("/completions")?.ends_with("/chat");
+    let (named, used, fix) = match (is_chat, api) {
+        (false, Api::Chat) => ("/completions", "/chat/completions", "'completions"),
+        (true, Api::Completions) => ("/chat/completions", "/completions", "'chat"),
+        _ => return None,
+    };
+    let message = format!(
+        "engine.url ends in {named}, but requests go to {used}; set workload.api = {fix}, or take {named} off the url"
+    );
+    Some(Warning::new("api_mismatch", message))
 }
 
 /// The message of an error, however the server wraps it.

@@ -14,6 +14,7 @@ mod load;
 mod phases;
 mod placeholders;
 mod preset;
+mod preview;
 mod records;
 mod server;
 mod summary;
@@ -23,9 +24,10 @@ use serde::{Deserialize, Serialize};
 
 pub use harness::harness_main;
 pub use placeholders::Placeholders;
+pub use preview::WorkloadPreview;
 pub use server::{HostSettings, host_main};
 pub use summary::ServerSummary;
-pub use workload::check_files;
+pub use workload::TraceSpan;
 
 use crate::process::container;
 use crate::record::Identity;

@@ -1,13 +1,17 @@
 //! The two phases of an attempt that send load: `warmup` and `measure`.
 
 use std::path::Path;
+use std::pin::pin;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::future::{Either, select};
 
 use super::attempt::Attempt;
-use super::load::{Client, Doubts, Load, RequestFiles, Span, Tally};
-use super::workload::{Purpose, Requests, Shape, Skipped, Survey};
-use super::{Job, clock};
+use super::load::{
+    Checks, Client, EarlyEnd, Load, Monitor, Outcome, RequestFiles, Span, Tally, has_running_usage,
+};
+use super::workload::{Conversations, Shape, Survey, USUAL_BLOCK_TOKENS};
+use super::{Job, clock, endpoint};
 use crate::record::text;
 use crate::study::{OutputLength, Window};
 use crate::sys::{monotonic, own_cpu_seconds};
@@ -17,22 +21,21 @@ const MOST_BUSY_SHARE: f64 = 0.8;
 
 pub async fn warm_up(job: &Job, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
     let Some(shape) = Shape::warmup(&job.workload) else { return Ok(()) };
-    let requests = Requests::new(&job.workload, Path::new(&job.root), shape, Purpose::Warmup);
-    let mut doubts = Doubts::new(shape, job.workload.output_length, true);
+    let mut checks = Checks::new(shape, job.workload.output_length, &job.engine);
     let mut any_answered = false;
-    let load = Load::begin(client, &attempt.activity, shape);
+    let load = Load::begin(client, &attempt.activity, shape, has_running_usage(client.kind), early_end(job));
     attempt.begin("warmup", load.began)?;
-    let sent = load.run(requests, |outcome, _| {
-        doubts.add(outcome);
+    let sent = load.run(conversations(job, shape), |outcome, _| {
+        checks.add(outcome);
         any_answered |= outcome.error.is_none();
-        ensure!(any_answered || !doubts.has_long_streak(), "warm-up: {}", doubts.failures());
+        ensure!(any_answered || !checks.has_long_streak(), "warm-up: {}", checks.failures());
         Ok(())
     });
     sent.await?;
     attempt.end("warmup", monotonic())?;
-    if doubts.failed > 0 {
-        ensure!(any_answered, "warm-up: {}", doubts.failures());
-        attempt.warn("warmup_failed", format!("the engine may not have been warm: {}", doubts.failures()));
+    if checks.failed > 0 {
+        ensure!(any_answered, "warm-up: {}", checks.failures());
+        attempt.warn("warmup_failed", format!("the engine may not have been warm: {}", checks.failures()));
     }
     Ok(())
 }
@@ -40,39 +43,126 @@ pub async fn warm_up(job: &Job, client: &Client<'_>, attempt: &Attempt) -> Resul
 pub async fn measure(job: &Job, survey: &Survey, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
     let workload = &job.workload;
     let shape = Shape::measured(workload, survey);
-    let requests = Requests::new(workload, Path::new(&job.root), shape, Purpose::Measure);
-    let mut files = RequestFiles::create(&attempt.dir, workload.save_responses, client.endpoint)?;
-    let mut doubts = Doubts::new(shape, workload.output_length, job.engine.asks_for_prefix_cache());
-    let mut whole = Tally::new(workload.slo);
-    let mut steady = (workload.window == Window::Steady).then(|| Tally::new(workload.slo));
+    let shares_prefixes = job.engine.asks_for_prefix_cache() && workload.prompts.is_none();
+    let block_tokens = shares_prefixes.then(|| survey.block_tokens.unwrap_or(USUAL_BLOCK_TOKENS));
+    let conversations = conversations(job, shape).replaying_blocks(block_tokens);
+    let mut results = Results::new(
+        job,
+        shape,
+        RequestFiles::create(&attempt.dir, workload.save_responses, client.endpoint)?,
+    );
+    let mut monitor = Monitor::begin(client.endpoint, &attempt.dir).await?;
+    let running_usage = has_running_usage(client.kind) || monitor.kind().is_some_and(has_running_usage);
 
     let (cpu_before, busy_before) = (own_cpu_seconds(), clock::busy_seconds());
-    let load = Load::begin(client, &attempt.activity, shape);
-    let mut ended = load.began;
-    let sent = load.run(requests, |outcome, steady_span| {
-        ended = ended.max(outcome.ended);
-        files.add(outcome, load.began)?;
-        doubts.add(outcome);
-        whole.add(outcome, Span::ALWAYS);
-        if let (Some(tally), Some(span)) = (&mut steady, steady_span) {
-            tally.add(outcome, span);
+    let load = Load::begin(client, &attempt.activity, shape, running_usage, early_end(job));
+    let sent = {
+        let sending = load.run(conversations, |outcome, steady| results.add(outcome, load.began, steady));
+        match select(pin!(sending), pin!(monitor.watch(load.began, &load.window_edge))).await {
+            Either::Left((sent, _)) => sent,
+            Either::Right((error, _)) => Err(error),
         }
-        if doubts.is_hopeless() { Err(anyhow!(doubts.failure().unwrap_or_default())) } else { Ok(()) }
-    });
-    let sent = sent.await;
-    let whole_span = Span { from: load.began, to: ended };
+    };
+    let whole_span = Span { from: load.began, to: results.last_end.max(load.began) };
     report_own_work(own_cpu_seconds() - cpu_before, clock::busy_seconds() - busy_before, whole_span, attempt);
-    report_doubts(&doubts, workload.output_length, survey.skipped, attempt);
+    results.report_counts(
+        workload.output_length,
+        load.backlog.borrow().has_ended_load(),
+        load.began,
+        attempt,
+    );
+    let warnings = (results.checks.warnings().into_iter())
+        .chain(load.backlog.borrow_mut().warning())
+        .chain(survey.warnings.iter().cloned())
+        .chain(survey.block_size_warning().filter(|_| shares_prefixes))
+        .chain(endpoint::api_mismatch(&job.engine, workload.api));
+    attempt.notes.borrow_mut().warnings.extend(warnings);
     sent?;
-    if let Some(failure) = doubts.failure() {
+    if let Some(failure) = results.checks.failure() {
         bail!(failure);
     }
+    monitor.end(load.began).await?;
 
-    let steady = steady.and_then(|tally| judge_steady(tally, load.steady_span(), shape, attempt));
-    let (tally, span) = steady.unwrap_or((whole, whole_span));
-    attempt.metrics.borrow_mut().extend(tally.into_metrics(span.seconds()).iter());
+    let steady = results.steady.and_then(|tally| judge_steady(tally, load.steady_span(), shape, attempt));
+    let (tally, span) = steady.unwrap_or((results.whole, whole_span));
+    let mut metrics = tally.into_metrics(span.seconds());
+    monitor.add_metrics(span, &mut metrics);
+    let queueing = load.occupancy.borrow().warning(metrics.get("engine.waiting_requests"), job.engine.kind);
+    attempt.notes.borrow_mut().warnings.extend(queueing);
+    attempt.metrics.borrow_mut().extend(metrics.iter());
     attempt.begin("measure", span.from)?;
     attempt.end("measure", span.to)
+}
+
+fn conversations(job: &Job, shape: Shape) -> Conversations<'_> {
+    let cycle = std::env::var("LLEM_CYCLE").ok().and_then(|cycle| cycle.parse().ok());
+    Conversations::new(&job.workload, Path::new(&job.root), shape, cycle.unwrap_or(1))
+}
+
+fn early_end(job: &Job) -> Option<EarlyEnd> {
+    let rate = job.workload.rate.filter(|_| job.is_search_probe)?;
+    Some(EarlyEnd { rate, gives_up_queue: job.engine.url.is_none() })
+}
+
+/// Everything that takes the outcomes of the measured requests.
+struct Results<'a> {
+    shape: Shape,
+    files: RequestFiles<'a>,
+    checks: Checks,
+    whole: Tally,
+    steady: Option<Tally>,
+    first_send: f64,
+    last_send: f64,
+    last_end: f64,
+}
+
+impl<'a> Results<'a> {
+    fn new(job: &Job, shape: Shape, files: RequestFiles<'a>) -> Self {
+        let workload = &job.workload;
+        Self {
+            shape,
+            files,
+            checks: Checks::new(shape, workload.output_length, &job.engine),
+            whole: Tally::new(workload.slo),
+            steady: (workload.window == Window::Steady).then(|| Tally::new(workload.slo)),
+            first_send: f64::INFINITY,
+            last_send: 0.0,
+            last_end: 0.0,
+        }
+    }
+
+    fn add(&mut self, outcome: &Outcome, began: f64, steady_span: Option<Span>) -> Result<()> {
+        (self.first_send, self.last_send) =
+            (self.first_send.min(outcome.sent), self.last_send.max(outcome.sent));
+        self.last_end = self.last_end.max(outcome.ended);
+        self.files.add(outcome, began)?;
+        self.checks.add(outcome);
+        self.whole.add(outcome, Span::ALWAYS);
+        if let (Some(tally), Some(span)) = (&mut self.steady, steady_span) {
+            tally.add(outcome, span);
+        }
+        if self.checks.is_hopeless() {
+            Err(anyhow!(self.checks.failure().unwrap_or_default()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// These count the whole load, whatever the window.
+    fn report_counts(&self, length: OutputLength, ended_early: bool, began: f64, attempt: &Attempt) {
+        let (mut metrics, requests) = (attempt.metrics.borrow_mut(), self.whole.requests as f64);
+        let offered = match self.shape.seconds.filter(|_| !ended_early && self.shape.requests.is_none()) {
+            Some(seconds) => requests / seconds.max(self.last_send - began),
+            None => (requests - 1.0) / (self.last_send - self.first_send),
+        };
+        metrics
+            .set("offered_requests_per_second", (self.shape.open_loop && offered > 0.0).then_some(offered));
+        metrics.set("failed_requests", (self.checks.failed + self.checks.given_up) as f64);
+        metrics.set(
+            "truncated_requests",
+            (length == OutputLength::Natural).then_some(self.checks.truncated as f64),
+        );
+    }
 }
 
 fn judge_steady(tally: Tally, span: Option<Span>, shape: Shape, attempt: &Attempt) -> Option<(Tally, Span)> {
@@ -101,19 +191,5 @@ fn report_own_work(cpu_seconds: f64, busy_seconds: f64, load: Span, attempt: &At
     if load.seconds() > 1.0 && busy_seconds > MOST_BUSY_SHARE * load.seconds() {
         let what = "llem's load generator was busy nearly all the time, so timings include its own delay";
         attempt.warn("load_generator_busy", format!("{what}; lower the load, or free a core"));
-    }
-}
-
-fn report_doubts(doubts: &Doubts, length: OutputLength, skipped: Option<Skipped>, attempt: &Attempt) {
-    let mut metrics = attempt.metrics.borrow_mut();
-    metrics.set("failed_requests", doubts.failed as f64);
-    metrics.set("truncated_requests", (length == OutputLength::Natural).then_some(doubts.truncated as f64));
-    attempt.notes.borrow_mut().warnings.extend(doubts.warnings());
-    if let Some(Skipped { count, first_line }) = skipped {
-        let what = text::counted(count, "conversation");
-        attempt.warn(
-            "prompts_skipped",
-            format!("left out {what} with no turn of the user, first on line {first_line}"),
-        );
     }
 }

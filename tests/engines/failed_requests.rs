@@ -8,6 +8,8 @@ use crate::rig::{Ran, Rig};
 fn each_kind_of_failure_is_counted_named_and_left_out_of_the_numbers() {
     let cases = [
         ("!error", "error in the stream: the sampler broke"),
+        ("!field", "error in the stream: decode failed"),
+        ("!bare", "error in the stream: runner stopped"),
         ("!cut", "the stream was cut"),
         ("!end", "the stream ended before the answer did"),
         ("!500", "HTTP 500: =overloaded"),
@@ -16,10 +18,10 @@ fn each_kind_of_failure_is_counted_named_and_left_out_of_the_numbers() {
         ("!hang", "not finished after 3s"),
     ];
     let workload = json!({"concurrency": 4, "request_timeout_seconds": 3});
-    let ran = Rig::new().prompts(&cases.map(|(prompt, _)| prompt), 140).workload(workload).completes();
+    let ran = Rig::new().prompts(&cases.map(|(prompt, _)| prompt), 180).workload(workload).completes();
     let counts = ["requests", "failed_requests", "output_tokens"].map(|name| ran.metric(name));
-    assert_eq!((counts, ran.warnings()), ([140.0, 7.0, 133.0 * 4.0], vec!["failed_requests"]));
-    for (row, (_, error)) in ran.rows()[133..].iter().zip(cases) {
+    assert_eq!((counts, ran.warnings()), ([180.0, 9.0, 171.0 * 4.0], vec!["failed_requests"]));
+    for (row, (_, error)) in ran.rows()[171..].iter().zip(cases) {
         assert!(row["error"].starts_with(error), "{row:?}");
         assert_eq!([&row["ttft_seconds"], &row["latency_seconds"], &row["output_tokens"]], [""; 3]);
     }

@@ -3,11 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod capacity;
 mod containers;
+mod conversations;
+mod data_files;
 mod failed_requests;
 mod kept;
 mod kept_endings;
 mod makers;
+mod misleading_servers;
 mod mock_engine;
 mod presets;
 mod real;

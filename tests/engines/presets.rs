@@ -36,7 +36,8 @@ fn servers_that_take_ignore_eos_start_with_their_cache_off() {
         assert_eq!(arguments(&ran), format!("{before} --host 127.0.0.1 --port PORT {after}"));
         let body = &ran.bodies()[0];
         assert_eq!([&body["model"], &body["ignore_eos"]], [&json!("org/m"), &json!(true)]);
-        assert_eq!(body["stream_options"], json!({"include_usage": true}));
+        assert_eq!(body["stream_options"]["include_usage"], true);
+        assert_eq!(body["stream_options"].get("continuous_usage_stats").is_some(), kind != "llama_cpp");
         assert_eq!(version(&ran), "1.0");
         // SGLang's check generates a token.
         let log = ran.sandbox.read("mock.log");

@@ -49,6 +49,7 @@ fn every_example_with_an_engine_or_a_model_plans() {
     let sandbox = copy_of_studies();
     for study in [
         "llama-cpp",
+        "chat-cache",
         "cpu-engines",
         "quantisation-accuracy",
         "vllm-rate-power",
@@ -143,6 +144,19 @@ fn llama_cpps_cache_is_off_unless_asked_for() {
         let sandbox = small_form("llama-cpp", r#"p == { quantisation = "q8_0", threads = 1 }"#, &changes);
         sandbox.write("p.txt", "The same prompt, twice.").run(&EXEC).exits(0);
         assert_eq!(metric(&experiments(&sandbox)[0], "cached_input_tokens") > 0.0, wanted);
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp: see .ci/real/engines.sh"]
+fn llama_cpps_cache_spares_a_chat_its_earlier_turns() {
+    let changes = "{ workload = { shared_prefix_tokens = 60, requests = 3, max_tokens = 4, warmup = 0 } }";
+    let sandbox = small_form("chat-cache", "true", changes);
+    sandbox.run(&EXEC).exits(0);
+    for node in &experiments(&sandbox) {
+        let expected = if node["params"]["cache"] == true { 0.4..0.7 } else { 0.0..1e-9 };
+        assert!(expected.contains(&metric(node, "cache_hit_rate")), "{node}");
+        assert!(metric(node, "engine.running_requests") > 0.0, "{node}");
     }
 }
 

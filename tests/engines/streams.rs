@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::rig::{Rig, number};
 
 #[test]
-fn a_plain_experiment_reports_every_metric_and_no_doubt() {
+fn a_plain_experiment_reports_every_metric_and_no_warning() {
     let ran = Rig::new().timing(60, 20).completes();
     let counts =
         ["requests", "failed_requests", "input_tokens", "output_tokens"].map(|name| ran.metric(name));
@@ -31,7 +31,7 @@ fn a_plain_experiment_reports_every_metric_and_no_doubt() {
 
 #[test]
 fn the_metrics_follow_from_the_file_of_requests() {
-    let ran = Rig::new().timing(10, 5).quirks("pairs").completes();
+    let ran = Rig::new().timing(10, 5).quirks("pairs no-metrics").completes();
     let rows = ran.rows();
     assert_eq!(rows.len(), 4);
     for name in ["ttft", "tpot", "latency"] {
@@ -48,10 +48,10 @@ fn the_metrics_follow_from_the_file_of_requests() {
 #[test]
 fn no_quirk_changes_the_count_or_the_text() {
     for (quirks, api) in [
-        ("byte-by-byte crlf", "chat"),
-        ("pairs usage-on-finish", "completions"),
+        ("byte-by-byte crlf no-metrics", "chat"),
+        ("pairs usage-on-finish no-metrics", "completions"),
         ("usage-always no-done", "chat"),
-        ("no-done stays-open", "chat"),
+        ("no-done stays-open no-metrics", "chat"),
         ("stays-open", "completions"),
         ("closes-unannounced", "chat"),
     ] {

@@ -141,14 +141,19 @@ fn conversations_without_a_user_are_left_out_with_a_warning() {
 
 #[test]
 fn a_large_array_on_one_line_is_not_held_in_memory() {
-    let workload = json!({"prompts": "p.json", "requests": null, "duration_seconds": 0.2});
-    let rig = Rig::new().workload(workload);
-    let mut file = BufWriter::new(File::create(rig.sandbox.path("p.json")).unwrap());
-    let filler = "x".repeat(100_000);
-    let records = (0..600)
-        .map(|n| format!(r#"{}{{"prompt": "p{n}", "more": "{filler}"}}"#, if n == 0 { '[' } else { ',' }));
-    records.chain(["]".into()]).for_each(|text| file.write_all(text.as_bytes()).unwrap());
-    drop(file);
-    let peak = rig.completes().metric("max_rss_bytes");
-    assert!(peak < 45e6, "{peak} bytes for a file of 60 MB");
+    let peak = |records: usize| {
+        let rig =
+            Rig::new().workload(json!({"prompts": "p.json", "requests": null, "duration_seconds": 0.2}));
+        let mut file = BufWriter::new(File::create(rig.sandbox.path("p.json")).unwrap());
+        let filler = "x".repeat(100_000);
+        for n in 0..records {
+            write!(file, r#"{}{{"prompt": "p{n}", "more": "{filler}"}}"#, if n == 0 { '[' } else { ',' })
+                .unwrap();
+        }
+        file.write_all(b"]").unwrap();
+        drop(file);
+        rig.completes().metric("max_rss_bytes")
+    };
+    let growth = peak(300) - peak(1);
+    assert!(growth < 10e6, "{growth} more bytes for a file of 30 MB");
 }

@@ -3,6 +3,7 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::engine::TraceSpan;
 use crate::plan::{Description, EdgeKind, Plan, starts_engine};
 use crate::record::{Warning, json_number};
 use crate::study::Study;
@@ -11,6 +12,7 @@ pub struct Document<'a> {
     pub study: &'a Study,
     pub plan: &'a Plan,
     pub lanes: &'a [String],
+    pub traces: &'a [TraceSpan],
     pub warnings: &'a [Warning],
 }
 
@@ -48,7 +50,7 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for List<I> {
 
 impl Serialize for Document<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { study, plan, lanes, warnings } = *self;
+        let Self { study, plan, lanes, traces, warnings } = *self;
         let starts = super::engine_starts(study, plan);
         let nodes = plan.nodes().map(|(index, node)| Node {
             id: &node.id,
@@ -72,6 +74,9 @@ impl Serialize for Document<'_> {
         document.serialize_entry("min_seconds", &json_number(plan.min_seconds(study)))?;
         document.serialize_entry("nodes", &List(nodes))?;
         document.serialize_entry("edges", &List(edges))?;
+        if !traces.is_empty() {
+            document.serialize_entry("traces", traces)?;
+        }
         document.serialize_entry("warnings", warnings)?;
         document.end()
     }

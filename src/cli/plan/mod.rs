@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 pub use text::title;
 
-use super::conduct::{self, LanesFlag};
+use super::conduct::LanesFlag;
 use super::study_args::StudyArgs;
 use super::{output, runs};
 use crate::engine;
 use crate::plan::{Node, NodeIndex, Placement, Plan, Planned};
-use crate::record::{Exit, Warning};
+use crate::record::{Exit, Refuse, Warning};
 use crate::study::{Env, Study};
 
 /// Show what a study would run, in order, and the least time that it takes
@@ -45,20 +45,22 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut loaded = args.study.load()?;
-    conduct::check_workloads(&loaded.study, &loaded.root)?;
-    let warnings = warnings(&loaded.study, &loaded.root);
+    let workloads = engine::WorkloadPreview::of(&loaded.study, &loaded.root).or_refuse()?;
+    let (traces, warnings) =
+        (&workloads.traces, [workloads.warnings, warnings(&loaded.study, &loaded.root)].concat());
     let lanes: Vec<String> = args.lanes.devices().iter().map(|devices| devices.join("+")).collect();
     if args.no_gaps {
         runs::remove_gaps(&mut loaded.study);
     }
     let (study, plan) = (&loaded.study, &preview(&loaded.study, lanes.len()));
     if args.json {
-        output::json(&json::Document { study, plan, lanes: &lanes, warnings: &warnings })?;
+        output::json(&json::Document { study, plan, lanes: &lanes, traces, warnings: &warnings })?;
     } else if args.dot {
         output::stream(|out| dot::write(out, study, plan))?;
     } else {
         output::stream(|out| {
-            text::Listing { study, plan, lanes: &lanes, all: args.all, commands: args.commands }.write(out)
+            text::Listing { study, plan, lanes: &lanes, traces, all: args.all, commands: args.commands }
+                .write(out)
         })?;
     }
     warnings.iter().for_each(|warning| output::warn(&warning.message));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use crate::engine::TraceSpan;
 use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan, declared_seconds};
 use crate::record::text::{self, counted, duration, printable};
 use crate::study::{CoolDown, Search, Study};
@@ -44,6 +45,7 @@ pub struct Listing<'a> {
     pub study: &'a Study,
     pub plan: &'a Plan,
     pub lanes: &'a [String],
+    pub traces: &'a [TraceSpan],
     pub all: bool,
     pub commands: bool,
 }
@@ -192,6 +194,11 @@ impl Listing<'_> {
         } else {
             format!("Gaps add up to {total}{place}: {}.", kinds.join(" and "))
         }];
+        lines.extend(self.traces.iter().map(|trace| {
+            let (requests, span) =
+                (counted(trace.requests as usize, "request"), duration(trace.span_seconds));
+            format!("The trace {} spans {span}, with {requests}.", trace.file.display())
+        }));
         lines.extend(cooling(self.study));
         if self.study.experiments.iter().any(|experiment| experiment.engine.is_some()) {
             let least = duration(self.plan.min_seconds(self.study));

@@ -57,7 +57,9 @@ pub struct Timings {
 pub struct Arrival {
     pub at: f64,
     /// Zero unless the chunk had `usage`.
-    tokens_so_far: f64,
+    pub tokens_so_far: f32,
+    /// Of its text.
+    pub bytes: u32,
 }
 
 #[derive(Debug, Default)]
@@ -75,7 +77,7 @@ pub struct Answer {
     pub output_tokens: Option<f64>,
     pub cached_tokens: Option<f64>,
     pub timings: Timings,
-    /// Kept only where they are saved.
+    /// Kept only where they are saved, or said again in the next turn.
     pub texts: Option<Texts>,
     finished_at: Option<f64>,
     done: bool,
@@ -101,21 +103,25 @@ impl Answer {
         if let Some(error) = chunk.error.or(chunk.message.filter(|_| chunk.choices.is_none())) {
             return Err(error_text(&error));
         }
-        let mut has_output = false;
+        let has_choice = chunk.choices.as_ref().is_some_and(|choices| !choices.is_empty());
+        let mut bytes = 0;
         for choice in chunk.choices.into_iter().flatten() {
-            has_output |= self.take_choice(choice, at)?;
+            bytes += self.take_choice(choice, at)?;
         }
-        if has_output {
-            self.output_tokens = None;
-        }
+        let before = if bytes > 0 { self.output_tokens.take() } else { self.output_tokens };
         self.take_counts(chunk.usage, chunk.timings);
-        if has_output {
-            self.arrivals.push(Arrival { at, tokens_so_far: self.output_tokens.unwrap_or(0.0) });
+        // A special token has no text, and shows only in a running count.
+        let counts_along =
+            self.arrivals.last().map_or(self.finish_reason.is_none(), |it| it.tokens_so_far > 0.0);
+        if bytes > 0 || (has_choice && counts_along && self.output_tokens > before) {
+            let tokens_so_far = self.output_tokens.unwrap_or(0.0) as f32;
+            self.arrivals.push(Arrival { at, tokens_so_far, bytes: bytes as u32 });
         }
         Ok(())
     }
 
-    fn take_choice(&mut self, choice: Choice, at: f64) -> Result<bool, String> {
+    /// Returns the bytes of its output.
+    fn take_choice(&mut self, choice: Choice, at: f64) -> Result<usize, String> {
         let delta = choice.delta.unwrap_or_default();
         let response = first_output([&delta.content, &choice.text]);
         let reasoning = first_output([&delta.reasoning, &delta.reasoning_content]);
@@ -130,7 +136,8 @@ impl Answer {
             self.finish_reason = Some(reason);
             self.finished_at.get_or_insert(at);
         }
-        Ok(response.or(reasoning).or(first_output([&delta.tool_calls])).is_some())
+        let outputs = [response, reasoning, first_output([&delta.tool_calls])].into_iter().flatten();
+        Ok(outputs.map(|output| output.as_str().map_or(1, str::len)).sum())
     }
 
     fn take_counts(&mut self, usage: Option<WireUsage>, timings: Option<Timings>) {
@@ -152,7 +159,14 @@ impl Answer {
 
     /// The server has said that no more output follows.
     pub fn is_finished(&self) -> bool {
-        self.finish_reason.is_some() || (self.done && !self.arrivals.is_empty())
+        self.finish_reason.is_some() || self.done
+    }
+
+    /// No text, and no token but perhaps the one that ends an answer.
+    pub fn is_empty(&self) -> bool {
+        let was_cut_off = self.finish_reason.as_deref() == Some("length");
+        let least = if was_cut_off { 1.0 } else { 2.0 };
+        self.arrivals.iter().all(|arrival| arrival.bytes == 0) && self.output_tokens < Some(least)
     }
 
     /// Nothing of use can follow.
@@ -181,7 +195,7 @@ impl Answer {
             return Some(0.0);
         };
         let by_share = (total * chunks as f64 / self.arrivals.len() as f64).round();
-        Some(if latest.tokens_so_far > 0.0 { latest.tokens_so_far } else { by_share })
+        Some(if latest.tokens_so_far > 0.0 { latest.tokens_so_far.into() } else { by_share })
     }
 }
 
@@ -252,6 +266,14 @@ pub mod tests {
             assert_eq!((answer.input_tokens, answer.output_tokens), (Some(9.0), Some(5.0)));
             assert_eq!((answer.arrivals.len(), answer.last_at(), answer.is_complete()), (2, Some(3.0), true));
         }
+    }
+
+    #[test]
+    fn a_token_without_text_arrives_where_the_count_runs_along() {
+        let blank = || delta(json!({"content": ""}));
+        let running =
+            [with_usage(blank(), 9, 0), with_usage(word(), 9, 1), with_usage(blank(), 9, 2), finish()];
+        assert_eq!(answer(&running).arrivals.iter().map(|it| it.at).collect::<Vec<_>>(), [2.0, 3.0]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::engine::endpoint::Endpoint;
 
 #[derive(Serialize)]
@@ -28,6 +28,8 @@ struct Row<'a> {
     server_decode_seconds: Option<f64>,
     finish_reason: Option<&'a str>,
     error: Option<&'a str>,
+    conversation: u64,
+    turn: u32,
 }
 
 impl<'a> Row<'a> {
@@ -56,6 +58,8 @@ impl<'a> Row<'a> {
             server_decode_seconds: time(answer.timings.predicted_ms.map(|ms| ms / 1000.0)),
             finish_reason: answer.finish_reason.as_deref().filter(is_word),
             error: outcome.error.as_deref(),
+            conversation: outcome.request.conversation,
+            turn: outcome.request.turn,
         }
     }
 }
@@ -81,7 +85,9 @@ impl<'a> RequestFiles<'a> {
             let record = json!({
                 "index": outcome.request.index,
                 "line": outcome.request.line,
-                "prompt": outcome.request.prompt,
+                "conversation": outcome.request.conversation,
+                "turn": outcome.request.turn,
+                "prompt": outcome.request.prompt(),
                 "response": self.endpoint.redact_answer(&texts.response),
                 "reasoning": self.endpoint.redact_answer(&texts.reasoning),
                 "finish_reason": outcome.answer.finish_reason,

@@ -1,6 +1,5 @@
 //! Finds the part of a load that has neither ramp-up nor drain. Pure.
 
-use super::Outcome;
 use crate::engine::workload::Shape;
 
 /// After `from`, up to and including `to`.
@@ -22,32 +21,46 @@ impl Span {
     }
 }
 
-/// Opens when every stream has had its first token, or in open loop when the first answer is
-/// whole. Closes when the last request is sent.
+/// In closed loop it opens when every stream has had its first token, and closes when a stream
+/// sends its last request or has none left. In open loop it opens when the first conversation is
+/// over, and closes when the last one begins.
 pub struct Steady {
-    /// The requests that begin a stream: none in open loop.
+    /// The conversations that begin a stream: none in open loop.
     first_wave: u64,
     started: u64,
     opened: Option<f64>,
     /// The last moment at which the load was known to be full.
     latest: f64,
+    all_have_begun: bool,
     closed: bool,
 }
 
 impl Steady {
     pub fn new(shape: Shape) -> Self {
         let first_wave = if shape.open_loop { 0 } else { shape.streams as u64 };
-        Self { first_wave, started: 0, opened: None, latest: f64::NEG_INFINITY, closed: false }
-    }
-
-    pub fn sent(&mut self, at: f64, is_last: bool) {
-        if !self.closed {
-            (self.latest, self.closed) = (at, is_last);
+        Self {
+            first_wave,
+            started: 0,
+            opened: None,
+            latest: f64::NEG_INFINITY,
+            all_have_begun: false,
+            closed: false,
         }
     }
 
-    pub fn first_token(&mut self, request: u64, at: f64) {
-        if request < self.first_wave {
+    pub fn last_conversation_begins(&mut self) {
+        self.all_have_begun = true;
+    }
+
+    pub fn sent(&mut self, at: f64, is_last_turn: bool) {
+        if !self.closed {
+            (self.latest, self.closed) = (at, self.all_have_begun && (is_last_turn || self.first_wave == 0));
+        }
+    }
+
+    /// A conversation's first request has had its first token, or has ended without one.
+    pub fn first_token(&mut self, conversation: u64, at: f64) {
+        if conversation < self.first_wave {
             self.started += 1;
             if self.started == self.first_wave {
                 self.open(at);
@@ -55,14 +68,12 @@ impl Steady {
         }
     }
 
-    pub fn ended(&mut self, outcome: &Outcome) {
-        if self.first_wave == 0 {
-            self.open(outcome.ended);
-        } else if outcome.answer.arrivals.is_empty() {
-            self.first_token(outcome.request.index, outcome.ended);
+    pub fn ended(&mut self, at: f64, ends_conversation: bool) {
+        if self.first_wave == 0 && ends_conversation {
+            self.open(at);
         }
         if !self.closed {
-            self.latest = self.latest.max(outcome.ended);
+            (self.latest, self.closed) = (self.latest.max(at), self.all_have_begun && ends_conversation);
         }
     }
 
@@ -88,7 +99,7 @@ mod tests {
     use super::*;
 
     fn two_streams() -> Steady {
-        let mut steady = Steady::new(Shape { open_loop: false, streams: 2, requests: None, seconds: None });
+        let mut steady = Steady::new(Shape { streams: 2, ..Shape::default() });
         steady.sent(0.0, false);
         steady.sent(0.1, false);
         steady.first_token(0, 1.0);
@@ -102,13 +113,27 @@ mod tests {
         steady.first_token(2, 3.0);
         assert_eq!(steady.span(), None);
         steady.first_token(1, 4.0);
+        steady.last_conversation_begins();
         steady.sent(9.0, true);
         assert_eq!(steady.span(), Some(Span { from: 4.0, to: 9.0 }));
     }
 
     #[test]
+    fn later_turns_keep_it_open_until_a_stream_runs_out() {
+        let mut steady = two_streams();
+        steady.last_conversation_begins();
+        steady.first_token(1, 2.0);
+        steady.ended(3.0, false);
+        steady.sent(4.0, false);
+        steady.ended(5.0, true);
+        steady.sent(6.0, true);
+        assert_eq!(steady.span(), Some(Span { from: 2.0, to: 5.0 }));
+    }
+
+    #[test]
     fn there_is_none_if_the_last_request_goes_during_ramp_up() {
         let mut steady = two_streams();
+        steady.last_conversation_begins();
         steady.sent(2.0, true);
         steady.first_token(1, 4.0);
         assert_eq!(steady.span(), None);

@@ -1,25 +1,34 @@
 //! Adds up the requests of one window into metrics. Pure.
 
-use std::collections::BTreeMap;
-
-use super::{Outcome, Span};
+use super::histogram::Histogram;
+use super::outcome::Outcome;
+use super::pace::{MOST_HIDDEN_SHARE, Pace};
+use super::steady::Span;
 use crate::record::Metrics;
 use crate::stats;
 use crate::study::Slo;
 
 const PERCENTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)];
 
+#[derive(Default)]
 pub struct Tally {
     slo: Option<Slo>,
     /// Those that ended inside, failed ones included.
     pub requests: u64,
-    /// Those of them that did not fail.
+    /// Those of them that did not fail, and those of these that met the SLO.
     answered: u64,
+    good: u64,
+    /// Those that were sent inside, and those of them that met the SLO.
+    sent: u64,
+    attained: u64,
+    /// The rest count every request that did not fail, wherever it was.
     succeeded: u64,
+    with_hidden_pace: u64,
+    /// Its limit on TPOT could be neither confirmed nor refuted.
+    unjudged: u64,
     /// Each becomes None for good with the first request that lacks it.
     input_tokens: Option<f64>,
     output_tokens: Option<f64>,
-    within_slo: Option<f64>,
     cached_tokens: Option<f64>,
     ttft: Vec<f64>,
     tpot: Vec<f64>,
@@ -29,26 +38,14 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(slo: Option<Slo>) -> Self {
-        Self {
-            slo,
-            requests: 0,
-            answered: 0,
-            succeeded: 0,
-            input_tokens: Some(0.0),
-            output_tokens: Some(0.0),
-            within_slo: slo.map(|_| 0.0),
-            cached_tokens: None,
-            ttft: Vec::new(),
-            tpot: Vec::new(),
-            latency: Vec::new(),
-            itl: Histogram::default(),
-        }
+        Self { slo, input_tokens: Some(0.0), output_tokens: Some(0.0), ..Self::default() }
     }
 
     /// Work counts where it was done; a request's timings count where it was sent.
     pub fn add(&mut self, outcome: &Outcome, window: Span) {
         let answer = &outcome.answer;
-        let ends_inside = window.holds(outcome.ended);
+        let (begins_inside, ends_inside) = (window.holds(outcome.sent), window.holds(outcome.ended));
+        self.sent += u64::from(begins_inside);
         self.requests += u64::from(ends_inside);
         if outcome.error.is_some() {
             return;
@@ -62,39 +59,61 @@ impl Tally {
             self.cached_tokens =
                 answer.cached_tokens.into_iter().chain(self.cached_tokens).reduce(|a, b| a + b);
         }
-        if let Some(slo) = self.slo.filter(|_| ends_inside) {
-            add_to(&mut self.within_slo, meets(slo, outcome).map(f64::from));
+        let pace = outcome.pace();
+        match self.slo.map(|slo| meets(slo, outcome, pace)) {
+            Some(Some(true)) => {
+                self.good += u64::from(ends_inside);
+                self.attained += u64::from(begins_inside);
+            }
+            Some(None) => self.unjudged += 1,
+            _ => {}
         }
-        if window.holds(outcome.sent) {
+        if begins_inside {
             self.ttft.extend(outcome.ttft());
             self.tpot.extend(outcome.tpot());
             self.latency.push(outcome.latency());
         }
-        for [earlier, later] in answer.arrivals.array_windows() {
-            if window.holds(later.at) {
-                self.itl.add(later.at - earlier.at);
-            }
+        if pace == Pace::Hidden {
+            self.with_hidden_pace += 1;
+            return;
+        }
+        for [earlier, later] in answer.arrivals.array_windows().filter(|[_, later]| window.holds(later.at)) {
+            let counted =
+                if earlier.tokens_so_far > 0.0 { later.tokens_so_far - earlier.tokens_so_far } else { 1.0 };
+            let tokens = f64::from(counted).clamp(1.0, outcome.request.max_tokens.max(1).into());
+            self.itl.add((later.at - earlier.at) / tokens, tokens as u64);
         }
     }
 
     pub fn into_metrics(self, seconds: f64) -> Metrics {
         let mut metrics = Metrics::default();
+        let is_rare = |count: u64| count as f64 <= MOST_HIDDEN_SHARE * self.succeeded as f64;
+        let (is_judged, is_paced) =
+            (self.slo.is_some() && is_rare(self.unjudged), is_rare(self.with_hidden_pace));
         metrics.set("requests", self.requests as f64);
         metrics.set("answered_requests", self.answered as f64);
+        if is_judged {
+            metrics.set("slo_attainment", self.attained as f64 / self.sent as f64);
+            metrics.set("goodput_per_second", self.good as f64 / seconds);
+        }
         if self.succeeded == 0 {
             return metrics;
         }
+        let input_tokens = self.input_tokens.filter(|&tokens| tokens > 0.0);
         metrics.set("requests_per_second", self.answered as f64 / seconds);
-        metrics.set("input_tokens", self.input_tokens.filter(|&tokens| tokens > 0.0));
+        metrics.set("input_tokens", input_tokens);
         metrics.set("cached_input_tokens", self.cached_tokens);
+        metrics.set("cache_hit_rate", self.cached_tokens.zip(input_tokens).map(|(cached, all)| cached / all));
         metrics.set("output_tokens", self.output_tokens);
         metrics.set("output_tokens_per_second", self.output_tokens.map(|tokens| tokens / seconds));
-        metrics.set("goodput_per_second", self.within_slo.map(|requests| requests / seconds));
-        for (name, mut values) in [("ttft", self.ttft), ("tpot", self.tpot), ("latency", self.latency)] {
+        let tpot = if is_paced { self.tpot } else { Vec::new() };
+        for (name, mut values) in [("ttft", self.ttft), ("tpot", tpot), ("latency", self.latency)] {
             values.sort_by(f64::total_cmp);
             describe(&mut metrics, name, stats::mean(&values), |share| stats::quantile(&values, share));
         }
-        describe(&mut metrics, "itl", self.itl.mean(), |share| self.itl.quantile(share));
+        if is_paced {
+            describe(&mut metrics, "itl", self.itl.mean(), |share| self.itl.quantile(share));
+        }
         metrics
     }
 }
@@ -103,15 +122,18 @@ fn add_to(sum: &mut Option<f64>, more: Option<f64>) {
     *sum = sum.zip(more).map(|(sum, more)| sum + more);
 }
 
-/// None where a limit on TPOT cannot be checked for want of a count of tokens.
-fn meets(slo: Slo, outcome: &Outcome) -> Option<bool> {
-    if slo.tpot_seconds.is_some() {
-        outcome.answer.output_tokens?;
-    }
+/// None where all depends on a TPOT that is not known.
+fn meets(slo: Slo, outcome: &Outcome, pace: Pace) -> Option<bool> {
+    let is_within = |limit: Option<f64>, seconds: f64| limit.is_none_or(|limit| seconds <= limit);
     let ttft = outcome.ttft().unwrap_or(outcome.latency());
-    let slow_start = slo.ttft_seconds.is_some_and(|limit| ttft > limit);
-    let slow_tokens = slo.tpot_seconds.zip(outcome.tpot()).is_some_and(|(limit, tpot)| tpot > limit);
-    Some(!slow_start && !slow_tokens)
+    if !is_within(slo.ttft_seconds, ttft) || !is_within(slo.latency_seconds, outcome.latency()) {
+        return Some(false);
+    }
+    match pace {
+        Pace::SecondsPerToken(tpot) => Some(is_within(slo.tpot_seconds, tpot)),
+        Pace::OneToken => Some(true),
+        Pace::Uncounted | Pace::Hidden => slo.tpot_seconds.is_none().then_some(true),
+    }
 }
 
 fn describe(metrics: &mut Metrics, name: &str, mean: Option<f64>, quantile: impl Fn(f64) -> Option<f64>) {
@@ -121,62 +143,10 @@ fn describe(metrics: &mut Metrics, name: &str, mean: Option<f64>, quantile: impl
     }
 }
 
-/// An hour of load has tens of millions of gaps between chunks. This keeps them to one part in
-/// 4,096, in constant memory.
-#[derive(Default)]
-struct Histogram {
-    counts: BTreeMap<u32, u64>,
-    count: u64,
-    sum: f64,
-}
-
-impl Histogram {
-    const DROPPED_BITS: u32 = f32::MANTISSA_DIGITS - 1 - 12;
-
-    fn add(&mut self, value: f64) {
-        *self.counts.entry((value as f32).to_bits() >> Self::DROPPED_BITS).or_default() += 1;
-        self.count += 1;
-        self.sum += value;
-    }
-
-    fn mean(&self) -> Option<f64> {
-        (self.count > 0).then(|| self.sum / self.count as f64)
-    }
-
-    fn quantile(&self, share: f64) -> Option<f64> {
-        let rank = share * self.count.checked_sub(1)? as f64;
-        let (below, above) = (self.nth(rank.floor() as u64)?, self.nth(rank.ceil() as u64)?);
-        Some(below + (above - below) * rank.fract())
-    }
-
-    fn nth(&self, rank: u64) -> Option<f64> {
-        let mut seen = 0;
-        let (bits, _) = self.counts.iter().find(|&(_, count)| {
-            seen += count;
-            seen > rank
-        })?;
-        Some(f32::from_bits(bits << Self::DROPPED_BITS).into())
-    }
-}
-
 #[cfg(test)]
-pub mod tests {
-    use super::super::answer::tests::{answer, finish, with_usage, word};
+mod tests {
+    use super::super::outcome::tests::outcome;
     use super::*;
-    use crate::engine::workload::Request;
-
-    /// Sent at 0; four chunks of two tokens each at 1, 2, 3 and 4; finished at 5.
-    pub fn outcome(usage: bool) -> Outcome {
-        let last = if usage { with_usage(finish(), 10, 8) } else { finish() };
-        Outcome {
-            request: Request { index: 0, line: None, prompt: "p".into(), max_tokens: 8, due: None },
-            due: 0.0,
-            sent: 0.0,
-            ended: 5.0,
-            answer: answer(&[word(), word(), word(), word(), last]),
-            error: None,
-        }
-    }
 
     fn metrics(outcomes: &[Outcome], window: Span, slo: Option<Slo>) -> Metrics {
         let mut tally = Tally::new(slo);
@@ -222,13 +192,14 @@ pub mod tests {
     }
 
     #[test]
-    fn the_histogram_agrees_with_the_exact_quantiles() {
-        let values: Vec<f64> = (1..=500).map(|n| f64::from(n * n) * 1e-6).collect();
-        let mut histogram = Histogram::default();
-        values.iter().for_each(|&value| histogram.add(value));
-        for share in [0.0, 0.5, 0.99, 1.0] {
-            let ratio = histogram.quantile(share).unwrap() / stats::quantile(&values, share).unwrap();
-            assert!((ratio - 1.0).abs() < 1.0 / 4096.0, "{share}: {ratio}");
-        }
+    fn attainment_counts_failed_requests_and_slow_ones_that_end_after_the_window() {
+        let slo = Slo { latency_seconds: Some(6.0), ..Slo::default() };
+        let (failed, slow) = (
+            Outcome { error: Some(String::new()), ..outcome(true) },
+            Outcome { ended: 9.0, ..outcome(true) },
+        );
+        let metrics =
+            metrics(&[outcome(true), outcome(true), failed, slow], Span { from: -1.0, to: 7.0 }, Some(slo));
+        assert_eq!(metrics.get("slo_attainment"), Some(0.5));
     }
 }

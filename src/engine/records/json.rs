@@ -1,14 +1,10 @@
-//! JSON Lines, or the elements of one array. An array may be one line of a gigabyte, so each
-//! element is cut out before it is parsed.
+//! JSON Lines, or the elements of one array. An array may be one line of a gigabyte, so its elements
+//! are parsed one at a time.
 
-use super::text::Text;
-use super::{Fault, Record};
+use serde_json::{Deserializer, Value};
 
-/// Tells `{"prompt": …` and `["…"` from prose such as `[INST] Hello`.
-pub fn looks_like_json(head: &str) -> bool {
-    let mut marks = head.chars().filter(|c| !c.is_whitespace());
-    matches!((marks.next(), marks.next()), (Some('{'), Some('"')) | (Some('['), Some('{' | '"')))
-}
+use super::record::{Fault, Record};
+use super::text::{Text, line_ends};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -21,14 +17,21 @@ enum Place {
 pub struct JsonRecords {
     text: Text,
     place: Place,
-    /// Whether a record outside an array may span lines.
-    pretty: bool,
     count: u64,
 }
 
 impl JsonRecords {
-    pub fn new(text: Text, pretty: bool) -> Self {
-        Self { text, place: Place::Start, pretty, count: 0 }
+    pub fn new(text: Text) -> Self {
+        Self { text, place: Place::Start, count: 0 }
+    }
+
+    /// Prose may begin with a number, a quotation or `[1]`, which are JSON too, but are no records.
+    pub fn has_first_record(mut self) -> bool {
+        match self.read() {
+            Ok(Some(Record { value: Value::Object(fields), .. })) => !fields.is_empty(),
+            Ok(Some(Record { value: Value::String(_), .. })) => self.place == Place::InArray,
+            _ => false,
+        }
     }
 
     /// The number of the record last read, if it is in an array: those may all share one line.
@@ -42,19 +45,30 @@ impl JsonRecords {
         }
         self.count += 1;
         let line = self.text.line();
-        let mut extent =
-            Extent { multiline: self.pretty || self.place == Place::InArray, ..Extent::default() };
-        let source = self.text.read_until(|bytes| extent.end_in(bytes))?;
-        match serde_json::from_str(&source) {
-            Ok(value) => Ok(Some(Record { line, value })),
-            Err(error) => {
-                let said = error.to_string();
-                let cause = said.split(" at line ").next().unwrap_or_default();
-                let further = error.line().saturating_sub(1) as u64;
-                let place = if further > 0 { format!(" on line {}", line + further) } else { String::new() };
-                Err(Fault(line, format!("this record is not valid JSON: {cause}{place}")))
+        loop {
+            let mut values = Deserializer::from_slice(self.text.unread()).into_iter();
+            let (next, length) = (values.next().transpose(), values.byte_offset());
+            match next {
+                Ok(value) => {
+                    self.text.consume(length);
+                    return Ok(value.map(|value| Record { line, value }));
+                }
+                Err(error) if error.is_eof() && self.text.read_more()? => {}
+                Err(error) => return Err(self.describe(&error, line)),
             }
         }
+    }
+
+    fn describe(&self, error: &serde_json::Error, line: u64) -> Fault {
+        let further = error.line().saturating_sub(1) as u64;
+        let first = self.text.unread().utf8_chunks().next();
+        if first.is_some_and(|it| !it.invalid().is_empty() && line_ends(it.valid().as_bytes()) == further) {
+            return Fault::not_utf8(line + further);
+        }
+        let said = error.to_string();
+        let cause = said.split(" at line ").next().unwrap_or_default();
+        let place = if further > 0 { format!(" on line {}", line + further) } else { String::new() };
+        Fault(line, format!("this record is not valid JSON: {cause}{place}"))
     }
 
     /// Skips the punctuation between records. False at the end of the file.
@@ -77,38 +91,7 @@ impl JsonRecords {
                     return Ok(true);
                 }
             };
-            self.text.advance();
+            self.text.consume(1);
         }
-    }
-}
-
-/// Finds where a value ends, and leaves judging it to the parser.
-#[derive(Default)]
-struct Extent {
-    multiline: bool,
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Extent {
-    fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
-        for (at, &byte) in bytes.iter().enumerate() {
-            match (self.in_string, byte) {
-                (true, b'\n') => return Some(at),
-                (true, _) if self.escaped => self.escaped = false,
-                (true, b'\\') => self.escaped = true,
-                (true, b'"') if self.depth == 0 => return Some(at + 1),
-                (_, b'"') => self.in_string = !self.in_string,
-                (true, _) => {}
-                (false, b'\n') if self.depth == 0 || !self.multiline => return Some(at),
-                (false, b',' | b']') if self.depth == 0 => return Some(at),
-                (false, b'{' | b'[') => self.depth += 1,
-                (false, b'}' | b']') if self.depth <= 1 => return Some(at + 1),
-                (false, b'}' | b']') => self.depth -= 1,
-                (false, _) => {}
-            }
-        }
-        None
     }
 }

@@ -1,40 +1,41 @@
 //! Reads a file of prompts or arrivals one record at a time, whatever its size and format.
 
 mod json;
+mod parquet_rows;
+mod record;
 mod table;
 mod text;
 
 use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
-use serde_json::Value;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use flate2::read::MultiGzDecoder;
 
 use json::JsonRecords;
+use parquet_rows::ParquetRows;
+use record::{Fault, Record};
+pub use record::{field, is_one_of};
 use table::{Header, Table};
 use text::Text;
 
-const MOST_RECORD_BYTES: usize = 16 << 20;
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
-/// A JSON value, a table's row as an object of strings, or a plain line as a string.
-pub struct Record {
-    pub line: u64,
-    pub value: Value,
-}
-
-/// What is wrong, and on which line.
-struct Fault(u64, String);
-
-impl Fault {
-    fn too_long(line: u64) -> Self {
-        Self(line, format!("this record is longer than the limit of {} MiB", MOST_RECORD_BYTES >> 20))
-    }
+/// The columns that a reader wants.
+pub struct Columns<'a> {
+    /// A table's header is the first line that has one of these.
+    pub key: &'a [&'a str],
+    /// Parquet stores each column apart, so only these and `key` need to be unpacked. None is all.
+    pub others: Option<&'a [&'a str]>,
 }
 
 enum Format {
     Lines(Text),
     Json(JsonRecords),
     Table(Box<Table>),
+    Parquet(Box<ParquetRows>),
 }
 
 pub struct Records {
@@ -43,13 +44,22 @@ pub struct Records {
 }
 
 impl Records {
-    /// A table's header is the first line that has one of `columns`.
-    pub fn open(root: &Path, file: &Path, columns: &[&str]) -> Result<Self> {
-        let name = file.display().to_string();
-        let (text, head) = Text::open(&root.join(file)).map_err(|error| anyhow!("{name}: {error}"))?;
-        let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let format = choose_format(text, &head, &extension, columns)
-            .map_err(|Fault(line, cause)| anyhow!("{name}:{line}: {cause}"))?;
+    pub fn open(root: &Path, file: &Path, columns: &Columns) -> Result<Self> {
+        let (name, path) = (file.display().to_string(), root.join(file));
+        check_is_data(&path).with_context(|| name.clone())?;
+        let lowercase = name.to_lowercase();
+        let unpacked = lowercase.strip_suffix(".gz");
+        let extension = Path::new(unpacked.unwrap_or(&lowercase)).extension().and_then(|it| it.to_str());
+        let format = match (extension, unpacked) {
+            (Some("parquet"), Some(_)) => {
+                bail!("{name}: Parquet is read from its end; unpack it with gunzip")
+            }
+            (Some("parquet"), None) => Format::Parquet(Box::new(
+                ParquetRows::open(&path, columns.key, columns.others).context(name.clone())?,
+            )),
+            _ => text_format(|| open_text(&path, unpacked.is_some()), extension, columns.key)
+                .map_err(|Fault(line, cause)| anyhow!("{name}:{line}: {cause}"))?,
+        };
         Ok(Self { name, format })
     }
 
@@ -58,6 +68,7 @@ impl Records {
             Format::Lines(text) => read_plain_line(text),
             Format::Json(json) => json.read(),
             Format::Table(table) => table.read(),
+            Format::Parquet(rows) => rows.read(),
         };
         record.map_err(|Fault(line, cause)| self.fault(line, cause))
     }
@@ -73,19 +84,53 @@ impl Records {
     }
 }
 
-fn choose_format(text: Text, head: &str, extension: &str, columns: &[&str]) -> Result<Format, Fault> {
-    if head.contains('\0') {
-        return Err(Fault(1, "this is not text; unpack it, or save it as UTF-8 CSV or JSON Lines".into()));
+fn check_is_data(path: &Path) -> Result<()> {
+    ensure!(
+        fs::metadata(path)?.is_file(),
+        "not an ordinary file; every attempt must be able to read it anew"
+    );
+    let mut start = Vec::new();
+    File::open(path)?.take(LFS_POINTER.len() as u64).read_to_end(&mut start)?;
+    ensure!(start != LFS_POINTER, "this is a Git LFS pointer, not the data; fetch that with `git lfs pull`");
+    Ok(())
+}
+
+fn open_text(path: &Path, is_gzip: bool) -> Result<Text, Fault> {
+    let file = File::open(path).map_err(|error| Fault(1, error.to_string()))?;
+    if is_gzip { Text::new(Gzip(MultiGzDecoder::new(file))) } else { Text::new(file) }
+}
+
+struct Gzip(MultiGzDecoder<File>);
+
+impl Read for Gzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let fix = "download it again, or drop `.gz` from its name if it is unpacked already";
+        self.0
+            .read(buffer)
+            .map_err(|error| io::Error::other(format!("cannot unpack the gzip: {error}; {fix}")))
     }
-    let says_json = matches!(extension, "json" | "jsonl" | "ndjson");
-    let says_table = matches!(extension, "csv" | "tsv");
-    if says_json || json::looks_like_json(head) {
-        let pretty = extension == "json" || head.trim_start().lines().next().map(str::trim) == Some("{");
-        return Ok(Format::Json(JsonRecords::new(text, pretty)));
+}
+
+/// The extension decides. Under any other name, such as `.txt`, a file is JSON or a table if that
+/// reader accepts its beginning.
+fn text_format(
+    open: impl Fn() -> Result<Text, Fault>,
+    extension: Option<&str>,
+    columns: &[&str],
+) -> Result<Format, Fault> {
+    let text = open()?;
+    if text.unread().contains(&0) {
+        let fix = "name it .gz or .parquet if it is one, or save it as UTF-8 CSV or JSON Lines";
+        return Err(Fault(1, format!("this is not text; {fix}")));
     }
-    match Header::find(head, columns, says_table) {
+    if matches!(extension, Some("json" | "jsonl" | "ndjson")) || JsonRecords::new(open()?).has_first_record()
+    {
+        return Ok(Format::Json(JsonRecords::new(text)));
+    }
+    let is_table = matches!(extension, Some("csv" | "tsv"));
+    match Header::find(&String::from_utf8_lossy(text.unread()), columns, is_table) {
         Some(header) => Ok(Format::Table(Box::new(Table::new(text, header)?))),
-        None if says_table && !head.trim().is_empty() => {
+        None if is_table && !text.unread().trim_ascii().is_empty() => {
             Err(Fault(1, format!("no header names a column out of: {}", columns.join(", "))))
         }
         None => Ok(Format::Lines(text)),
@@ -101,22 +146,4 @@ fn read_plain_line(text: &mut Text) -> Result<Option<Record>, Fault> {
             Some(words) => return Ok(Some(Record { line, value: words.into() })),
         }
     }
-}
-
-/// `Context Tokens` is `context_tokens` and `ContextTokens`.
-pub fn same_name(a: &str, b: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = u8> {
-        let separates = |byte: &u8| byte.is_ascii_whitespace() || b"_-()".contains(byte);
-        name.trim().bytes().filter(move |byte| !separates(byte)).map(|byte| byte.to_ascii_lowercase())
-    }
-    letters(a).eq(letters(b))
-}
-
-/// The first of `names` that the object has and that is not null.
-pub fn field<'v, 'n>(value: &'v Value, names: &[&'n str]) -> Option<(&'n str, &'v Value)> {
-    let object = value.as_object()?;
-    names.iter().find_map(|&name| {
-        let found = object.iter().find(|(key, value)| !value.is_null() && same_name(key, name));
-        found.map(|(_, value)| (name, value))
-    })
 }

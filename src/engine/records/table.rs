@@ -5,8 +5,8 @@ use std::io::{Chain, Read, Take};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use serde_json::{Map, Value};
 
-use super::text::{Text, line_ends, not_utf8};
-use super::{Fault, MOST_RECORD_BYTES, Record, same_name};
+use super::record::{Fault, MOST_RECORD_BYTES, Record, is_one_of};
+use super::text::{Text, line_ends};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MOST_TITLE_LINES: usize = 20;
@@ -24,11 +24,10 @@ impl Header {
     pub fn find(head: &str, columns: &[&str], surely_table: bool) -> Option<Self> {
         let lines = head.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
         let candidates = lines.take(if surely_table { MOST_TITLE_LINES } else { 1 });
-        let is_wanted = |name: &String| columns.iter().any(|column| same_name(name, column));
         candidates
             .flat_map(|(at, line)| SEPARATORS.map(|separator| Self::split(at, line, separator)))
             .filter(|header| surely_table || header.names.iter().all(|name| !name.contains(' ')))
-            .find(|header| header.names.iter().any(is_wanted))
+            .find(|header| header.names.iter().any(|name| is_one_of(name, columns)))
     }
 
     fn split(lines_before: usize, line: &str, separator: u8) -> Self {
@@ -64,7 +63,7 @@ impl Table {
             let Some(line) = self.read_row()? else { return Ok(None) };
             let cells: Result<Vec<&str>, _> =
                 self.row.iter().map(|cell| str::from_utf8(cell).map(str::trim)).collect();
-            let cells = cells.map_err(|_| not_utf8(line))?;
+            let cells = cells.map_err(|_| Fault::not_utf8(line))?;
             let names = &self.header.names;
             if cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
                 let separator = char::from(self.header.separator);

@@ -1,92 +1,88 @@
 //! A file as UTF-8 with `\n` line ends, however it was saved, and the number of the current line.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Cursor, Read};
-use std::path::Path;
+use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Fault, MOST_RECORD_BYTES};
+use super::record::{Fault, MOST_RECORD_BYTES};
 
-const HEAD_BYTES: usize = 64 << 10;
+const LEAST_READ_BYTES: usize = 256 << 10;
 
 pub struct Text {
-    reader: BufReader<Box<dyn Read>>,
+    source: Box<dyn Read>,
+    buffer: Vec<u8>,
+    /// How much of the buffer has been consumed.
+    consumed: usize,
     line: u64,
 }
 
 impl Text {
-    /// Also returns the file's beginning, by which to tell its format.
-    pub fn open(path: &Path) -> io::Result<(Self, String)> {
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("not an ordinary file; every attempt must be able to read it anew"));
-        }
-        let decoded =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
-        let mut rest = UnixLineEnds { inner: decoded, after_return: false };
-        let mut head = Vec::new();
-        (&mut rest).take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-        let shown = String::from_utf8_lossy(&head).into_owned();
-        let whole: Box<dyn Read> = Box::new(Cursor::new(head).chain(rest));
-        Ok((Self { reader: BufReader::with_capacity(HEAD_BYTES, whole), line: 1 }, shown))
+    pub fn new(bytes: impl Read + 'static) -> Result<Self, Fault> {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let source = Box::new(UnixLineEnds { inner: decoded, after_return: false });
+        let mut text = Self { source, buffer: Vec::new(), consumed: 0, line: 1 };
+        text.read_more()?;
+        Ok(text)
     }
 
     pub fn line(&self) -> u64 {
         self.line
     }
 
-    /// Consumes bytes until `stop` finds, in the next of them, how many more to take.
-    pub fn read_until(&mut self, mut stop: impl FnMut(&[u8]) -> Option<usize>) -> Result<String, Fault> {
-        let mut bytes = Vec::new();
-        loop {
-            let buffer = self.reader.fill_buf().map_err(|error| Fault(self.line, error.to_string()))?;
-            let end = if buffer.is_empty() { Some(0) } else { stop(buffer) };
-            let taken = end.and_then(|end| buffer.get(..end)).unwrap_or(buffer);
-            bytes.extend_from_slice(taken);
-            let count = taken.len();
-            self.reader.consume(count);
-            if bytes.len() > MOST_RECORD_BYTES {
-                return Err(Fault::too_long(self.line));
-            }
-            if end.is_some() {
-                break;
-            }
+    /// What has been read from the file and not yet consumed.
+    pub fn unread(&self) -> &[u8] {
+        &self.buffer[self.consumed..]
+    }
+
+    pub fn consume(&mut self, count: usize) {
+        self.line += line_ends(&self.unread()[..count]);
+        self.consumed += count;
+    }
+
+    /// Doubles what is unread, for a record that goes on past it. False at the end of the file.
+    pub fn read_more(&mut self) -> Result<bool, Fault> {
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        let room = (MOST_RECORD_BYTES + 1).saturating_sub(self.buffer.len());
+        if room == 0 {
+            return Err(Fault::too_long(self.line));
         }
-        let text = String::from_utf8(bytes).map_err(|error| {
-            let valid = error.as_bytes().get(..error.utf8_error().valid_up_to()).unwrap_or_default();
-            not_utf8(self.line + line_ends(valid))
-        })?;
-        self.line += text.matches('\n').count() as u64;
-        Ok(text)
+        let wanted = self.buffer.len().max(LEAST_READ_BYTES).min(room);
+        let read = self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer);
+        read.map(|count| count > 0)
+            .map_err(|error| Fault(self.line + line_ends(&self.buffer), error.to_string()))
     }
 
     pub fn read_line(&mut self) -> Result<Option<String>, Fault> {
-        let line = self.read_until(|bytes| bytes.iter().position(|&byte| byte == b'\n').map(|at| at + 1))?;
+        let length = loop {
+            match self.unread().iter().position(|&byte| byte == b'\n') {
+                Some(end) => break end + 1,
+                None if self.read_more()? => {}
+                None => break self.unread().len(),
+            }
+        };
+        let line =
+            String::from_utf8(self.unread()[..length].to_vec()).map_err(|_| Fault::not_utf8(self.line))?;
+        self.consume(length);
         Ok(Some(line).filter(|line| !line.is_empty()))
     }
 
     /// Skips white space, and shows the byte after it.
     pub fn peek(&mut self) -> Result<Option<u8>, Fault> {
-        self.read_until(|bytes| bytes.iter().position(|byte| !byte.is_ascii_whitespace()))?;
-        Ok(self.reader.buffer().first().copied())
-    }
-
-    /// Consumes the byte that `peek` showed.
-    pub fn advance(&mut self) {
-        self.reader.consume(1);
+        loop {
+            self.consume(self.unread().len() - self.unread().trim_ascii_start().len());
+            if !self.unread().is_empty() || !self.read_more()? {
+                return Ok(self.unread().first().copied());
+            }
+        }
     }
 
     pub fn into_reader(self) -> Box<dyn Read> {
-        Box::new(self.reader)
+        Box::new(Cursor::new(self.unread().to_vec()).chain(self.source))
     }
 }
 
 pub fn line_ends(bytes: &[u8]) -> u64 {
     bytes.iter().filter(|&&byte| byte == b'\n').count() as u64
-}
-
-pub fn not_utf8(line: u64) -> Fault {
-    Fault(line, "this line is not UTF-8; save the file as UTF-8".into())
 }
 
 struct UnixLineEnds<R> {

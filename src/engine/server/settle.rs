@@ -1,11 +1,11 @@
 //! Leaves a kept engine as the next run must find it: with no request under way, and nothing cached.
 
 use anyhow::{Result, bail, ensure};
-use prometheus_parse::{Scrape, Value};
 use reqwest::{Method, StatusCode};
 
 use crate::engine::clock::seconds;
 use crate::engine::endpoint::Endpoint;
+use crate::engine::load::Gauges;
 use crate::engine::preset;
 use crate::record::text;
 use crate::study::{Engine, EngineKind};
@@ -14,12 +14,6 @@ use crate::sys::monotonic;
 /// After this long, a new start is the surer way.
 const PATIENCE_SECONDS: f64 = 30.0;
 const POLL_SECONDS: f64 = 0.02;
-const REQUEST_GAUGES: [&str; 4] = [
-    "vllm:num_requests_running",
-    "vllm:num_requests_waiting",
-    "llamacpp:requests_processing",
-    "llamacpp:requests_deferred",
-];
 
 /// `all_answered` is false if a request was given up, which the engine may still be working on.
 /// An error says why the engine must start again.
@@ -58,18 +52,8 @@ async fn drain(endpoint: &Endpoint, all_answered: bool) -> Result<()> {
 }
 
 async fn requests_under_way(endpoint: &Endpoint) -> Option<f64> {
-    let page =
-        endpoint.probe(endpoint.url("/metrics")).await.ok()?.error_for_status().ok()?.text().await.ok()?;
-    // The parser takes no colon in a name.
-    let lines = page
-        .lines()
-        .filter(|line| REQUEST_GAUGES.iter().any(|name| line.split(['{', ' ']).next() == Some(name)));
-    let samples = Scrape::parse(lines.map(|line| Ok(line.replacen(':', "_", 1)))).ok()?.samples;
-    let counts = samples.iter().filter_map(|sample| match sample.value {
-        Value::Gauge(count) | Value::Untyped(count) => Some(count),
-        _ => None,
-    });
-    counts.reduce(|sum, count| sum + count)
+    let gauges = Gauges::read(endpoint).await.filter(|gauges| gauges.kind != Some(EngineKind::Sglang))?;
+    gauges.running.into_iter().chain(gauges.waiting).reduce(|sum, count| sum + count)
 }
 
 /// While requests hold the cache, SGLang answers 400, and vLLM that it had no success.

@@ -1,103 +1,60 @@
-//! Prompts from a file: of a conversation, the first turn of the user.
+//! Conversations from a file of prompts.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
-use crate::engine::records::{Records, field, same_name};
+use super::turns::{self, LeftOut, Turn};
+use crate::engine::records::{Columns, Records};
+use crate::study::Workload;
 
-/// In order of preference: beside `instruction`, `text` often holds the answer too.
-const FIELDS: [&str; 8] =
-    ["prompt", "instruction", "messages", "conversations", "conversation", "turns", "question", "text"];
-const CONVERSATIONS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
-
-pub struct Prompt {
-    pub text: String,
-    /// In the file that it came from.
-    pub line: Option<u64>,
-}
-
-/// Conversations in which the user never speaks, as published data sets have.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Skipped {
-    pub count: usize,
+/// How many records something was left out of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Omission {
+    pub what: LeftOut,
+    pub records: usize,
     pub first_line: u64,
 }
 
-pub struct PromptFile {
+pub struct PromptFile<'a> {
     records: Records,
+    workload: &'a Workload,
     any_read: bool,
-    pub skipped: Option<Skipped>,
+    pub omissions: Vec<Omission>,
 }
 
-impl PromptFile {
-    pub fn open(root: &Path, file: &Path) -> Result<Self> {
-        Ok(Self { records: Records::open(root, file, &FIELDS)?, any_read: false, skipped: None })
+impl<'a> PromptFile<'a> {
+    pub fn open(root: &Path, file: &Path, workload: &'a Workload) -> Result<Self> {
+        let named =
+            workload.prompt_field.as_deref().map(|path| [path, path.split('.').next().unwrap_or(path)]);
+        let others = [&turns::OTHER_PARTS[..], &turns::SYSTEM_FIELDS, &[turns::BATCH_BODY]].concat();
+        let key = named
+            .as_ref()
+            .map_or(&turns::FIELDS[..], |names| &names[..if names[0] == names[1] { 1 } else { 2 }]);
+        let records = Records::open(root, file, &Columns { key, others: Some(&others) })?;
+        Ok(Self { records, workload, any_read: false, omissions: Vec::new() })
     }
 
-    pub fn read(&mut self) -> Result<Option<Prompt>> {
+    /// A record's line, and the turns to send of it, of which there is at least one.
+    pub fn read(&mut self) -> Result<Option<(u64, Vec<Turn>)>> {
         while let Some(record) = self.records.read()? {
             let line = record.line;
-            if let Some(text) = prompt_of(&record.value).map_err(|cause| self.records.fault(line, cause))? {
-                self.any_read = true;
-                return Ok(Some(Prompt { text, line: Some(line) }));
+            let found =
+                turns::of(&record.value, self.workload).map_err(|cause| self.records.fault(line, cause))?;
+            for what in found.left_out {
+                match self.omissions.iter_mut().find(|known| known.what == what) {
+                    Some(known) => known.records += 1,
+                    None => self.omissions.push(Omission { what, records: 1, first_line: line }),
+                }
             }
-            self.skipped.get_or_insert(Skipped { count: 0, first_line: line }).count += 1;
+            if !found.turns.is_empty() {
+                self.any_read = true;
+                return Ok(Some((line, found.turns)));
+            }
         }
         ensure!(self.any_read, "{}: the file holds no prompt", self.records.name());
         Ok(None)
     }
-}
-
-fn prompt_of(record: &Value) -> Result<Option<String>, String> {
-    let found = if record.is_object() { field(record, &FIELDS) } else { Some(("prompt", record)) };
-    let Some((name, value)) = found else {
-        return Err(format!("this record has no prompt; give it one of the fields {}", FIELDS.join(", ")));
-    };
-    match value {
-        Value::Array(turns) => first_user_turn(turns),
-        // A table's cell holds a conversation as JSON.
-        Value::String(cell) if CONVERSATIONS.contains(&name) && cell.starts_with('[') => {
-            let turns: Vec<Value> =
-                serde_json::from_str(cell).map_err(|_| format!("`{name}` is not a JSON list"))?;
-            first_user_turn(&turns)
-        }
-        Value::String(text) if text.trim().is_empty() => Err(format!("`{name}` is empty")),
-        Value::String(text) => {
-            let input = field(record, &["input"]).and_then(|(_, input)| input.as_str());
-            match input.filter(|input| name == "instruction" && !input.trim().is_empty()) {
-                Some(input) => Ok(Some(format!("{text}\n\n{input}"))),
-                None => Ok(Some(text.clone())),
-            }
-        }
-        _ => Err(format!("`{name}` must be text or a list of turns")),
-    }
-}
-
-fn first_user_turn(turns: &[Value]) -> Result<Option<String>, String> {
-    for turn in turns {
-        let content = match (turn, field(turn, &["role", "from"])) {
-            (Value::String(_), _) => Some(turn),
-            (_, Some((_, Value::String(role)))) if !same_name(role, "user") && !same_name(role, "human") => {
-                continue;
-            }
-            (_, Some(_)) => field(turn, &["content", "value", "text"]).map(|(_, content)| content),
-            (_, None) => return Err("a turn must be text, or have a `role` or `from`".into()),
-        };
-        let text = content.and_then(text_of).ok_or("the user's turn has no text in `content` or `value`")?;
-        if !text.trim().is_empty() {
-            return Ok(Some(text));
-        }
-    }
-    Ok(None)
-}
-
-/// A string, or the text among a list of parts.
-fn text_of(content: &Value) -> Option<String> {
-    let Value::Array(parts) = content else { return content.as_str().map(str::to_owned) };
-    let texts: Vec<_> = parts.iter().filter_map(|part| part.get("text").unwrap_or(part).as_str()).collect();
-    (!texts.is_empty()).then(|| texts.join("\n"))
 }
 
 #[cfg(test)]
@@ -111,9 +68,17 @@ mod tests {
     fn read(name: &str, content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(name), content).unwrap();
-        let mut file = PromptFile::open(dir.path(), name.as_ref()).map_err(|error| error.to_string())?;
+        let workload = Workload::default();
+        let mut file =
+            PromptFile::open(dir.path(), name.as_ref(), &workload).map_err(|error| format!("{error:#}"))?;
         let prompts = std::iter::from_fn(|| file.read().transpose());
-        prompts.map(|prompt| prompt.map(|prompt| prompt.text).map_err(|error| error.to_string())).collect()
+        prompts
+            .map(|prompt| {
+                prompt
+                    .map(|(_, mut turns)| turns[0].pop().unwrap().text().into())
+                    .map_err(|error| error.to_string())
+            })
+            .collect()
     }
 
     const FORMATS: [(&str, &str); 16] = [
@@ -169,14 +134,21 @@ mod tests {
 
     #[test]
     fn prose_that_resembles_another_format_stays_prose() {
-        for line in ["[INST] Hello [/INST]", "{name} went home", "Shorten this, text", "Question?"] {
+        for line in [
+            "[INST] Hello [/INST]",
+            "{name} went home",
+            "[1] is cited",
+            "\"Hi,\" she said",
+            "Shorten this, text",
+            "Question?",
+        ] {
             assert_eq!(read("p.txt", line).unwrap(), [line]);
         }
     }
 
     #[test]
     fn a_bad_line_is_named() {
-        let cases: [(&str, &[u8], &str); 15] = [
+        let cases: [(&str, &[u8], &str); 19] = [
             (
                 "p.jsonl",
                 b"\"a\"\r\n\r\n{\"prompt\": \"b\"\r\n\"c\"",
@@ -194,7 +166,11 @@ mod tests {
             ("p.json", b"[\"a\"]\n[\"b\"]", "p.json:2: text follows the array"),
             ("p.json", b"[\"a\", \"\"]", "p.json:1: `prompt` is empty (element 2)"),
             ("p.txt", b"a\ncaf\xe9\n", "p.txt:2: this line is not UTF-8"),
-            ("p.gz", b"\x1f\x8b\x08\0\0", "p.gz:1: this is not text"),
+            ("p.zip", b"PK\x03\x04\0\0", "p.zip:1: this is not text"),
+            ("p.gz", b"\x1f\x8b\x08\0\0", "p.gz:1: cannot unpack the gzip"),
+            ("p.jsonl", b"\"a\"\n\"caf\xe9\"\n", "p.jsonl:2: this line is not UTF-8"),
+            ("p.parquet", b"PAR1", "p.parquet: cannot read it as Parquet"),
+            ("p.csv", b"version https://git-lfs.github.com/spec/v1\n", "p.csv: this is a Git LFS pointer"),
             ("p.csv", b"a,b\n1,2\n", "p.csv:1: no header names a column"),
             ("p.csv", b"Title\nprompt\r\n\"a\nb\"\r\n\r\nc, d\r\n", "p.csv:6: this row has more cells"),
             ("p.csv", b"id,prompt\n1,a\n2,\"b\n3,c\n", "p.csv:3: a double quote opens"),

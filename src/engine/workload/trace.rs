@@ -8,45 +8,57 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde_json::Value;
 
-use crate::engine::records::{Records, field};
+use super::synthetic::MOST_TOKENS;
+use crate::engine::records::{Columns, Records, field, is_one_of};
+use crate::study::TraceUnit;
 
 const TIMES: [&str; 3] = ["timestamp_seconds", "timestamp_ms", "timestamp"];
-const INPUTS: [&str; 3] = ["input_length", "ContextTokens", "input_tokens"];
-const OUTPUTS: [&str; 3] = ["output_length", "GeneratedTokens", "output_tokens"];
-const MOST_TOKENS: f64 = 10_000_000.0;
+const INPUTS: [&str; 4] = ["input_length", "ContextTokens", "input_tokens", "Request tokens"];
+const OUTPUTS: [&str; 4] = ["output_length", "GeneratedTokens", "output_tokens", "Response tokens"];
+const MOONCAKE: [&str; 4] = ["timestamp", "input_length", "output_length", "hash_ids"];
+const BAILIAN: [&str; 4] = ["chat_id", "parent_chat_id", "input_length", "output_length"];
+const BURST_GPT: [&str; 2] = ["Request tokens", "Response tokens"];
 const MOST_SECONDS: f64 = 366.0 * 86_400.0;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Arrival {
+#[derive(Clone, Debug, PartialEq)]
+pub struct TraceRow {
     pub line: u64,
     /// After the first arrival.
     pub seconds: f64,
     pub input_tokens: u32,
     pub output_tokens: u32,
+    /// Of the blocks of its prompt, in order.
+    pub hash_ids: Vec<String>,
 }
 
 pub struct Trace {
     records: Records,
     /// The first time and the latest.
     span: Option<(f64, f64)>,
+    /// Of a time that is a bare number.
+    unit: Option<TraceUnit>,
+    /// The unit was neither given nor sure from the format.
+    pub is_unit_assumed: bool,
+    is_unit_given: bool,
 }
 
 impl Trace {
-    pub fn open(root: &Path, file: &Path) -> Result<Self> {
-        Ok(Self { records: Records::open(root, file, &TIMES)?, span: None })
+    pub fn open(root: &Path, file: &Path, unit: Option<TraceUnit>) -> Result<Self> {
+        let records = Records::open(root, file, &Columns { key: &TIMES, others: None })?;
+        Ok(Self { records, span: None, unit, is_unit_assumed: false, is_unit_given: unit.is_some() })
     }
 
-    pub fn read(&mut self) -> Result<Option<Arrival>> {
+    pub fn read(&mut self) -> Result<Option<TraceRow>> {
         let Some(record) = self.records.read()? else {
             ensure!(self.span.is_some(), "{}: the trace holds no request", self.records.name());
             return Ok(None);
         };
-        let arrival = self.arrival(record.line, &record.value);
-        arrival.map(Some).map_err(|cause| self.records.fault(record.line, cause))
+        let row = self.row(record.line, &record.value);
+        row.map(Some).map_err(|cause| self.records.fault(record.line, cause))
     }
 
-    fn arrival(&mut self, line: u64, record: &Value) -> Result<Arrival, String> {
-        let time = time(record)?;
+    fn row(&mut self, line: u64, record: &Value) -> Result<TraceRow, String> {
+        let time = self.time(record)?;
         let (first, latest) = self.span.unwrap_or((time, time));
         if time < latest {
             return Err("this request arrives before the one above it; sort the trace by time".into());
@@ -58,7 +70,46 @@ impl Trace {
         }
         self.span = Some((first, time));
         let (input_tokens, output_tokens) = (tokens(record, &INPUTS)?, tokens(record, &OUTPUTS)?);
-        Ok(Arrival { line, seconds: time - first, input_tokens, output_tokens })
+        let hash_ids = field(record, &["hash_ids"]).map(|(_, ids)| hash_ids(ids)).unwrap_or_default();
+        Ok(TraceRow { line, seconds: time - first, input_tokens, output_tokens, hash_ids })
+    }
+
+    fn time(&mut self, record: &Value) -> Result<f64, String> {
+        let (name, value) = required(record, &TIMES)?;
+        let Some(number) = number(value) else {
+            return value.as_str().and_then(date_time).ok_or_else(|| {
+                format!(
+                    "the time {} is neither a number nor written as 2024-05-10 18:17:03.979",
+                    brief(value)
+                )
+            });
+        };
+        let named = match name {
+            "timestamp_seconds" => Some(TraceUnit::Seconds),
+            "timestamp_ms" => Some(TraceUnit::Milliseconds),
+            _ => None,
+        };
+        if self.is_unit_given && named.is_some() && named != self.unit {
+            return Err(format!("trace_unit contradicts the name of the field {name}; leave trace_unit out"));
+        }
+        let unit = named.or_else(|| self.unit_by_format(record, number)).ok_or_else(|| {
+            format!("the time {value} has no unit; set workload.trace_unit to 'seconds or 'milliseconds")
+        })?;
+        Ok(if unit == TraceUnit::Seconds { number } else { number / 1000.0 })
+    }
+
+    /// The first record's fields tell the format. Mooncake's times are whole milliseconds, and many
+    /// files in seconds have borrowed its names, so a fraction rules it out.
+    fn unit_by_format(&mut self, record: &Value, time: f64) -> Option<TraceUnit> {
+        let has = |names: &[&str]| names.iter().all(|name| field(record, &[name]).is_some());
+        if self.unit.is_none() && (has(&BAILIAN) || has(&BURST_GPT)) {
+            self.unit = Some(TraceUnit::Seconds);
+        } else if self.unit.is_none() && has(&MOONCAKE[..3]) && !has(&["chat_id"]) {
+            let has_others = record.as_object()?.keys().any(|name| !is_one_of(name, &MOONCAKE));
+            (self.unit, self.is_unit_assumed) =
+                (Some(TraceUnit::Milliseconds), has_others || !has(&MOONCAKE));
+        }
+        self.unit.filter(|&unit| self.is_unit_given || unit == TraceUnit::Seconds || time.fract() == 0.0)
     }
 }
 
@@ -70,23 +121,15 @@ fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
 }
 
-fn time(record: &Value) -> Result<f64, String> {
-    let (name, value) = required(record, &TIMES)?;
-    let is_mooncake = || field(record, &["input_length"]).is_some();
-    match (name, number(value)) {
-        ("timestamp_seconds", Some(seconds)) => Ok(seconds),
-        (_, Some(ms)) if name == "timestamp_ms" || is_mooncake() => Ok(ms / 1000.0),
-        (_, Some(_)) => {
-            Err(format!("the time {value} has no unit; name the field timestamp_seconds or timestamp_ms"))
-        }
-        (_, None) => value.as_str().and_then(date_time).ok_or_else(|| {
-            format!("the time {} is neither a number nor written as 2024-05-10 18:17:03.979", brief(value))
-        }),
-    }
+/// A list, or a table's cell that spells one.
+fn hash_ids(ids: &Value) -> Vec<String> {
+    let spelled = ids.as_str().map_or_else(|| ids.to_string(), str::to_owned);
+    let separates = |c: char| c.is_whitespace() || "[],;\"'".contains(c);
+    spelled.split(separates).filter(|id| !id.is_empty()).map(String::from).collect()
 }
 
 fn date_time(text: &str) -> Option<f64> {
-    let text = text.trim().trim_end_matches(" UTC").replace('/', "-");
+    let text = text.trim().trim_end_matches(" UTC").replace('/', "-").replace(" +", "+");
     let without_zone = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     Some(text.parse::<Timestamp>().ok().or_else(without_zone)?.as_duration().as_secs_f64())
 }
@@ -96,7 +139,7 @@ fn tokens(record: &Value, names: &[&'static str]) -> Result<u32, String> {
     let (name, value) = required(record, names)?;
     // `1.000` may be one, or a thousand.
     let ambiguous = value.as_str().is_some_and(|text| text.ends_with(".000"));
-    match number(value).filter(|count| count.fract() == 0.0 && (0.0..=MOST_TOKENS).contains(count)) {
+    match number(value).filter(|count| count.fract() == 0.0 && (0.0..=MOST_TOKENS.into()).contains(count)) {
         Some(count) if !ambiguous => Ok((count as u32).max(1)),
         _ => Err(format!("{name} is {}; it must be a plain whole number up to {MOST_TOKENS}", brief(value))),
     }
@@ -111,10 +154,14 @@ mod tests {
     use super::*;
 
     fn read(name: &str, content: &str) -> Result<Vec<(u64, u32, u32)>, String> {
+        read_in(None, name, content)
+    }
+
+    fn read_in(unit: Option<TraceUnit>, name: &str, content: &str) -> Result<Vec<(u64, u32, u32)>, String> {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(name), content).unwrap();
-        let mut trace = Trace::open(dir.path(), name.as_ref()).map_err(|error| error.to_string())?;
-        let in_ms = |a: Arrival| ((a.seconds * 1000.0).round() as u64, a.input_tokens, a.output_tokens);
+        let mut trace = Trace::open(dir.path(), name.as_ref(), unit).map_err(|error| error.to_string())?;
+        let in_ms = |a: TraceRow| ((a.seconds * 1000.0).round() as u64, a.input_tokens, a.output_tokens);
         let arrivals = std::iter::from_fn(|| trace.read().transpose());
         arrivals.map(|arrival| arrival.map(in_ms).map_err(|error| error.to_string())).collect()
     }
@@ -130,9 +177,28 @@ mod tests {
             ("t.csv", format!("{AZURE}2024-05-10 00:00:00+00:00,40,7\n2024-05-10T02:00:00.25+02:00,9.0,1\n")),
             ("t.csv", "Timestamp (seconds);Input tokens;Output tokens\n5;40;7\n5.25;9;1\n".into()),
             ("t.jsonl", mooncake.into()),
+            (
+                "t.csv",
+                "chat_id,parent_chat_id,timestamp,input_length,output_length\n1,-1,2,40,7\n2,1,2.25,9,1"
+                    .into(),
+            ),
+            ("t.csv", "Timestamp,Model,Request tokens,Response tokens\n5,A,40,7\n5.25,B,9,0\n".into()),
         ] {
             assert_eq!(read(name, &text), Ok(vec![(0, 40, 7), (250, 9, 1)]), "{text}");
         }
+    }
+
+    #[test]
+    fn a_borrowed_name_gives_no_unit() {
+        for (more, time) in [(r#""chat_id": 1,"#, "2.5"), (r#""chat_id": 1,"#, "2"), ("", "2.5")] {
+            let row =
+                |time| format!(r#"{{{more} "timestamp": {time}, "input_length": 9, "output_length": 2}}"#);
+            let text = [row("0"), row(time)].join("\n");
+            assert!(read("t.jsonl", &text).unwrap_err().contains("set workload.trace_unit"), "{text}");
+            assert!(read_in(Some(TraceUnit::Seconds), "t.jsonl", &text).unwrap()[1].0 >= 2000);
+        }
+        let named = "timestamp_ms,input_tokens,output_tokens\n1,1,1";
+        assert!(read_in(Some(TraceUnit::Seconds), "t.csv", named).unwrap_err().contains("contradicts"));
     }
 
     #[test]

@@ -108,9 +108,22 @@ fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
         "burstiness",
         "shapes the arrivals at a `rate`, and there is none",
     );
-    let has_file = workload.prompts.is_some() || workload.trace.is_some();
+    let no_turns = "is the pause between the `turns` of a conversation, and there are none";
+    rule(workload.think_seconds > 0.0 && workload.turns.is_none(), "think_seconds", no_turns);
+    let is_replayed = workload.trace.is_some();
+    let own_rows = "each row of a `trace` is one request; its `hash_ids` replay what turns share";
+    rule(is_replayed && workload.turns > Some(1), "turns", own_rows);
+    let own_lengths = "a `trace` gives each request its own lengths";
+    rule(is_replayed && workload.output_spread > 0.0, "output_spread", own_lengths);
+    let no_median =
+        if is_replayed { own_lengths } else { "spreads lengths around `input_tokens`, and there is none" };
+    rule(
+        workload.input_spread > 0.0 && (is_replayed || workload.input_tokens.is_none()),
+        "input_spread",
+        no_median,
+    );
     let no_file = "names a field in the file of `prompts`, and there is none";
-    rule(workload.prompt_field.is_some() && !has_file, "prompt_field", no_file);
+    rule(workload.prompt_field.is_some() && workload.prompts.is_none(), "prompt_field", no_file);
     let no_trace = "is the unit of the times in a `trace`, and there is none";
     rule(workload.trace_unit.is_some() && workload.trace.is_none(), "trace_unit", no_trace);
     found

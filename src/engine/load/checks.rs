@@ -1,80 +1,75 @@
-//! Watches the measured requests for whatever makes their numbers less than they seem. Pure.
+//! Watches the requests of a load for failures, and for whatever makes their numbers misleading. Pure.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use super::Outcome;
+use super::outcome::{GIVEN_UP, Outcome};
+use super::pace::{MOST_HIDDEN_SHARE, Pace};
+use super::truncation::CutPrompts;
 use crate::engine::workload::Shape;
 use crate::record::{Warning, text};
-use crate::stats;
-use crate::study::OutputLength;
+use crate::study::{Engine, OutputLength};
 
 const MOST_FAILED_SHARE: f64 = 0.05;
 /// A load without a set number of requests is given up after this many failures in a row.
 const HOPELESS_STREAK: u64 = 20;
 const LATE_SECONDS: f64 = 0.05;
 const MOST_LATE_SHARE: f64 = 0.05;
-/// Fewer requests cannot tell a growing queue from chance.
-const LEAST_FOR_BACKLOG: usize = 12;
 
-pub struct Doubts {
+#[derive(Default)]
+pub struct Checks {
     shape: Shape,
     output_length: OutputLength,
     cache_wanted: bool,
     requests: u64,
     pub failed: u64,
+    /// These do not count against the engine's share of failures.
+    pub given_up: u64,
     failed_in_a_row: u64,
     first_error: Option<String>,
+    unsent_turns: u64,
     /// Natural answers that `max_tokens` cut off.
     pub truncated: u64,
     long: u64,
     short: u64,
     without_usage: u64,
+    hidden_pace: u64,
     cache_hits: u64,
     late: u64,
+    repeated: u64,
     hasher: RandomState,
-    prompts: HashSet<u64>,
-    /// When each open-loop request was due, and how long it waited for its first token.
-    waits: Vec<(f64, f64)>,
+    openings: HashSet<u64>,
+    cut_prompts: CutPrompts,
 }
 
-impl Doubts {
-    pub fn new(shape: Shape, output_length: OutputLength, cache_wanted: bool) -> Self {
-        Self {
-            shape,
-            output_length,
-            cache_wanted,
-            requests: 0,
-            failed: 0,
-            failed_in_a_row: 0,
-            first_error: None,
-            truncated: 0,
-            long: 0,
-            short: 0,
-            without_usage: 0,
-            cache_hits: 0,
-            late: 0,
-            hasher: RandomState::new(),
-            prompts: HashSet::new(),
-            waits: Vec::new(),
-        }
+impl Checks {
+    pub fn new(shape: Shape, output_length: OutputLength, engine: &Engine) -> Self {
+        let (cache_wanted, cut_prompts) = (engine.asks_for_prefix_cache(), CutPrompts::new(engine));
+        Self { shape, output_length, cache_wanted, cut_prompts, ..Self::default() }
     }
 
     pub fn add(&mut self, outcome: &Outcome) {
+        let Outcome { request, answer, .. } = outcome;
         self.requests += 1;
-        self.prompts.insert(self.hasher.hash_one(&outcome.request.prompt));
+        self.repeated +=
+            u64::from(request.turn == 1 && !self.openings.insert(self.hasher.hash_one(&request.messages)));
         self.late += u64::from(outcome.sent - outcome.due > LATE_SECONDS);
-        if let Some(error) = &outcome.error {
-            self.failed += 1;
-            self.failed_in_a_row += 1;
-            self.first_error.get_or_insert_with(|| error.clone());
-            return;
+        match outcome.error.as_deref() {
+            Some(GIVEN_UP) => return self.given_up += 1,
+            Some(error) => {
+                self.failed += 1;
+                self.failed_in_a_row += 1;
+                self.unsent_turns += u64::from(outcome.turns_left);
+                self.first_error.get_or_insert_with(|| error.into());
+                return;
+            }
+            None => self.failed_in_a_row = 0,
         }
-        self.failed_in_a_row = 0;
-        let answer = &outcome.answer;
+        self.cut_prompts.add(outcome);
         self.without_usage += u64::from(answer.output_tokens.is_none());
+        self.hidden_pace += u64::from(outcome.pace() == Pace::Hidden);
         self.cache_hits += u64::from(answer.cached_tokens.is_some_and(|tokens| tokens > 0.0));
-        let asked = f64::from(outcome.request.max_tokens);
+        let asked = f64::from(request.max_tokens);
         let stopped = |reason| answer.finish_reason.as_deref() == Some(reason);
         self.long += u64::from(answer.output_tokens.is_some_and(|tokens| tokens > asked));
         match self.output_length {
@@ -82,9 +77,6 @@ impl Doubts {
                 self.short += u64::from(answer.output_tokens.map_or(stopped("stop"), |n| n < asked))
             }
             OutputLength::Natural => self.truncated += u64::from(stopped("length")),
-        }
-        if self.shape.open_loop {
-            self.waits.extend(outcome.ttft().map(|ttft| (outcome.due, ttft)));
         }
     }
 
@@ -119,8 +111,15 @@ impl Doubts {
         let first = self.first_error.as_deref().unwrap_or_default();
         let hint =
             if first.contains("ignore_eos") { " (output_length = 'natural does not send it)" } else { "" };
+        let unsent = match self.unsent_turns {
+            0 => String::new(),
+            turns => format!(
+                "; {} of their conversations went unsent",
+                text::counted(turns as usize, "later turn")
+            ),
+        };
         format!(
-            "{} of {} failed; the first: {first}{hint}",
+            "{} of {} failed; the first: {first}{hint}{unsent}",
             self.failed,
             text::counted(self.requests as usize, "request")
         )
@@ -128,7 +127,8 @@ impl Doubts {
 
     pub fn warnings(&self) -> Vec<Warning> {
         let unless_wanted = |count| if self.cache_wanted { 0 } else { count };
-        let late = if self.late as f64 > MOST_LATE_SHARE * self.requests as f64 { self.late } else { 0 };
+        let if_over =
+            |count: u64, share: f64, of: u64| if count as f64 > share * of as f64 { count } else { 0 };
         let counted = [
             (
                 "no_usage",
@@ -145,9 +145,16 @@ impl Doubts {
                 self.long,
                 "went past max_tokens; the server may need its own field for it in extra_body",
             ),
+            ("prompts_cut", self.cut_prompts.count(), self.cut_prompts.cause_and_fix()),
+            (
+                "buffered_output",
+                if_over(self.hidden_pace, MOST_HIDDEN_SHARE, self.requests - self.failed - self.given_up),
+                "got many tokens at once with their first, so TPOT, ITL and what depends on them are absent, and TTFT \
+                 includes decoding; turn off buffering in the server or its proxy, or have it send `usage` with each chunk",
+            ),
             (
                 "repeated_prompts",
-                unless_wanted(self.requests - self.prompts.len() as u64),
+                unless_wanted(self.repeated),
                 "repeated a prompt, which a prefix cache answers faster; give more prompts, or use input_tokens",
             ),
             (
@@ -157,7 +164,7 @@ impl Doubts {
             ),
             (
                 "load_late",
-                late,
+                if_over(self.late, MOST_LATE_SHARE, self.requests),
                 "were sent late, because llem could not keep up with the rate; free a core for it, or lower the rate",
             ),
         ];
@@ -165,64 +172,59 @@ impl Doubts {
         let found = counted.into_iter().filter(|&(_, count, _)| count > 0);
         let counted = found.map(|(code, count, what)| Warning::new(code, format!("{count} of {of} {what}")));
         let failed = (self.failed > 0).then(|| Warning::new("failed_requests", self.failures()));
-        failed.into_iter().chain(counted).chain(self.idle_streams()).chain(self.backlog()).collect()
+        failed.into_iter().chain(counted).chain(self.idle_streams()).collect()
     }
 
     fn idle_streams(&self) -> Option<Warning> {
-        let (requests, streams) = (self.shape.requests?, self.shape.streams);
-        let message = format!("only {requests} of {streams} streams had a request to send; raise `requests`");
-        (!self.shape.open_loop && requests < streams as u64).then(|| Warning::new("idle_streams", message))
-    }
-
-    /// A queue that grows all along shows as first tokens that come ever later.
-    fn backlog(&self) -> Option<Warning> {
-        let mut waits = Some(self.waits.clone()).filter(|waits| waits.len() >= LEAST_FOR_BACKLOG)?;
-        waits.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let median = |part: &[(f64, f64)]| {
-            let mut waits: Vec<f64> = part.iter().map(|&(_, wait)| wait).collect();
-            waits.sort_by(f64::total_cmp);
-            stats::quantile(&waits, 0.5)
-        };
-        let quarter = waits.len() / 4;
-        let (early, late) = (median(waits.chunks(quarter).next()?)?, median(waits.rchunks(quarter).next()?)?);
-        let span = waits.last()?.0 - waits.first()?.0;
-        let (from, to) = (text::duration(early), text::duration(late));
-        let message = format!(
-            "the engine could not keep up with the arrivals: TTFT grew from {from} to {to}, so latencies depend \
-             on how long the load lasts; lower the rate"
-        );
-        (late - early > early.max(0.1 * span).max(LATE_SECONDS))
-            .then(|| Warning::new("engine_overloaded", message))
+        let (busy, streams) = (self.shape.conversations?, self.shape.streams);
+        let each = if self.shape.turns > 1 { ", which counts every turn" } else { "" };
+        let message =
+            format!("only {busy} of {streams} streams had a request to send; raise `requests`{each}");
+        (!self.shape.open_loop && busy < streams as u64).then(|| Warning::new("idle_streams", message))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::tally::tests::outcome;
-    use super::*;
+    use std::rc::Rc;
 
-    fn doubts(shape: Shape, requests: u32, change: impl Fn(u32, &mut Outcome)) -> Doubts {
-        let mut doubts = Doubts::new(shape, OutputLength::Fixed, false);
+    use serde_json::json;
+
+    use super::super::outcome::tests::outcome;
+    use super::*;
+    use crate::engine::workload::Message;
+
+    fn checks(shape: Shape, requests: u32, change: impl Fn(u32, &mut Outcome)) -> Checks {
+        let engine = serde_json::from_value(json!({"kind": "openai"})).unwrap();
+        let mut checks = Checks::new(shape, OutputLength::Fixed, &engine);
         for index in 0..requests {
             let mut outcome = outcome(true);
-            outcome.request.prompt = index.to_string();
+            outcome.request.messages = vec![Rc::new(Message::user(index.to_string()))];
             change(index, &mut outcome);
-            doubts.add(&outcome);
+            checks.add(&outcome);
         }
-        doubts
+        checks
     }
 
-    fn codes(doubts: &Doubts) -> Vec<String> {
-        doubts.warnings().into_iter().map(|warning| warning.code.into()).collect()
+    fn codes(checks: &Checks) -> Vec<String> {
+        checks.warnings().into_iter().map(|warning| warning.code.into()).collect()
     }
 
-    const CLOSED: Shape = Shape { open_loop: false, streams: 1, requests: Some(40), seconds: None };
+    const CLOSED: Shape = Shape {
+        is_warmup: false,
+        open_loop: false,
+        streams: 1,
+        turns: 1,
+        requests: Some(40),
+        conversations: Some(40),
+        seconds: None,
+    };
     const OPEN: Shape = Shape { open_loop: true, requests: None, ..CLOSED };
 
     #[test]
     fn exactly_five_percent_may_fail() {
         let failing =
-            |count| doubts(CLOSED, 40, move |at, outcome| outcome.error = (at < count).then(String::new));
+            |count| checks(CLOSED, 40, move |at, outcome| outcome.error = (at < count).then(String::new));
         assert!(codes(&failing(0)).is_empty());
         assert_eq!((failing(2).failure(), failing(2).is_hopeless()), (None, false));
         assert_eq!(codes(&failing(2)), ["failed_requests"]);
@@ -231,26 +233,14 @@ mod tests {
 
     #[test]
     fn a_fixed_length_that_is_missed_either_way_is_flagged() {
-        let asking = |tokens| doubts(CLOSED, 40, move |_, outcome| outcome.request.max_tokens = tokens);
+        let asking = |tokens| checks(CLOSED, 40, move |_, outcome| outcome.request.max_tokens = tokens);
         assert_eq!([codes(&asking(7)), codes(&asking(9))], [["long_output"], ["short_output"]]);
     }
 
     #[test]
     fn one_late_request_is_chance_and_many_are_a_warning() {
-        let late = |count| doubts(OPEN, 40, move |at, outcome| outcome.sent += f64::from(at < count));
+        let late = |count| checks(OPEN, 40, move |at, outcome| outcome.sent += f64::from(at < count));
         assert!(codes(&late(1)).is_empty());
         assert_eq!(codes(&late(4)), ["load_late"]);
-    }
-
-    #[test]
-    fn a_long_wait_is_no_backlog_unless_it_grows() {
-        let served_every = |gap: f64| {
-            doubts(OPEN, 40, move |at, outcome| {
-                (outcome.due, outcome.sent) = (f64::from(at), f64::from(at));
-                outcome.answer.arrivals[0].at = 3.0 + gap * f64::from(at);
-            })
-        };
-        assert!(codes(&served_every(1.0)).is_empty());
-        assert_eq!(codes(&served_every(1.3)), ["engine_overloaded"]);
     }
 }

@@ -1,0 +1,59 @@
+//! One request and what became of it.
+
+use super::answer::Answer;
+use super::pace::{self, Pace};
+use crate::engine::workload::Request;
+
+/// The error of a request that llem took back from the queue of an overloaded engine.
+pub const GIVEN_UP: &str = "given up, as the engine was overloaded";
+
+/// Times are monotonic seconds.
+pub struct Outcome {
+    pub request: Request,
+    /// The turns that its conversation had after it.
+    pub turns_left: u32,
+    /// Latencies count from here: for an arrival in open loop when it should have been sent, else when it was.
+    pub due: f64,
+    pub sent: f64,
+    pub ended: f64,
+    pub answer: Answer,
+    pub error: Option<String>,
+}
+
+impl Outcome {
+    pub fn ttft(&self) -> Option<f64> {
+        self.answer.first_at().map(|first| first - self.due)
+    }
+
+    pub fn latency(&self) -> f64 {
+        self.ended - self.due
+    }
+
+    pub fn pace(&self) -> Pace {
+        pace::of(&self.answer, self.sent)
+    }
+
+    pub fn tpot(&self) -> Option<f64> {
+        if let Pace::SecondsPerToken(seconds) = self.pace() { Some(seconds) } else { None }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::super::answer::tests::{answer, finish, with_usage, word};
+    use super::*;
+
+    /// Sent at 0; four chunks of two tokens each at 1, 2, 3 and 4; finished at 5.
+    pub fn outcome(usage: bool) -> Outcome {
+        let last = if usage { with_usage(finish(), 10, 8) } else { finish() };
+        Outcome {
+            request: Request { turn: 1, max_tokens: 8, ..Request::default() },
+            turns_left: 0,
+            due: 0.0,
+            sent: 0.0,
+            ended: 5.0,
+            answer: answer(&[word(), word(), word(), word(), last]),
+            error: None,
+        }
+    }
+}

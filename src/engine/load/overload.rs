@@ -1,0 +1,229 @@
+//! Whether an engine keeps up with the arrivals of an open loop. Pure.
+//!
+//! A queue alone proves nothing, since chance builds one at any rate. But while requests queue, the
+//! engine starts them as fast as it can. If that is slower than they arrive, it is overloaded.
+
+use super::outcome::Outcome;
+use crate::record::{Warning, text};
+use crate::stats;
+
+/// Fewer requests cannot tell a growing queue from chance.
+const LEAST_REQUESTS: usize = 12;
+const LEAST_QUEUED: usize = 8;
+const LEAST_GROWTH_SECONDS: f64 = 0.05;
+const LEAST_BACKLOG_REQUESTS: f64 = 3.0;
+const KEEPS_UP_SHARE: f64 = 0.98;
+
+/// Ending a load early takes more evidence: a long queue, and a rate that is short by this many
+/// standard errors.
+const CLEAR_QUEUED: usize = 30;
+const CLEAR_GROWTH_SECONDS: f64 = 1.0;
+const CLEAR_STANDARD_ERRORS: f64 = 2.5;
+const CLEAR_SHARE: f64 = 0.95;
+
+/// How to end a search's probe once it is clearly overloaded.
+#[derive(Clone, Copy)]
+pub struct EarlyEnd {
+    pub rate: f64,
+    /// Requests that have had no token are taken back. Not on a server that llem cannot drain or
+    /// restart, where they might hold up the next run.
+    pub gives_up_queue: bool,
+}
+
+/// When a conversation was begun, and how long it then took to some event.
+#[derive(Clone, Copy)]
+struct Wait {
+    sent: f64,
+    seconds: f64,
+}
+
+/// The requests at the end of a load that all had to queue.
+struct Queue {
+    requests: usize,
+    started_per_second: f64,
+    early_wait: f64,
+    late_wait: f64,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    early_end: Option<EarlyEnd>,
+    first_tokens: Vec<Wait>,
+    /// With each answer's TPOT.
+    answers: Vec<(Wait, f64)>,
+    next_check: usize,
+    ended_by: Option<Queue>,
+}
+
+impl Backlog {
+    pub fn new(early_end: Option<EarlyEnd>) -> Self {
+        Self { early_end, ..Self::default() }
+    }
+
+    /// Returns how to end the load, at the moment when it should end.
+    pub fn first_token(&mut self, sent: f64, at: f64) -> Option<EarlyEnd> {
+        self.first_tokens.push(Wait { sent, seconds: at - sent });
+        let count = self.first_tokens.len();
+        let early_end = self.early_end.filter(|_| self.ended_by.is_none() && count >= self.next_check)?;
+        self.next_check = count + count / 16;
+        let is_clear = |queue: &Queue| {
+            let share = (1.0 - CLEAR_STANDARD_ERRORS / (queue.requests as f64).sqrt()).min(CLEAR_SHARE);
+            queue.requests >= CLEAR_QUEUED
+                && queue.late_wait - queue.early_wait >= CLEAR_GROWTH_SECONDS
+                && queue.started_per_second < share * early_end.rate
+        };
+        self.ended_by = final_queue(&mut self.first_tokens, early_end.rate).filter(is_clear);
+        self.ended_by.as_ref().map(|_| early_end)
+    }
+
+    pub fn ended(&mut self, outcome: &Outcome) {
+        let wait = Wait { sent: outcome.sent, seconds: outcome.ended - outcome.sent };
+        let is_opening = outcome.request.turn == 1 && outcome.error.is_none();
+        self.answers.extend(outcome.tpot().filter(|_| is_opening).map(|tpot| (wait, tpot)));
+    }
+
+    pub fn has_ended_load(&self) -> bool {
+        self.ended_by.is_some()
+    }
+
+    pub fn warning(&mut self) -> Option<Warning> {
+        let (how, so) = match self.early_end.zip(self.ended_by.as_ref()) {
+            Some((early_end, queue)) => {
+                (queue.describe(early_end.rate), "this probe of the search was ended early")
+            }
+            None => {
+                (self.queueing().or_else(|| self.slowing())?, "latencies depend on how long the load lasts")
+            }
+        };
+        let message =
+            format!("the engine could not keep up with the arrivals: {how}, so {so}; lower the rate");
+        Some(Warning::new("engine_overloaded", message))
+    }
+
+    fn queueing(&mut self) -> Option<String> {
+        let rate = per_second(self.first_tokens.iter().map(|wait| wait.sent));
+        let queue = final_queue(&mut self.first_tokens, rate)?;
+        (queue.started_per_second < KEEPS_UP_SHARE * rate).then(|| queue.describe(rate))
+    }
+
+    /// An engine that admits every request at once has no queue: all its answers slow down instead.
+    fn slowing(&mut self) -> Option<String> {
+        self.answers.sort_by(|a, b| a.0.sent.total_cmp(&b.0.sent));
+        let tenth = Some(self.answers.len() / 10).filter(|&tenth| tenth >= 3)?;
+        let (first, late) = (&self.answers[..tenth], &self.answers[7 * tenth..9 * tenth]);
+        let middle = |answers: &[(Wait, f64)], of: fn(&(Wait, f64)) -> f64| median(answers.iter().map(of));
+        let between = |of| Some(middle(late, of)? - middle(first, of)?);
+        let (sending, ending) = (between(|it| it.0.sent)?, between(|it| it.0.sent + it.0.seconds)?);
+        let (early_tpot, late_tpot) = (middle(first, |it| it.1)?, middle(late, |it| it.1)?);
+        // A load as short as a few answers is all ramp-up, in which any engine slows down.
+        let is_long = sending > 4.0 * middle(first, |it| it.0.seconds)?;
+        let falls_behind = sending < CLEAR_SHARE * ending && ending - sending > LEAST_GROWTH_SECONDS;
+        (is_long && falls_behind && late_tpot > 2.0 * early_tpot).then(|| {
+            format!("TPOT grew from {} to {}", text::duration(early_tpot), text::duration(late_tpot))
+        })
+    }
+}
+
+impl Queue {
+    fn describe(&self, rate: f64) -> String {
+        let (from, to) = (text::duration(self.early_wait), text::duration(self.late_wait));
+        format!(
+            "it took on {:.2} a second of {rate:.2}, and TTFT grew from {from} to {to}",
+            self.started_per_second
+        )
+    }
+}
+
+fn final_queue(waits: &mut [Wait], rate: f64) -> Option<Queue> {
+    if waits.len() < LEAST_REQUESTS {
+        return None;
+    }
+    waits.sort_by(|a, b| a.sent.total_cmp(&b.sent));
+    let tenth = (waits.len() / 10).max(3);
+    let typical = |part: &[Wait]| median(part.iter().map(|wait| wait.seconds));
+    let (early_wait, late_wait) = (typical(&waits[..tenth])?, typical(&waits[waits.len() - tenth..])?);
+    let growth = late_wait - early_wait;
+    if growth < (early_wait / 2.0).max(LEAST_GROWTH_SECONDS).max(LEAST_BACKLOG_REQUESTS / rate) {
+        return None;
+    }
+    // Some engines let a short request pass the queue, so a single quick start does not end it.
+    let is_quick = |wait: &Wait| wait.seconds < early_wait + growth / 8.0;
+    let queued =
+        &waits[waits.windows(3).rposition(|three| three.iter().all(is_quick)).map_or(0, |at| at + 3)..];
+    let started_per_second = per_second(queued.iter().map(|wait| wait.sent + wait.seconds));
+    (queued.len() >= LEAST_QUEUED).then_some(Queue {
+        requests: queued.len(),
+        started_per_second,
+        early_wait,
+        late_wait,
+    })
+}
+
+fn per_second(times: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
+    let span = times.clone().fold(f64::MIN, f64::max) - times.clone().fold(f64::MAX, f64::min);
+    (times.len() as f64 - 1.0) / span
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    stats::median(&values.collect::<Vec<_>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::super::outcome::tests::outcome;
+    use super::*;
+
+    /// Poisson arrivals on a server that does 24 requests a second in so many slots. Returns whether
+    /// the load is flagged, and how many requests had started when it was ended early.
+    fn serve(rate: f64, requests: usize, slots: usize, seed: u64) -> (bool, Option<usize>) {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut times: Vec<f64> = (2..requests).map(|_| random.random()).chain([0.0, 1.0]).collect();
+        times.sort_by(f64::total_cmp);
+        let (mut whole, mut probe) =
+            (Backlog::new(None), Backlog::new(Some(EarlyEnd { rate, gives_up_queue: true })));
+        let (mut free_at, mut ended_at) = (vec![0.0_f64; slots], None);
+        for (index, share) in times.into_iter().enumerate() {
+            let sent = share * (requests - 1) as f64 / rate;
+            let starts = sent.max(free_at[index % slots]);
+            free_at[index % slots] = starts + slots as f64 / 24.0;
+            assert!(whole.first_token(sent, starts + 0.02).is_none());
+            ended_at = ended_at.or(probe.first_token(sent, starts + 0.02).map(|_| index));
+        }
+        (whole.warning().is_some(), ended_at)
+    }
+
+    #[test]
+    fn a_sixth_too_much_is_flagged_and_a_tenth_to_spare_is_not() {
+        for (slots, requests) in [(1, 100), (4, 200), (8, 400)] {
+            let flagged = |rate| (0..100).filter(|&seed| serve(rate, requests, slots, seed).0).count();
+            let (over, under) = (flagged(28.0), flagged(22.0));
+            assert!(over >= 95 && under <= 2, "{over} and {under} of 100 on {slots} slots");
+        }
+    }
+
+    #[test]
+    fn only_a_clear_overload_ends_a_probe() {
+        for seed in 0..20 {
+            let ended_at = |rate| serve(rate, 2000, 4, seed).1;
+            assert_eq!([ended_at(23.5), ended_at(24.5)], [None, None]);
+            assert!(ended_at(28.0).unwrap() < 600 && ended_at(100.0).unwrap() < 60);
+        }
+    }
+
+    #[test]
+    fn answers_that_slow_down_without_a_queue_are_flagged() {
+        let flagged = |slowing: f64| {
+            let mut backlog = Backlog::new(None);
+            for sent in (0..200).map(|index| f64::from(index) / 20.0) {
+                let mut outcome = Outcome { sent, ended: sent + 0.3 + slowing * sent, ..outcome(true) };
+                outcome.answer.arrivals[0].at = 5.0 - (outcome.ended - sent);
+                backlog.ended(&outcome);
+            }
+            backlog.warning().is_some()
+        };
+        assert_eq!([flagged(0.0), flagged(0.15)], [false, true]);
+    }
+}

@@ -1,0 +1,47 @@
+//! One record of a file, how its fields are found, and what can be wrong with it.
+
+use serde_json::Value;
+
+pub const MOST_RECORD_BYTES: usize = 16 << 20;
+
+/// A JSON value, a table's row as an object, or a plain line as a string.
+pub struct Record {
+    /// In Parquet, the row.
+    pub line: u64,
+    pub value: Value,
+}
+
+/// What is wrong, and on which line.
+pub struct Fault(pub u64, pub String);
+
+impl Fault {
+    pub fn too_long(line: u64) -> Self {
+        Self(line, format!("this record is longer than the limit of {} MiB", MOST_RECORD_BYTES >> 20))
+    }
+
+    pub fn not_utf8(line: u64) -> Self {
+        Self(line, "this line is not UTF-8; save the file as UTF-8".into())
+    }
+}
+
+/// `Context Tokens` is `context_tokens` and `ContextTokens`.
+pub fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        let separates = |byte: &u8| byte.is_ascii_whitespace() || b"_-()".contains(byte);
+        name.trim().bytes().filter(move |byte| !separates(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+pub fn is_one_of(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|known| same_name(name, known))
+}
+
+/// The first of `names` that the object has and that is not null.
+pub fn field<'v, 'n>(value: &'v Value, names: &[&'n str]) -> Option<(&'n str, &'v Value)> {
+    let object = value.as_object()?;
+    names.iter().find_map(|&name| {
+        let found = object.iter().find(|(key, value)| !value.is_null() && same_name(key, name));
+        found.map(|(_, value)| (name, value))
+    })
+}

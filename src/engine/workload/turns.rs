@@ -1,0 +1,373 @@
+//! What to send of one record in a file of prompts, and what of it is left out. Pure.
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+
+use super::message::{Message, Role};
+use crate::engine::records::{field, is_one_of};
+use crate::study::{Api, Workload};
+
+/// In order of preference: beside `instruction`, `text` often holds the answer too.
+pub const FIELDS: [&str; 8] =
+    ["prompt", "instruction", "messages", "conversations", "conversation", "turns", "question", "text"];
+const CONVERSATIONS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
+pub const SYSTEM_FIELDS: [&str; 3] = ["system", "system_prompt", "system_message"];
+/// A line of an OpenAI batch file holds a whole request under this name.
+pub const BATCH_BODY: &str = "body";
+/// Fields in which published data sets keep more of a prompt.
+pub const OTHER_PARTS: [&str; 20] = [
+    "instruction",
+    "question",
+    "input",
+    "inputs",
+    "instances",
+    "context",
+    "passage",
+    "article",
+    "document",
+    "choices",
+    "options",
+    "history",
+    "tools",
+    "functions",
+    "image",
+    "images",
+    "image_url",
+    "audio",
+    "video",
+    "videos",
+];
+
+/// The messages that one request adds to its conversation.
+pub type Turn = Vec<Message>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LeftOut {
+    /// The user never speaks in it, as happens in published data sets.
+    WholeRecord,
+    LaterTurns,
+    /// A greeting before the user's first turn, a tool's call or its result.
+    OtherMessages,
+    /// The completions API takes only text.
+    NonText,
+    Field(&'static str),
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub turns: Vec<Turn>,
+    pub left_out: Vec<LeftOut>,
+}
+
+pub fn of(record: &Value, workload: &Workload) -> Result<Found, String> {
+    let mut found = Found::default();
+    match &workload.prompt_field {
+        _ if is_about_the_file(record) => return Ok(found),
+        Some(path) => {
+            let value = at_path(record, path)
+                .ok_or_else(|| format!("this record has no `{path}`{}", its_fields(record)))?;
+            found.add_prompt(path, value, workload.turns.is_none() && path.starts_with("body."))?;
+        }
+        None if record.is_object() => found.add_by_name(record, workload)?,
+        None => found.add_prompt("prompt", record, false)?,
+    }
+    found.fit_to(workload);
+    Ok(found)
+}
+
+/// Provenance such as `{"_license": "…"}`, which some files have as their first record.
+fn is_about_the_file(record: &Value) -> bool {
+    let is_note = |name: &String| name.starts_with('_') && !is_one_of(name, &FIELDS);
+    record.as_object().is_some_and(|fields| fields.contains_key("_provenance") && fields.keys().all(is_note))
+}
+
+/// A table's column may have dots in its name, and a number picks from a list.
+fn at_path<'v>(record: &'v Value, path: &str) -> Option<&'v Value> {
+    let step = |value: &'v Value, name: &str| match value {
+        Value::Array(items) => items.get(name.parse::<usize>().ok()?),
+        _ => value.get(name).or_else(|| field(value, &[name]).map(|(_, found)| found)),
+    };
+    step(record, path).or_else(|| path.split('.').try_fold(record, step))
+}
+
+fn its_fields(record: &Value) -> String {
+    let names: Vec<&str> = record.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+    if names.is_empty() { String::new() } else { format!(" (it has {:.200})", names.join(", ")) }
+}
+
+fn text_in<'v>(record: &'v Value, names: &[&str]) -> Option<&'v str> {
+    names.iter().find_map(|name| field(record, &[name])?.1.as_str().filter(|text| !text.trim().is_empty()))
+}
+
+impl Found {
+    fn leave_out(&mut self, what: LeftOut) {
+        if !self.left_out.contains(&what) {
+            self.left_out.push(what);
+        }
+    }
+
+    fn add_by_name(&mut self, record: &Value, workload: &Workload) -> Result<(), String> {
+        let body =
+            field(record, &[BATCH_BODY]).filter(|_| field(record, &FIELDS).is_none()).map(|(_, body)| body);
+        let holder = body.unwrap_or(record);
+        let conversation = field(holder, &CONVERSATIONS)
+            .filter(|(name, value)| as_list(name, value).is_ok_and(|it| it.is_some()));
+        let Some((name, value)) =
+            conversation.filter(|_| workload.turns.is_some()).or_else(|| field(holder, &FIELDS))
+        else {
+            let fix =
+                format!("name its field in workload.prompt_field, or call it one of {}", FIELDS.join(", "));
+            return Err(format!("this record has no prompt{}; {fix}", its_fields(record)));
+        };
+        let input = text_in(holder, &["input", "context"])
+            .or_else(|| text_in(field(holder, &["instances"])?.1.get(0)?, &["input"]));
+        match (value.as_str(), input.filter(|_| name == "instruction")) {
+            (Some(text), Some(input)) => {
+                self.add_prompt(name, &format!("{text}\n\n{input}").into(), false)?
+            }
+            _ => self.add_prompt(name, value, body.is_some() && workload.turns.is_none())?,
+        }
+        if let Some((system, first)) = text_in(holder, &SYSTEM_FIELDS).zip(self.turns.first_mut()) {
+            match &mut first[0] {
+                message if message.text().contains(system) => {}
+                message if message.role == Role::System => message.begin_with(system),
+                _ => first.insert(0, Message::new(Role::System, system)),
+            }
+        }
+        if let Some((other, value)) = conversation.filter(|(other, _)| *other != name) {
+            let mut whole = Self::default();
+            if whole.add_prompt(other, value, false).is_ok() && whole.turns.iter().flatten().count() > 1 {
+                self.leave_out(LeftOut::LaterTurns);
+            }
+        }
+        self.note_other_parts(holder, name);
+        Ok(())
+    }
+
+    fn note_other_parts(&mut self, record: &Value, used: &str) {
+        for name in OTHER_PARTS.into_iter().filter(|&name| name != used) {
+            let is_sent =
+                |text: &str| self.turns.iter().flatten().any(|message| message.text().contains(text.trim()));
+            let is_left_out = match field(record, &[name]).map(|(_, value)| value) {
+                Some(Value::String(text)) => text.trim() != "[]" && !is_sent(text),
+                Some(Value::Array(instances)) if name == "instances" => {
+                    !instances.iter().filter_map(|instance| text_in(instance, &["input"])).all(is_sent)
+                }
+                Some(Value::Array(items)) => !items.iter().all(|item| item.as_str().is_some_and(is_sent)),
+                Some(Value::Object(fields)) => !fields.is_empty(),
+                _ => false,
+            };
+            if is_left_out {
+                self.leave_out(LeftOut::Field(name));
+            }
+        }
+    }
+
+    /// With `as_one`, a list of messages is a single request, with the answers that it holds.
+    fn add_prompt(&mut self, name: &str, value: &Value, as_one: bool) -> Result<(), String> {
+        match (as_list(name, value)?, value.as_str()) {
+            (Some(messages), _) => self.add_messages(&messages, as_one)?,
+            (None, Some(text)) if text.trim().is_empty() => return Err(format!("`{name}` is empty")),
+            (None, Some(text)) => self.turns.push(vec![Message::user(text)]),
+            (None, None) => return Err(format!("`{name}` must be text or a list of turns")),
+        }
+        Ok(())
+    }
+
+    fn add_messages(&mut self, messages: &[Value], as_one: bool) -> Result<(), String> {
+        let mut turn = Turn::new();
+        // Messages after the user's last turn are its answer, and no part of a prompt.
+        let mut passed_over = false;
+        for message in messages {
+            // Once there is a turn to send, a flaw further on only leaves its message out.
+            let is_first = self.turns.is_empty();
+            let role = if is_first { role_of(message)? } else { role_of(message).unwrap_or(None) };
+            let content = if message.is_string() {
+                Some(message)
+            } else {
+                field(message, &["content", "value", "text"]).map(|it| it.1)
+            };
+            let content = content.and_then(parts_of);
+            let is_replaced = role == Some(Role::Assistant) && !as_one;
+            passed_over |= field(message, &["tool_calls"]).is_some_and(|(_, calls)| calls.get(0).is_some());
+            match (role, content) {
+                (Some(Role::User), None) if is_first => {
+                    return Err("the user's turn has no text in `content` or `value`".into());
+                }
+                (Some(Role::User), None) => self.leave_out(LeftOut::OtherMessages),
+                _ if is_replaced => passed_over |= is_first,
+                (Some(role), Some(content)) => {
+                    let message = Message::new(role, content);
+                    if message.is_only_text() && message.text().trim().is_empty() {
+                        continue;
+                    }
+                    turn.push(message);
+                    if role == Role::User && passed_over {
+                        self.leave_out(LeftOut::OtherMessages);
+                    }
+                    if role == Role::User && !as_one {
+                        self.turns.push(std::mem::take(&mut turn));
+                    }
+                }
+                _ => passed_over = true,
+            }
+        }
+        if as_one && turn.iter().any(|message| message.role == Role::User) {
+            self.turns.push(turn);
+            if passed_over {
+                self.leave_out(LeftOut::OtherMessages);
+            }
+        }
+        Ok(())
+    }
+
+    fn fit_to(&mut self, workload: &Workload) {
+        if self.turns.is_empty() {
+            self.left_out = vec![LeftOut::WholeRecord];
+        }
+        if workload.turns.is_none() && self.turns.len() > 1 {
+            self.leave_out(LeftOut::LaterTurns);
+        }
+        self.turns.truncate(workload.turns.unwrap_or(1).max(1) as usize);
+        if workload.api == Api::Completions && !self.turns.iter().flatten().all(Message::is_only_text) {
+            self.leave_out(LeftOut::NonText);
+        }
+        // Not every server takes a list of parts, and a lone prompt of text needs none.
+        let lone = self.turns.iter_mut().flatten().filter(|_| workload.turns.is_none());
+        for message in lone.filter(|message| message.content.is_array() && message.is_only_text()) {
+            message.content = message.text().into_owned().into();
+        }
+    }
+}
+
+/// A table's cell holds a conversation as JSON.
+fn as_list<'v>(name: &str, value: &'v Value) -> Result<Option<Cow<'v, [Value]>>, String> {
+    match value {
+        Value::Array(messages) => Ok(Some(messages.into())),
+        Value::String(cell) if cell.starts_with('[') => match serde_json::from_str::<Vec<Value>>(cell) {
+            Ok(messages) if is_one_of(name, &CONVERSATIONS) => Ok(Some(messages.into())),
+            Ok(messages) if messages.first().is_some_and(|it| field(it, &["role", "from"]).is_some()) => {
+                Ok(Some(messages.into()))
+            }
+            Err(_) if is_one_of(name, &CONVERSATIONS) => Err(format!("`{name}` is not a JSON list")),
+            _ => Ok(None),
+        },
+        _ => Ok(None),
+    }
+}
+
+/// None for a tool, and any other speaker that the engine's own answers would not fit.
+fn role_of(message: &Value) -> Result<Option<Role>, String> {
+    const NAMES: [(Role, &[&str]); 3] = [
+        (Role::User, &["user", "human", "prompter"]),
+        (Role::System, &["system", "developer"]),
+        (Role::Assistant, &["assistant", "gpt", "chatgpt", "model", "bot", "bing", "bard"]),
+    ];
+    match field(message, &["role", "from"]) {
+        _ if message.is_string() => Ok(Some(Role::User)),
+        Some((_, Value::String(name))) => {
+            Ok(NAMES.iter().find(|(_, names)| is_one_of(name, names)).map(|it| it.0))
+        }
+        Some(_) => Ok(Some(Role::User)),
+        None => Err("a turn must be text, or have a `role` or `from`".into()),
+    }
+}
+
+/// A string, or a list of parts. Parts stay as they are, but text gets the `type` that the API requires.
+fn parts_of(content: &Value) -> Option<Value> {
+    let typed = |part: &Value| match part.get("text").unwrap_or(part).as_str() {
+        Some(text) if part.get("type").is_none() => json!({"type": "text", "text": text}),
+        _ => part.clone(),
+    };
+    match content {
+        Value::Array(parts) if !parts.is_empty() => Some(parts.iter().map(typed).collect()),
+        _ => content.is_string().then(|| content.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each turn as `role: text | role: text`.
+    fn read(record: Value, workload: Value) -> (Vec<String>, Vec<LeftOut>) {
+        let found = of(&record, &serde_json::from_value(workload).unwrap()).unwrap();
+        let shown = |message: &Message| format!("{:?}: {}", message.role, message.text());
+        (
+            found.turns.iter().map(|turn| turn.iter().map(shown).collect::<Vec<_>>().join(" | ")).collect(),
+            found.left_out,
+        )
+    }
+
+    fn said(messages: &[(&str, &str)]) -> Value {
+        messages.iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+    }
+
+    #[test]
+    fn every_part_of_a_prompt_is_sent() {
+        let few_shot = said(&[("system", "s"), ("user", "a"), ("assistant", "b"), ("user", "c")]);
+        for (record, sent) in [
+            (
+                json!({"instruction": "Sort.", "instances": [{"input": "pear fig"}]}),
+                "User: Sort.\n\npear fig",
+            ),
+            (json!({"instruction": "Why?", "context": "c", "response": "r"}), "User: Why?\n\nc"),
+            (json!({"system_prompt": "s", "question": "q", "choices": []}), "System: s | User: q"),
+            (json!({"prompt": "given c, why?", "context": "c"}), "User: given c, why?"),
+            (
+                json!({"messages": said(&[("system", "s"), ("user", "a"), ("assistant", "b")])}),
+                "System: s | User: a",
+            ),
+            (
+                json!({"custom_id": "1", "body": {"messages": few_shot}}),
+                "System: s | User: a | Assistant: b | User: c",
+            ),
+        ] {
+            assert_eq!(read(record, json!({})), (vec![sent.into()], vec![]));
+        }
+    }
+
+    #[test]
+    fn what_is_not_sent_is_named() {
+        let two = said(&[("user", "a"), ("assistant", "b"), ("user", "c")]);
+        let image =
+            json!([{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]);
+        for (record, workload, left_out) in [
+            (json!({"messages": two}), json!({}), LeftOut::LaterTurns),
+            (json!({"prompt": "a", "messages": two}), json!({}), LeftOut::LaterTurns),
+            (json!({"question": "q", "choices": ["x", "y"]}), json!({}), LeftOut::Field("choices")),
+            (
+                json!({"instruction": "i", "instances": [{"input": "x"}, {"input": "y"}]}),
+                json!({}),
+                LeftOut::Field("instances"),
+            ),
+            (json!({"body": {"prompt": "a", "tools": [{}]}}), json!({}), LeftOut::Field("tools")),
+            (
+                said(&[("user", "a"), ("tool", "t"), ("user", "c")]),
+                json!({"turns": 2}),
+                LeftOut::OtherMessages,
+            ),
+            (said(&[("assistant", "hello"), ("user", "a")]), json!({}), LeftOut::OtherMessages),
+            (image, json!({"api": "completions"}), LeftOut::NonText),
+            (said(&[("system", "s")]), json!({}), LeftOut::WholeRecord),
+        ] {
+            assert_eq!(read(record, workload).1, [left_out]);
+        }
+    }
+
+    #[test]
+    fn turns_and_prompt_field_choose_what_is_sent() {
+        let chat = said(&[("user", "a"), ("gpt", "b"), ("user", "c"), ("user", "d")]);
+        let record = json!({"prompt": "a", "messages": chat, "data": {"rows": [{"q": "deep"}]}});
+        assert_eq!(
+            read(record.clone(), json!({"turns": 2})),
+            (vec!["User: a".into(), "User: c".into()], vec![])
+        );
+        assert_eq!(
+            read(record, json!({"prompt_field": "data.rows.0.q"})),
+            (vec!["User: deep".into()], vec![])
+        );
+        assert_eq!(read(json!({"_provenance": "x", "_license": "y"}), json!({})), (vec![], vec![]));
+    }
+}

@@ -1,0 +1,29 @@
+# What does the prefix cache save on chat? Without it, each turn reads the system prompt and all earlier turns again.
+# Needs Python 3, and llama.cpp or micromamba. The first run downloads about 1 GB.
+let llem = import "llem.ncl" in
+let smollm2 = import "support/smollm2.ncl" in
+{
+  name = "chat-cache",
+  execution = { cycles = 3, order = 'shuffle, config_gap_seconds = 5, cycle_gap_seconds = 15 },
+  setup = smollm2.llama_cpp_setup ["q8_0"],
+  experiments =
+    llem.sweep
+      { cache = [false, true] }
+      (fun p =>
+        smollm2.llama_cpp "q8_0" 1
+        & {
+          engine.prefix_cache = p.cache,
+          # Two conversations of four turns, which begin with the same 300 tokens.
+          workload = {
+            shared_prefix_tokens = 300,
+            turns = 4,
+            requests = 8,
+            input_tokens = 24,
+            input_spread = 0.5,
+            max_tokens = 16,
+            seed_per_cycle = true,
+            warmup = 1,
+          },
+        }
+      ),
+} | llem.Study
