@@ -73,3 +73,11 @@ pub fn summary(run: &Run) -> String {
         Err(error) => format!("There is no report: {error:#}\n"),
     }
 }
+
+/// The best so far, in a sentence for each group. `llem report` says why if there is none.
+pub fn leaders(run: &Run) -> Vec<String> {
+    let flags = Question::default();
+    Report::new(std::slice::from_ref(run), &flags)
+        .map(|report| document::leaders(&report))
+        .unwrap_or_default()
+}

@@ -57,6 +57,21 @@ fn the_time_left_counts_the_gaps_that_will_be_waited() {
 }
 
 #[test]
+fn the_leader_so_far_answers_the_studys_question() {
+    let scoring = |name, score, cost| {
+        experiment(name, &format!("echo '{{\"score\": {score}, \"cost\": {cost}}}' > $LLEM_METRICS"))
+    };
+    let experiments = [scoring("low", 1, 1), scoring("good", 5, 2), scoring("dear", 9, 8), held("a")];
+    let question = json!({"metric": "score", "better": "high", "where": ["cost<=3"]});
+    let sandbox = Sandbox::with_study(json!({"name": "s", "experiments": experiments, "question": question}));
+    let _llem = sandbox.hold("a").start();
+    sandbox.wait_for_ran("a");
+    let leader = sandbox.status()["leaders"][0].as_str().unwrap().to_owned();
+    assert!(leader.contains(": good, at 5"), "{leader}");
+    sandbox.run(&["status", "run"]).prints(&format!("Leader:   {leader}"));
+}
+
+#[test]
 fn watch_follows_a_run_to_its_end() {
     let sandbox = Sandbox::with_study(letters("ab", json!({})));
     let llem = sandbox.hold("b").start();

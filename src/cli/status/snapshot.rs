@@ -9,7 +9,7 @@ use crate::record::text::countdown;
 use crate::run::Forecast;
 use crate::slurm::SeenJob;
 use crate::store::{self, Manifest, Role, Run, Venue};
-use crate::sys;
+use crate::{report, sys};
 
 /// A heartbeat comes every second, so a shorter silence means nothing.
 const LEAST_SILENCE_SECONDS: f64 = 3.0;
@@ -88,6 +88,11 @@ impl Snapshot<'_> {
         Some(((work - spent.sum::<f64>()) / lanes.max(1) as f64).max(0.0))
     }
 
+    /// A finished run has its report instead.
+    pub fn leaders(&self) -> Vec<String> {
+        if self.run.is_finished() { Vec::new() } else { report::leaders(self.run) }
+    }
+
     /// When llem was last known to be alive, if it died without saving.
     fn died_at(&self) -> Option<jiff::Timestamp> {
         self.run.dead_session().filter(|_| !self.is_going()).map(|session| self.run.last_seen(session))
@@ -98,6 +103,7 @@ impl Snapshot<'_> {
         let fields = [
             ("jobs", (!self.jobs.is_empty()).then(|| self.jobs.iter().map(job).collect())),
             ("remaining_seconds", self.remaining_seconds().map(Value::from)),
+            ("leaders", Some(self.leaders()).filter(|leaders| !leaders.is_empty()).map(Value::from)),
             ("died_at", self.died_at().map(|at| json!(at))),
         ];
         let outside: Map<_, _> =

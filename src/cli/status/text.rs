@@ -46,6 +46,7 @@ fn overview(snapshot: &Snapshot) -> Vec<String> {
     let runs = || run.nodes().filter(|(node, _)| node.is_experiment()).map(|(_, state)| state);
     lines.push(format!("Progress: {}", progress(run)));
     lines.extend(time_left(snapshot).map(|left| format!("Left:     {left}")));
+    lines.extend(snapshot.leaders().iter().take(LISTED).map(|leader| format!("Leader:   {leader}")));
     let mut warnings: BTreeMap<&str, usize> = BTreeMap::new();
     for warning in runs().flat_map(|state| &state.outcome.warnings) {
         *warnings.entry(&warning.code).or_default() += 1;

@@ -28,6 +28,15 @@ pub fn headline(report: &Report, findings: &Findings) -> Vec<Vec<String>> {
     paragraphs
 }
 
+/// The first sentence on each group that has a best. With no question, that takes a rival.
+pub fn leaders(report: &Report) -> Vec<String> {
+    let (answer, is_asked) = (&report.answer, report.question.measure.metric.is_some());
+    let groups =
+        answer.groups.iter().filter(|group| group.best.is_some() && (is_asked || answer.is_contested(group)));
+    let label = if report.results.is_simulated() { " (Simulated GPU: no real measurement.)" } else { "" };
+    groups.filter_map(|group| of_group(report, group).into_iter().next()).map(|lead| lead + label).collect()
+}
+
 /// The largest effect of each param that has a clear one.
 fn clear_effects(report: &Report, findings: &Findings) -> Vec<String> {
     let Report { results, answer, question, .. } = report;

@@ -16,7 +16,7 @@ mod time;
 
 use super::analysis::{Findings, Report};
 use crate::record::text;
-pub use answer::headline;
+pub use answer::{headline, leaders};
 pub use caveats::{SIMULATED, caveats, of_report, progress};
 pub use columns::metrics;
 pub use findings::{checks, effects, front};
