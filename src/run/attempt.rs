@@ -13,7 +13,7 @@ use super::message::{Assignment, Finished, Message, Prepared, ToMainLoop};
 use super::stop::Stop;
 use super::suspensions::Suspensions;
 use super::verdict::{self, Verdict, failed, plainly};
-use super::{evidence, panics, recovery};
+use super::{host_faults, panics, recovery};
 use crate::engine::ServerSummary;
 use crate::meter;
 use crate::process::{self, Ending, Folder, Job, Keeper, Limits, Remote, Report, ServerUse};
@@ -65,6 +65,11 @@ impl<'a> AttemptRunner<'a> {
         let mut finished = Finished::default();
         if let Err(stop) = self.try_attempt(assignment, &mut finished) {
             (finished.end.outcome, finished.stop) = (plainly(NodeStatus::Interrupted), Some(stop));
+        }
+        let outcome = &mut finished.end.outcome;
+        if outcome.status == NodeStatus::Interrupted && outcome.error.is_none() {
+            outcome.error =
+                finished.stop.as_ref().filter(|stop| !matches!(stop, Stop::Signal(_))).map(Stop::reason);
         }
         if finished.end.outcome.status != NodeStatus::Completed {
             finished.stop = finished.stop.or(self.release_server());
@@ -136,14 +141,12 @@ impl<'a> AttemptRunner<'a> {
             Err(Obstacle::Failure(why)) => Verdict::of(failed(Failure::NotStarted, why)),
             Err(Obstacle::Cancelled | Obstacle::Stop(_)) => Verdict::of(plainly(NodeStatus::Interrupted)),
         };
-        // What the attempt wrote was read by its path, and may have been cut short by a full disk.
+        // What the attempt wrote was read by its path.
         if outcome.status != NodeStatus::Interrupted && !folder.is_at(&dir) {
             return Err(Stop::NoStorage(format!("{} was moved or removed while in use", dir.display())));
         }
-        let may_be_cut_short = outcome.status == NodeStatus::Failed
-            || outcome.status == NodeStatus::Completed && measurements::has_torn_metrics(&dir, &outcome);
-        if may_be_cut_short && evidence::disk_is_full(&dir) {
-            return Err(Stop::NoStorage(format!("the disk that holds {} is full", run_dir.display())));
+        if outcome.status != NodeStatus::Interrupted {
+            host_faults::find(&outcome, &dir, root).map_or(Ok(()), Err)?;
         }
         if outcome.status == NodeStatus::Failed {
             let (name, mut tail) = measurements::failure_log(&dir, log);

@@ -75,13 +75,3 @@ pub fn tail(log: &Path) -> Vec<String> {
     let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
     last.iter().map(|line| format!("{:.400}", line.replace('\t', "    "))).collect()
 }
-
-/// Whether a failure may be the disk's and not the command's.
-pub fn disk_is_full(dir: &Path) -> bool {
-    nix::sys::statvfs::statvfs(dir).is_ok_and(|disk| {
-        let free =
-            if nix::unistd::geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
-        let has_no_inodes = disk.files() > 0 && disk.files_available() == 0;
-        has_no_inodes || disk.blocks() > 0 && free.saturating_mul(disk.fragment_size()) < 1 << 16
-    })
-}

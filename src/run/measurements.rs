@@ -8,7 +8,7 @@ use super::stop::Stop;
 use super::verdict::{self, Verdict};
 use crate::engine::ServerSummary;
 use crate::meter::{Observed, Recording};
-use crate::process::{CONTAINER_LOG, Ending, METRICS, Report, STDERR_LOG, STDOUT_LOG, Usage};
+use crate::process::{CONTAINER_LOG, Ending, Report, STDERR_LOG, STDOUT_LOG, Usage};
 use crate::record::{Failure, Metrics, NodeStatus, Warning};
 use crate::store::Outcome;
 use crate::study::{Derived, Params, Study};
@@ -88,12 +88,6 @@ impl Measurements<'_> {
             freed_at: self.freed_at,
         }
     }
-}
-
-/// Whether a file of metrics is empty or unreadable, as a full disk leaves it.
-pub fn has_torn_metrics(dir: &Path, outcome: &Outcome) -> bool {
-    outcome.warnings.iter().any(|warning| warning.code == "bad_metrics")
-        || dir.join(METRICS).metadata().is_ok_and(|file| file.len() == 0)
 }
 
 /// The log that says most about a failure, and its last lines.

@@ -7,6 +7,7 @@ mod ctrl_c;
 mod driver;
 mod evidence;
 mod forecast;
+mod host_faults;
 mod inbox;
 mod inputs;
 mod job;

@@ -93,7 +93,7 @@ impl Submission<'_> {
     fn send_one(&self, batch: &Batch, after: Option<&str>) -> anyhow::Result<String> {
         let (path, script) = (self.script_path(batch)?, self.script(batch)?);
         let written =
-            fs::create_dir_all(self.dir()?.join(layout::SLURM)).and_then(|()| fs::write(&path, script));
+            layout::create_dir(&self.dir()?.join(layout::SLURM)).and_then(|()| fs::write(&path, script));
         written.with_context(|| format!("cannot write {}", path.display()))?;
         commands::sbatch(&self.sbatch_options(batch, after)?, &path.to_string_lossy())
     }

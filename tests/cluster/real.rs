@@ -65,6 +65,8 @@ fn a_lane_requeues_itself_before_its_time_limit() {
 #[ignore = "needs Slurm: see .ci/real/slurm.sh"]
 fn a_cancelled_run_is_interrupted_and_can_be_submitted_again() {
     let sandbox = Sandbox::with_study(with(letters("abcd", json!({})), json!({"finish": [held("f")]})));
+    // As a user's profile may set them.
+    let sandbox = sandbox.env("SQUEUE_PARTITION", "other").env("SBATCH_WAIT", "1");
     submit(sandbox.hold("a").hold("b"), "2", &[]);
     wait_until("both lanes run", || sandbox.ran().len() == 2);
     sandbox.run(&["submit", "run", "--lanes", "2"]).exits(2);
@@ -86,7 +88,7 @@ fn a_cancelled_run_is_interrupted_and_can_be_submitted_again() {
 fn a_killed_lanes_work_waits_for_the_next_submit() {
     let doomed = experiment("a", "test -e pid || { cut -d' ' -f4 /proc/$PPID/stat > pid; sleep 600; }");
     let sandbox = Sandbox::with_study(
-        json!({"name": "killed", "experiments": [doomed, held("b"), held("c")], "finish": [held("f")]}),
+        json!({"name": "killed", "experiments": [doomed, held("b"), held("c")], "finish": [held("f")], "execution": {"notify": noting_events()}}),
     );
     submit(&sandbox, "2", &[]);
     signal(sandbox.wait_for_file("pid").parse().unwrap(), Signal::SIGKILL);
@@ -98,6 +100,7 @@ fn a_killed_lanes_work_waits_for_the_next_submit() {
         (&wait_for_the_jobs(&sandbox)["status"], sandbox.ran().as_str()),
         (&json!("completed"), "bcf")
     );
+    sandbox.wait_for_events(&["died", "completed"]);
 }
 
 #[test]

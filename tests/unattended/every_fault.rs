@@ -13,7 +13,7 @@ use crate::rig::Simulated;
 
 const SEED: u64 = 17;
 /// A run mostly waits for its meter.
-const AT_ONCE: usize = 6;
+const AT_ONCE: usize = 10;
 
 fn small_run() -> Sandbox {
     let capped = json!({

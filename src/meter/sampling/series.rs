@@ -1,7 +1,7 @@
 //! `series.csv` and `phases.csv`: an attempt's course, for plots and for pandas.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -70,7 +70,6 @@ impl Series {
         origin: f64,
         interval: f64,
     ) -> io::Result<Self> {
-        fs::create_dir_all(dir)?;
         let mut out = BufWriter::new(File::create(dir.join("series.csv"))?);
         let own = feeds.iter().flat_map(|feed| {
             columns(&feed.device).iter().map(|(column, ..)| format!("{}.{column}", feed.device.name))

@@ -1,5 +1,6 @@
 //! The headline: the answer in sentences, with what is clear first and what undermines it beside it.
 
+use super::caveats::SIMULATED;
 use super::doubts;
 use super::ratios::contrast;
 use crate::record::text::{self, list};
@@ -33,8 +34,8 @@ pub fn leaders(report: &Report) -> Vec<String> {
     let (answer, is_asked) = (&report.answer, report.question.measure.metric.is_some());
     let groups =
         answer.groups.iter().filter(|group| group.best.is_some() && (is_asked || answer.is_contested(group)));
-    let label = if report.results.is_simulated() { " (Simulated GPU: no real measurement.)" } else { "" };
-    groups.filter_map(|group| of_group(report, group).into_iter().next()).map(|lead| lead + label).collect()
+    let label = if report.results.is_simulated() { format!(" From a {SIMULATED}.") } else { String::new() };
+    groups.filter_map(|group| of_group(report, group).into_iter().next()).map(|lead| lead + &label).collect()
 }
 
 /// The largest effect of each param that has a clear one.
