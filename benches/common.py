@@ -75,6 +75,12 @@ def measure(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | N
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of a live process, to the nanosecond and with its ended threads."""
+    # This is the clock that clock_getcpuclockid(3) returns.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def write_study(folder: Path, study: Mapping[str, object]) -> Path:
     path = folder / "study.json"
     path.write_text(json.dumps(study))

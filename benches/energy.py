@@ -7,14 +7,32 @@ import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 import common
 
 IDLE_WATTS, LOAD_WATTS = 60, 400
+
+# Each is a simulated fault, as fields of `simgpu`.
+HOSTILE = {
+    "Healthy": "step_seconds 0.1",
+    "Each read loses 10 ms": "read_loss_seconds 0.01",
+    "Steps of 50 to 150 ms": "step_jitter 0.5",
+    "Steps of 20 ms": "step_seconds 0.02",
+    "Steps of 500 ms": "step_seconds 0.5",
+    "Calls take 50 ms": "lag_seconds 0.05",
+    "Samples a quarter of the time, steady load": "sampled_share 0.25",
+    "The same, load pulsing every 130 ms": "sampled_share 0.25 pulse_seconds 0.13",
+    "The same, load pulsing in step with it": "sampled_share 0.25 pulse_seconds 0.1",
+    "Reads lose 10 ms, uneven steps, pulsing every 600 ms": "read_loss_seconds 0.01 step_jitter 0.5 pulse_seconds 0.6",
+}
 
 # What most tools do: read the counter before and after.
 TWO_READINGS = f"""
@@ -70,9 +88,12 @@ class Rig:
         }
         return [self.llem, "exec", str(common.write_study(self.folder, study | more)), "--out", "run"]
 
-    def results(self) -> list[dict[str, float]]:
+    def nodes(self) -> list[dict[str, Any]]:
         nodes = json.loads((self.folder / "run/manifest.json").read_text())["nodes"].values()
-        return [node["metrics"] for node in nodes if node["kind"] == "experiment"]
+        return [node for node in nodes if node["kind"] == "experiment"]
+
+    def results(self) -> list[dict[str, float]]:
+        return [node["metrics"] for node in self.nodes()]
 
     @contextmanager
     def running(self, command: Sequence[str | Path]) -> Iterator[int]:
@@ -105,9 +126,67 @@ def accuracy(rig: Rig, python: Path, seconds: int, windows: int) -> list[object]
     return row
 
 
-def cpu_seconds(pid: int) -> float:
-    # What clock_getcpuclockid(3) returns.
-    return time.clock_gettime(~pid << 3 | 2)
+def mean_and_worst(errors: Sequence[float]) -> str:
+    return f"{100 * statistics.mean(map(abs, errors)):.2f}% / {100 * max(map(abs, errors)):.2f}%"
+
+
+def hostile(llem: str, driver: Path, fields: str, windows: int) -> list[object]:
+    """Errors on 8 s windows, at random phases of the counter."""
+    rig = Rig(llem, driver, 4)
+    for gpu in range(4):
+        common.measure([driver / "simgpu", "set", str(gpu), *fields.split()], rig.folder, rig.env)
+    load = f'sleep 0.$(shuf -i 100-999 -n 1); simgpu load "$CUDA_VISIBLE_DEVICES" {LOAD_WATTS} 8.05 measure'
+    command = rig.exec_command(["sh", "-c", load], execution={"cycles": windows})
+    common.measure([*command, "--lanes", rig.env["CUDA_VISIBLE_DEVICES"]], rig.folder, rig.env)
+    errors = [result["energy_joules"] / result["true_joules"] - 1 for result in rig.results()]
+    methods = {meter["method"] for node in rig.nodes() for meter in node["meters"]}
+    return [", ".join(sorted(methods)), mean_and_worst(errors)]
+
+
+@contextmanager
+def exporter(rig: Rig, gpu: int, refresh_seconds: float) -> Iterator[str]:
+    """A mock DCGM exporter for one simulated GPU. Gives its URL."""
+    page, done = [b""], threading.Event()
+
+    def refresh() -> None:
+        while True:
+            asked = ["simgpu", "get", str(gpu), "joules"]
+            joules = float(subprocess.check_output(asked, env=os.environ | rig.env))
+            page[0] = (
+                f'DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{{UUID="GPU-{gpu}"}} {joules * 1000:.0f}\n'.encode()
+            )
+            if done.wait(refresh_seconds):
+                return
+
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + page[0])
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Page) as server:
+        for work in (refresh, server.serve_forever):
+            threading.Thread(target=work, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/metrics"
+        finally:
+            done.set()
+            server.shutdown()
+
+
+def hosts(llem: str, driver: Path, refresh_seconds: float, windows: int) -> list[object]:
+    """Errors on 30 s windows of two hosts, of which one is loaded and one idles."""
+    rig = Rig(llem, driver, 2)
+    rig.env["CUDA_VISIBLE_DEVICES"] = ""
+    with exporter(rig, 0, refresh_seconds) as first, exporter(rig, 1, refresh_seconds) as second:
+        meters = [{"name": "a", "url": first}, {"name": "b", "url": second}]
+        load = f"sleep 0.$(shuf -i 100-999 -n 1); simgpu load 0 {LOAD_WATTS} 30 measure"
+        measurement = {"baseline_seconds": 0, "require_energy": True, "meters": meters}
+        command = rig.exec_command(["sh", "-c", load], execution={"cycles": windows}, measurement=measurement)
+        common.measure(command, rig.folder, rig.env)
+    errors = [
+        result["energy_joules"] / (result["true_joules"] + IDLE_WATTS * result["window_seconds"]) - 1
+        for result in rig.results()
+    ]
+    return [f"{refresh_seconds} s", windows, mean_and_worst(errors)]
 
 
 def cost(rig: Rig, python: Path, seconds: float) -> list[object]:
@@ -115,10 +194,11 @@ def cost(rig: Rig, python: Path, seconds: float) -> list[object]:
     with rig.running(waiting) as llem, rig.running([python, "-c", POLLER]) as peer:
         rig.wait_for("began")
         time.sleep(2)
-        before = [cpu_seconds(pid) for pid in (llem, peer)]
+        before = [common.cpu_seconds(pid) for pid in (llem, peer)]
         time.sleep(seconds)
         ours, theirs = (
-            100 * (cpu_seconds(pid) - then) / seconds for pid, then in zip((llem, peer), before, strict=True)
+            100 * (common.cpu_seconds(pid) - then) / seconds
+            for pid, then in zip((llem, peer), before, strict=True)
         )
     return [f"{ours:.3f}%", f"{theirs:.3f}%", f"{ours / theirs:.2f}"]
 
@@ -148,12 +228,30 @@ def memory(rig: Rig, seconds: float) -> list[object]:
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--memory-seconds", type=float, default=60, help="2600 gives the rows of three days")
+    parser.add_argument("--hostile-only", action="store_true", help="only the hostile GPUs and the exporters")
+    parser.add_argument(
+        "--windows", type=int, default=16, help="for each hostile GPU; a quarter for exporters"
+    )
     args = parser.parse_args()
-    python = common.venv("nvidia-ml-py", "nvidia-ml-py") / "python"
     with tempfile.TemporaryDirectory() as folder:
         driver = Path(folder)
         subprocess.run(["sh", common.REPOSITORY / "tests/energy/driver/build.sh", driver], check=True)
         print("All on simulated GPUs, whose driver calls cost almost nothing.\n")
+        # These runs mostly sleep, so they can share the machine.
+        with ThreadPoolExecutor(5) as pool:
+            rows = list(
+                pool.map(
+                    lambda name: [name, *hostile(args.llem, driver, HOSTILE[name], args.windows)], HOSTILE
+                )
+            )
+            common.print_table(["Simulated sensor, 8 s windows", "Method", "Error, mean / worst"], rows)
+            rows = list(pool.map(lambda pace: hosts(args.llem, driver, pace, args.windows // 4), [0.1, 1, 2]))
+            common.print_table(
+                ["Two mock exporters refresh every", "Windows of 30 s", "Error, mean / worst"], rows
+            )
+        if args.hostile_only:
+            return
+        python = common.venv("nvidia-ml-py", "nvidia-ml-py") / "python"
         rows = [accuracy(Rig(args.llem, driver, 4), python, *case) for case in [(3, 40), (10, 16)]]
         common.print_table(["Window", "Windows", "llem's error, mean / worst", "Two readings' error"], rows)
         rows = [[gpus, *cost(Rig(args.llem, driver, gpus), python, 20)] for gpus in [1, 8]]

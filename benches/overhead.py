@@ -68,12 +68,6 @@ def wall_time(llem: str, scratch: Path) -> None:
     common.print_table(["Median of 100", "`wall_seconds`, ms", "hyperfine, ms", "Difference"], rows)
 
 
-def cpu_seconds(pid: int) -> float:
-    return (
-        sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-    )
-
-
 def private_bytes(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(("RssAnon", "VmSwap")))
@@ -97,9 +91,9 @@ def while_waiting(llem: str, scratch: Path) -> None:
                 time.sleep(0.1)
             time.sleep(2)
             pids = [run.pid, int((folder / "keeper").read_text())]
-            before, began = sum(map(cpu_seconds, pids)), time.monotonic()
+            before, began = sum(map(common.cpu_seconds, pids)), time.monotonic()
             time.sleep(10)
-            share = (sum(map(cpu_seconds, pids)) - before) / (time.monotonic() - began)
+            share = (sum(map(common.cpu_seconds, pids)) - before) / (time.monotonic() - began)
             rows.append([name, f"{share:.3%}", f"{sum(map(private_bytes, pids)) / 1e6:.1f}"])
             run.terminate()
     common.print_table(["The last of 10,000 experiments", "llem + keeper, of one core", "Private MB"], rows)

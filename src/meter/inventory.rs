@@ -95,16 +95,13 @@ impl Inventory {
     pub fn scope(&self, request: &MeterRequest) -> anyhow::Result<Scope> {
         let names = request.scope.or(request.study.measurement.energy.as_deref());
         let scope = names.map_or_else(|| Ok(self.default_scope(request.study)), Scope::parse)?;
-        let on_host = [Part::Cpu, Part::Dram].into_iter().find(|part| scope.parts.contains(part));
-        if let Some((board, part)) = self.boards.values().find(|board| board.facts.includes_cpu).zip(on_host)
-        {
+        if let Some(board) = self.boards.values().find(|board| board.facts.includes_cpu) {
             ensure!(
-                !scope.parts.contains(&Part::Gpu),
-                "the energy of {} ({}) already includes the CPU's and the memory's, which would count twice; \
-                 keep only one of gpu and {} in `measurement.energy`",
+                ![Part::Gpu, Part::Cpu].iter().all(|part| scope.parts.contains(part)),
+                "the energy of {} ({}) already includes the CPU's, which would count twice; keep only one of \
+                 gpu and cpu in `measurement.energy`",
                 board.source.device.name,
-                board.facts.name,
-                part.name()
+                board.facts.name
             );
         }
         Ok(scope)

@@ -1,4 +1,4 @@
-"""The loads of gpu-check.ncl, with the GPU's counter read in this process, and the verdict on them."""
+"""The loads of gpu-check.ncl, with the GPU read in this process, and the verdict on them."""
 
 from __future__ import annotations
 
@@ -6,15 +6,26 @@ import argparse
 import ctypes
 import json
 import os
+import statistics
 import subprocess
+import sys
+import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 WINDOW_SECONDS = 10.0
+# Long enough for the power reading, a mean over the last second, to catch up with the load.
+LEAD_SECONDS = 2.0
 MATRIX_SIZES = {"light": 512, "heavy": 8192}
-MOST_ERROR_PERCENT = 1.0
+# Two plain readings of the counter are themselves up to 1% off on such a window.
+LIMITS = {
+    "vs no polling %": (4.0, "llem within {:g}% of the same load with nothing polling"),
+    "vs counter %": (2.5, "llem within {:g}% of two readings of the counter in the same window"),
+    "counter vs power %": (6.0, "The counter within {:g}% of integrated power"),
+}
 MOST_CPU_PERCENT = 0.5
 FIXED_GAP = "fixed_gap_seconds"
 
@@ -44,66 +55,75 @@ class Load:
                 return
 
 
-# Each gives, for every GPU in NVML's order, its UUID and a function that reads its millijoules.
-Counters = list[tuple[str, Callable[[], int]]]
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    millijoules: Callable[[], int]
+    milliwatts: Callable[[], int]
 
 
-def counters_by_pynvml() -> Counters:
+def gpus_by_pynvml() -> list[Gpu]:
     import pynvml
 
-    def counter(index: int) -> tuple[str, Callable[[], int]]:
+    def gpu(index: int) -> Gpu:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-        uuid = str(pynvml.nvmlDeviceGetUUID(handle))
-        return uuid, lambda: int(pynvml.nvmlDeviceGetTotalEnergyConsumption(handle))
+        return Gpu(
+            str(pynvml.nvmlDeviceGetUUID(handle)),
+            lambda: int(pynvml.nvmlDeviceGetTotalEnergyConsumption(handle)),
+            lambda: int(pynvml.nvmlDeviceGetPowerUsage(handle)),
+        )
 
     pynvml.nvmlInit()
-    return [counter(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    return [gpu(index) for index in range(pynvml.nvmlDeviceGetCount())]
 
 
-def counters_by_ctypes() -> Counters:
+def gpus_by_ctypes() -> list[Gpu]:
     nvml = ctypes.CDLL("libnvidia-ml.so.1")
 
     def call(name: str, *arguments: Any) -> None:
         if status := nvml[name](*arguments):
             raise SystemExit(f"{name} failed with NVML status {status}")
 
-    def counter(index: int) -> tuple[str, Callable[[], int]]:
-        handle, uuid, energy = ctypes.c_void_p(), ctypes.create_string_buffer(96), ctypes.c_ulonglong()
+    def gpu(index: int) -> Gpu:
+        handle, uuid = ctypes.c_void_p(), ctypes.create_string_buffer(96)
         call("nvmlDeviceGetHandleByIndex_v2", index, ctypes.byref(handle))
         call("nvmlDeviceGetUUID", handle, uuid, len(uuid))
 
-        def read() -> int:
-            call("nvmlDeviceGetTotalEnergyConsumption", handle, ctypes.byref(energy))
-            return energy.value
+        def read(name: str, value: ctypes.c_uint | ctypes.c_ulonglong) -> int:
+            call(name, handle, ctypes.byref(value))
+            return value.value
 
-        return uuid.value.decode(), read
+        return Gpu(
+            uuid.value.decode(),
+            lambda: read("nvmlDeviceGetTotalEnergyConsumption", ctypes.c_ulonglong()),
+            lambda: read("nvmlDeviceGetPowerUsage", ctypes.c_uint()),
+        )
 
     count = ctypes.c_uint()
     call("nvmlInit_v2")
     call("nvmlDeviceGetCount_v2", ctypes.byref(count))
-    return [counter(index) for index in range(count.value)]
+    return [gpu(index) for index in range(count.value)]
 
 
-class Counter:
-    def __init__(self, uuid: str) -> None:
-        try:
-            counters, self.reader = counters_by_pynvml(), "nvidia-ml-py"
-        except ImportError:
-            counters, self.reader = counters_by_ctypes(), "ctypes"
-        matching = [index for index, (known, _) in enumerate(counters) if uuid and uuid in known]
-        if not matching and len(counters) != 1:
-            raise SystemExit("cannot tell which of the GPUs torch uses; upgrade torch to 2.5 or later")
-        self.index = matching[0] if matching else 0
-        self.read = counters[self.index][1]
+def find_gpu(uuid: str) -> tuple[int, Gpu, str]:
+    """The index and the readers of the GPU that torch uses, and the library behind them."""
+    try:
+        gpus, library = gpus_by_pynvml(), "nvidia-ml-py"
+    except ImportError:
+        gpus, library = gpus_by_ctypes(), "ctypes"
+    matching = [index for index, gpu in enumerate(gpus) if uuid and uuid in gpu.uuid]
+    if not matching and len(gpus) != 1:
+        raise SystemExit("cannot tell which of the GPUs torch uses; upgrade torch to 2.5 or later")
+    index = matching[0] if matching else 0
+    return index, gpus[index], library
 
-    def next_step(self) -> tuple[float, float]:
-        """The time and joules of its next step: between steps, a reading is up to one step old."""
-        before, deadline = self.read(), time.monotonic() + 2
-        while (asked := time.monotonic()) < deadline:
-            if (millijoules := self.read()) != before:
-                return (asked + time.monotonic()) / 2, millijoules / 1000
-            time.sleep(0.001)
-        raise SystemExit("the GPU's energy counter did not move in 2 s")
+
+def window(load: Load, gpu: Gpu) -> tuple[float, float, float]:
+    """Runs the load between two readings of the counter. Gives their times, and the mean watts."""
+    began, before = time.monotonic(), gpu.millijoules()
+    load.run(WINDOW_SECONDS)
+    ended, after = time.monotonic(), gpu.millijoules()
+    return began, ended, (after - before) / 1000 / (ended - began)
 
 
 def stat_fields(pid: int) -> list[str]:
@@ -134,23 +154,36 @@ def node_file(name: str) -> Path:
     return Path(os.environ["LLEM_NODE_DIR"]) / name
 
 
-def probe(_: argparse.Namespace) -> None:
-    counter = Counter(Load("light").uuid)
-    steps = [counter.next_step()[0] for _ in range(11)]
-    began = time.monotonic()
-    for _call in range(20):
-        counter.read()
-    call_ms, step_ms = (time.monotonic() - began) / 20 * 1000, (steps[-1] - steps[0]) / 10 * 1000
-    facts = f"The counter was read by {counter.reader}. It steps every {step_ms:.1f} ms"
-    Path(os.environ["LLEM_RUN_DIR"], "gpu-check.txt").write_text(f"{facts}; a call takes {call_ms:.3f} ms.")
+def run_file(name: str) -> Path:
+    return Path(os.environ["LLEM_RUN_DIR"]) / name
+
+
+def unpolled(args: argparse.Namespace) -> None:
+    load = Load(args.load)
+    _, gpu, library = find_gpu(load.uuid)
+    load.run(LEAD_SECONDS)
+    *_, watts = window(load, gpu)
+    # Only now, as so many readings may disturb the counter.
+    began, readings = time.monotonic(), []
+    while time.monotonic() < began + 1:
+        asked = time.monotonic()
+        readings.append((gpu.millijoules(), time.monotonic() - asked))
+        time.sleep(0.005)
+    steps = len({millijoules for millijoules, _ in readings}) - 1
+    call_ms = 1000 * statistics.median(seconds for _, seconds in readings)
+    facts = (
+        f"The counter was read by {library}. It stepped {steps} times in 1 s; a call takes {call_ms:.3f} ms."
+    )
+    run_file(f"gpu-check-{args.load}.json").write_text(json.dumps({"watts": watts, "facts": facts}))
+
+
+def warm(args: argparse.Namespace) -> None:
+    Load(args.load).run(WINDOW_SECONDS)
 
 
 def heat(args: argparse.Namespace) -> None:
     # In a child, so that its CUDA context is gone during the wait, as in a real gap.
-    if (child := os.fork()) == 0:
-        Load(args.load).run(WINDOW_SECONDS)
-        os._exit(0)
-    if os.waitpid(child, 0)[1]:
+    if subprocess.run([sys.executable, __file__, "warm", args.load], check=False).returncode:
         raise SystemExit("the load before the gap failed")
     time.sleep(args.wait)
     node_file(FIXED_GAP).write_text(str(args.wait))
@@ -158,14 +191,24 @@ def heat(args: argparse.Namespace) -> None:
 
 def measure(args: argparse.Namespace) -> None:
     load, llem = Load(args.load), llem_pid()
-    counter = Counter(load.uuid)
+    index, gpu, _ = find_gpu(load.uuid)
+    load.run(LEAD_SECONDS)
+    milliwatts: list[int] = []
+    done = threading.Event()
+
+    def sample_power() -> None:
+        while not done.wait(0.07):
+            milliwatts.append(gpu.milliwatts())
+
+    threading.Thread(target=sample_power, daemon=True).start()
     cpu_before = cpu_seconds(llem)
-    began, joules_before = counter.next_step()
-    load.run(WINDOW_SECONDS)
-    ended, joules_after = counter.next_step()
+    began, ended, counter_watts = window(load, gpu)
+    done.set()
     metrics = {
-        "counter_joules": joules_after - joules_before,
-        "gpu_index": counter.index,
+        "counter_watts": counter_watts,
+        "power_watts": statistics.mean(milliwatts) / 1000,
+        "unpolled_watts": json.loads(run_file(f"gpu-check-{args.load}.json").read_text())["watts"],
+        "gpu_index": index,
         "llem_cpu_percent": 100 * (cpu_seconds(llem) - cpu_before) / (ended - began),
     }
     if node_file(FIXED_GAP).exists():
@@ -175,30 +218,43 @@ def measure(args: argparse.Namespace) -> None:
     Path(os.environ["LLEM_METRICS"]).write_text(json.dumps(metrics))
 
 
+def percent_off(value: float | None, reference: float | None) -> float | None:
+    return 100 * (value / reference - 1) if value and reference else None
+
+
+def row_of(node: dict[str, Any], gap_seconds: float | None) -> dict[str, Any]:
+    metrics = node["metrics"]
+    joules = metrics.get(f"gpu.{metrics.get('gpu_index')}.joules")
+    watts = joules / metrics["window_seconds"] if joules else None
+    return {
+        "experiment": node["name"],
+        "method": " ".join(meter["method"] for meter in node.get("meters", [])) or None,
+        "llem W": watts,
+        "vs no polling %": percent_off(watts, metrics.get("unpolled_watts")),
+        "vs counter %": percent_off(watts, metrics.get("counter_watts")),
+        "counter vs power %": percent_off(metrics.get("counter_watts"), metrics.get("power_watts")),
+        "llem CPU %": metrics.get("llem_cpu_percent"),
+        "gap s": metrics.get(FIXED_GAP, gap_seconds) or 0,
+        "start °C": metrics.get("start_celsius"),
+        "peak °C": metrics.get("peak_celsius"),
+        "warnings": " ".join(warning["code"] for warning in node["warnings"]),
+    }
+
+
 def rows_of(manifest: dict[str, Any]) -> list[dict[str, Any]]:
     rows, gap_seconds = [], None
     for node in manifest["nodes"].values():
         if node["kind"] == "config_gap":
             gap_seconds = node.get("waited_seconds")
         elif node["kind"] == "experiment":
-            metrics = node["metrics"]
-            ours, theirs = (
-                metrics.get(f"gpu.{metrics.get('gpu_index')}.joules"),
-                metrics.get("counter_joules"),
-            )
-            row = {
-                "experiment": node["name"],
-                "llem J": ours,
-                "counter J": theirs,
-                "error %": 100 * (ours / theirs - 1) if ours and theirs else None,
-                "llem CPU %": metrics.get("llem_cpu_percent"),
-                "gap s": metrics.get(FIXED_GAP, gap_seconds),
-                "start °C": metrics.get("start_celsius"),
-                "peak °C": metrics.get("peak_celsius"),
-                "warnings": " ".join(warning["code"] for warning in node["warnings"]),
-            }
-            rows.append(row)
+            rows.append(row_of(node, gap_seconds))
     return rows
+
+
+def is_expected(warning: dict[str, str]) -> bool:
+    """The short gaps are meant to leave the GPU warm, and the heavy load to reach its power limit."""
+    at_the_limit = warning["code"] == "throttled" and " by its power limit. " in warning["message"]
+    return at_the_limit or warning["code"] in ("started_hot", "cool_down_timeout")
 
 
 def cell(value: Any) -> str:
@@ -214,40 +270,57 @@ def table(rows: list[dict[str, Any]]) -> list[str]:
     return [f"| {' | '.join(line)} |" for line in lines]
 
 
+def describe_gpu(gpu: dict[str, Any]) -> str:
+    persistence = {True: "on", False: "off", None: "unknown"}[gpu.get("persistence_mode")]
+    limit = cell(gpu.get("enforced_power_limit_watts", gpu["power_limit_watts"]))
+    return f"{gpu['name']} (limit {limit} W, persistence mode {persistence})"
+
+
 def judge(_: argparse.Namespace) -> None:
-    run = Path(os.environ["LLEM_RUN_DIR"])
-    manifest = json.loads(subprocess.check_output([f"/proc/{llem_pid()}/exe", "status", run, "--json"]))
-    session, rows, facts = manifest["sessions"][-1], rows_of(manifest), run / "gpu-check.txt"
-    gpus = ", ".join(gpu["name"] for gpu in session["machine"]["gpus"])
-    idle = session["baselines"][-1] if session["baselines"] else {}
+    llem = f"/proc/{llem_pid()}/exe"
+    manifest = json.loads(subprocess.check_output([llem, "status", os.environ["LLEM_RUN_DIR"], "--json"]))
+    session, rows = manifest["sessions"][-1], rows_of(manifest)
+    machine, idle = session["machine"], session["baselines"][-1] if session["baselines"] else {}
+    references = [run_file(f"gpu-check-{load}.json") for load in MATRIX_SIZES]
+    facts = [json.loads(file.read_text())["facts"] for file in references if file.exists()]
+    warnings = [warning for node in manifest["nodes"].values() for warning in node["warnings"]]
+    unexpected = {warning["code"]: warning["message"] for warning in warnings if not is_expected(warning)}
 
     def within(column: str, most: float) -> bool:
         return all(row[column] is not None and abs(row[column]) <= most for row in rows)
 
-    agrees, is_cheap = within("error %", MOST_ERROR_PERCENT), within("llem CPU %", MOST_CPU_PERCENT)
+    checks = {text.format(most): within(column, most) for column, (most, text) in LIMITS.items()}
+    checks["No warning but those of heat between runs and of the power limit"] = not unexpected
+    passed = all(checks.values())
+    cost = {
+        f"llem under {MOST_CPU_PERCENT:g}% of one core (not judged)": within("llem CPU %", MOST_CPU_PERCENT)
+    }
     lines = [
-        f"# llem on {gpus}, driver {session['machine']['driver']}",
+        f"# gpu-check: {'passed' if passed else 'FAILED'}",
         "",
+        f"{', '.join(map(describe_gpu, machine['gpus']))}, driver {machine['driver']}.",
+        f"llem {machine['llem_version']} on Linux {machine['kernel']}, {machine['cpu']}.",
         f"Idle: {cell(idle.get('watts'))} W, {cell(idle.get('celsius'))} °C.",
-        facts.read_text() if facts.exists() else "The setup step failed; see its stderr.log.",
+        facts[0] if facts else "The setup steps failed; see their stderr.log.",
         "",
         *table(rows),
         "",
-        f"- Within {MOST_ERROR_PERCENT:g}% of the counter: {'yes' if agrees else 'NO'}",
-        f"- llem under {MOST_CPU_PERCENT:g}% of one core: {'yes' if is_cheap else 'NO'}",
+        *(f"- {text}: {'yes' if holds else 'NO'}" for text, holds in (checks | cost).items()),
+        *(f"- `{code}`: {message}" for code, message in unexpected.items()),
     ]
-    (run / "gpu-check.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    if not agrees:
-        raise SystemExit(f"llem and the counter disagree, or a result is missing; see {run / 'gpu-check.md'}")
+    run_file("gpu-check.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    if not passed:
+        raise SystemExit(f"the check failed; see {run_file('gpu-check.md')}, and paste it into a bug report")
 
 
 def main() -> None:
+    actions = {"unpolled": unpolled, "warm": warm, "heat": heat, "measure": measure, "judge": judge}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["probe", "heat", "measure", "judge"])
+    parser.add_argument("action", choices=list(actions))
     parser.add_argument("load", nargs="?", choices=list(MATRIX_SIZES), default="heavy")
     parser.add_argument("wait", nargs="?", type=float, default=0.0, help="seconds, after `heat`")
     args = parser.parse_args()
-    {"probe": probe, "heat": heat, "measure": measure, "judge": judge}[args.action](args)
+    actions[args.action](args)
 
 
 if __name__ == "__main__":

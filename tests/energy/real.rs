@@ -3,20 +3,37 @@
 use serde_json::json;
 
 use crate::rig::*;
-use crate::support::{REPOSITORY, Sandbox};
+use crate::support::{REPOSITORY, Running, Sandbox};
+
+/// Starts one experiment of gpu-check.ncl on a simulated GPU with these fields.
+fn gpu_check(fields: &str, experiment: &str) -> (Sandbox, Running) {
+    let stand_in = format!("{REPOSITORY}/tests/energy/stand-in");
+    let sandbox = Sandbox::new().gpus(2).env("PYTHONPATH", stand_in).env("PYTHONDONTWRITEBYTECODE", "1");
+    sandbox.simgpu(&format!("set 0 {fields}"));
+    let study = format!("{REPOSITORY}/studies/gpu-check.ncl");
+    let running = sandbox.spawn(&["exec", &study, "--out", "run", "--only", experiment]);
+    (sandbox, running)
+}
 
 #[test]
 #[ignore = "needs nvidia-ml-py: see .ci/real/energy.sh"]
-fn gpu_check_agrees_with_the_counter_as_nvidia_ml_py_reads_it() {
-    let stand_in = format!("{REPOSITORY}/tests/energy/stand-in");
-    let sandbox = Sandbox::new().gpus(2).env("PYTHONPATH", stand_in).env("PYTHONDONTWRITEBYTECODE", "1");
-    sandbox.simgpu("set 0 celsius_per_watt 0.1");
-    let study = format!("{REPOSITORY}/studies/gpu-check.ncl");
-    let only = ["--only", "first", "--only", "fixed 10 s after heavy work"];
-    sandbox.run(&[&["exec", &study, "--out", "run"], &only[..]].concat()).exits(0);
-    let verdict = sandbox.read("run/gpu-check.md");
-    for part in ["read by nvidia-ml-py", " W, 35 °C", "Within 1% of the counter: yes", " | 10 | 35 | "] {
-        assert!(verdict.contains(part) && !verdict.contains("absent"), "no {part:?} in {verdict}");
+fn gpu_check_passes_on_a_sound_gpu_and_fails_for_each_of_its_reasons() {
+    let cases: [(_, _, _, &[_]); 5] = [
+        ("celsius_per_watt 0.1 limit_watts 300", "fixed 10 s after heavy work", 0, &["read by nvidia-ml-py", " W, 35 °C", " | 10 | 35 | ", "| throttled |"]),
+        ("read_loss_seconds 0.01", "first", 0, &["| sparse_counter |"]),
+        ("counter_gain 1.09", "first", 1, &["nothing polling: yes", "integrated power: NO"]),
+        ("throttle_bits 64", "first", 1, &["integrated power: yes", "the power limit: NO", "- `throttled`: "]),
+        // This one is disturbed only once llem has found it healthy, as by a fault that its trial misses.
+        ("model 1", "first", 1, &["nothing polling: NO", "same window: yes"]),
+    ];
+    let checks = cases.map(|(fields, experiment, ..)| gpu_check(fields, experiment));
+    checks[4].1.wait_for("unpolled");
+    checks[4].0.simgpu("set 0 read_loss_seconds 0.01");
+    for ((sandbox, running), (fields, _, exit, parts)) in checks.into_iter().zip(cases) {
+        let (output, verdict) = (running.wait(), sandbox.read("run/gpu-check.md"));
+        assert!(parts.iter().all(|part| verdict.contains(part)) && !verdict.contains("absent"), "{fields}: {verdict}");
+        assert_eq!(verdict.starts_with("# gpu-check: passed"), exit == 0, "{fields}: {verdict}");
+        output.exits(exit);
     }
 }
 
