@@ -39,6 +39,16 @@ pub fn own_cpu_seconds() -> f64 {
     clock_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID)
 }
 
+/// No input makes llem panic, so its tests name a thread in `LLEM_TEST_PANIC`, which then panics
+/// here once a file `panic` exists. Release builds leave this out.
+pub fn panic_if_a_test_asks() {
+    if cfg!(debug_assertions) {
+        let named = std::env::var("LLEM_TEST_PANIC");
+        let is_named = named.is_ok_and(|name| std::thread::current().name() == Some(&name));
+        assert!(!(is_named && std::path::Path::new("panic").exists()), "a test asked for it");
+    }
+}
+
 pub fn hostname() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     name.to_string_lossy().into_owned()

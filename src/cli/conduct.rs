@@ -133,13 +133,18 @@ pub fn conduct(held: Held, meters: Meters, flags: &RunFlags, is_replan: bool) ->
 
 /// Shows the results and what to do next, and tells `notify`.
 pub fn conclude(run: &Run, stop: Option<&Stop>, notifier: &Notifier) -> Exit {
-    let exit = stop.map_or(if run.is_finished() { run.exit() } else { Exit::FAILED }, Stop::exit);
+    let mut exit = stop.map_or(if run.is_finished() { run.exit() } else { Exit::FAILED }, Stop::exit);
     match stop {
         // Its path now means another run, or none.
         Some(gone @ Stop::Displaced(Displaced { to: None, .. })) => output::note(&gone.reason()),
         _ => show_end(run, stop),
     }
-    notifier.tell_end(run, exit, stop.map(Stop::reason));
+    let mut reason = stop.map(Stop::reason);
+    for settings in run.unrestored_here() {
+        output::note(&format!("error: {}\n`{}` tries again.", settings.describe(), run.command("stop")));
+        (exit, reason) = (Exit::FAILED, Some(settings.describe()));
+    }
+    notifier.tell_end(run, exit, reason);
     exit
 }
 

@@ -59,6 +59,9 @@ fn do_part(run: Run, job: &Job, inbox: Inbox, notifier: &Arc<Notifier>) -> anyho
     session.notices().iter().for_each(|notice| output::note(notice));
     let (mut run, stop) = session.run(inbox, None)?;
 
+    if let Some(settings) = run.unrestored_here().next().filter(|_| role != Role::Finish) {
+        bail!("{}", settings.describe());
+    }
     let Some(stop) = stop else {
         return Ok(if role == Role::Finish {
             conduct::conclude(&run, None, notifier)

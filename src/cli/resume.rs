@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let dir = choose_run(&args)?;
     let seen = runs::open_run(&dir)?;
-    let is_at_rest = seen.is_finished() && seen.damage.is_empty() && !seen.live;
+    let is_at_rest = seen.is_finished() && seen.damage.is_empty() && !seen.live && !seen.needs_recovery();
     if is_at_rest && args.changes.is_empty() && !args.dry_run && Manifest::of(&seen).is_written() {
         output::note(&format!("{} has finished; there is nothing to resume.", dir.display()));
         let exit =
@@ -105,7 +105,9 @@ fn go_on(
 /// Passes over a run that is running for one that waits to be resumed, unless it is to be taken over.
 fn choose_run(args: &Args) -> anyhow::Result<PathBuf> {
     fn has_work(run: &Run, retry_failed: bool) -> bool {
-        !run.is_finished() || (retry_failed && run.has(NodeStatus::Failed))
+        !run.is_finished()
+            || run.unrestored_here().next().is_some()
+            || (retry_failed && run.has(NodeStatus::Failed))
     }
     fn is_running(mut run: Run) -> bool {
         // Where Slurm cannot be asked, the journals' view stands.

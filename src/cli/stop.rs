@@ -33,8 +33,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     };
     if !run.live {
         output::note(&format!("{} is not running (it is {}).", dir.display(), run.status().name()));
-        if args.skip.is_none() && run.history.nodes.values().any(|state| state.open.is_some()) {
-            tidy_up(&dir, run.standing())?;
+        if args.skip.is_none() && run.needs_recovery() {
+            return tidy_up(&dir, run.standing()).map(|run| exit_after(&run));
         }
         return Ok(Exit::SUCCESS);
     }
@@ -53,12 +53,19 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let ended = tidy_up(&dir, stop.closing(false)).inspect_err(|error| notifier.tell_error(error))?;
         notifier.tell_end(&ended, if ended.is_finished() { ended.exit() } else { stop.exit() }, None);
     }
-    let run = runs::open_run(&dir)?;
+    let mut run = runs::open_run(&dir)?;
+    if run.unrestored_here().next().is_some() {
+        run = tidy_up(&dir, run.standing())?;
+    }
     output::note(&format!("Stopped: {}", run.tally()));
     if !run.is_finished() {
         output::note(&format!("Go on with: {}", run.next_command()));
     }
-    Ok(Exit::SUCCESS)
+    Ok(exit_after(&run))
+}
+
+fn exit_after(run: &Run) -> Exit {
+    if run.unrestored_here().next().is_some() { Exit::FAILED } else { Exit::SUCCESS }
 }
 
 /// Does what no llem was left to do: ends the run's orphans, and writes its manifest.

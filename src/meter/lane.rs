@@ -12,7 +12,7 @@ use super::context::{Live, RecordingContext, Rules};
 use super::idle::Idle;
 use super::lane_gpus::{self, LaneGpus};
 use super::recording::Recording;
-use super::sampling::Feed;
+use super::sampling::{self, Feed};
 use super::settings::{self, Change, GpuCommands};
 use super::visibility::GpuList;
 use super::warnings;
@@ -20,6 +20,8 @@ use crate::record::{Baseline, IdleDevice, Warning};
 use crate::study::{Experiment, Study};
 use crate::sys;
 
+/// llem leaves the GPUs alone during a step that has this variable.
+pub const NO_POLLING_VARIABLE: &str = "LLEM_NO_POLLING";
 const LONGEST_LOADED_IDLE_SECONDS: f64 = 6.0;
 
 pub struct Lane {
@@ -90,6 +92,16 @@ impl Lane {
     /// Of the devices that are being recorded.
     pub fn live(&self) -> Live {
         Live::of(&self.recorded.lock(), &self.rules.scope)
+    }
+
+    /// Reads no GPU while `work` runs, and returns once a window could begin again.
+    pub fn without_polling<T>(&self, work: impl FnOnce() -> T) -> T {
+        let gpus: Vec<_> = self.gpus.values().cloned().collect();
+        gpus.iter().for_each(|feed| feed.set_paused(true));
+        let result = work();
+        gpus.iter().for_each(|feed| feed.set_paused(false));
+        sampling::catch_up(&gpus, sys::monotonic(), 0.0);
+        result
     }
 
     /// Takes the present temperatures for the idle ones, where no baseline is measured.

@@ -73,8 +73,8 @@ fn own_note(run_dir: &Path) -> String {
 }
 
 impl GpuLock {
-    pub fn take(gpu: &Gpu, run_dir: &Path) -> anyhow::Result<Self> {
-        let path = path_of(&gpu.uuid);
+    pub fn take(uuid: &str, run_dir: &Path) -> anyhow::Result<Self> {
+        let path = path_of(uuid);
         let cannot = || {
             format!(
                 "cannot lock {}; remove it, or set {FOLDER_VARIABLE} to a folder that all users share",
@@ -88,16 +88,15 @@ impl GpuLock {
             if let TryLockError::Error(error) = error {
                 return Err(error).with_context(cannot);
             }
-            let (Gpu { index, uuid, .. }, llem_lives) = (gpu, sys::is_locked(&file));
             ensure!(
-                !llem_lives,
-                "GPU {index} ({uuid}) is in use: it is being measured by {}. Wait for that run, end it with \
+                !sys::is_locked(&file),
+                "{uuid} is in use: it is being measured by {}. Wait for that run, end it with \
                  `llem stop`, or choose another GPU with CUDA_VISIBLE_DEVICES",
                 note_in(&file)
             );
             ensure!(
                 Instant::now() < deadline,
-                "GPU {index} ({uuid}) is in use: {} still holds it. If that llem was killed, its processes \
+                "{uuid} is in use: {} still holds it. If that llem was killed, its processes \
                  are being ended and the GPU's settings put back; try again in a moment",
                 note_in(&file)
             );

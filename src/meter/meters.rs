@@ -19,7 +19,7 @@ use super::sensor::Sensor;
 use super::sources::{Source, command, dcgm};
 use super::warnings::EXPORTER_PACE_FIX;
 use super::{gpu_method, host, settings};
-use crate::process::Service;
+use crate::process::Services;
 use crate::record::{Machine, MeterSource, Refuse, text};
 use crate::study::{OutsideMeter, Study};
 use crate::{refuse, sys};
@@ -44,7 +44,7 @@ pub struct Meters {
     unstarted: Vec<Vec<Polled>>,
     outside: Vec<(Arc<Feed>, OutsideMeter)>,
     samplers: Samplers,
-    services: Vec<Service>,
+    services: Option<Services>,
     _locks: BTreeMap<usize, GpuLock>,
 }
 
@@ -85,7 +85,7 @@ impl Meters {
         let locks = inventory
             .boards
             .iter()
-            .map(|(&at, board)| Ok((at, GpuLock::take(&board.facts, request.run_dir)?)));
+            .map(|(&at, board)| Ok((at, GpuLock::take(&board.facts.uuid, request.run_dir)?)));
         let locks: BTreeMap<_, _> = locks.collect::<anyhow::Result<_>>()?;
         if locks.values().any(|lock| lock.was_waited_for) {
             // The GPUs' limits were read while a killed run's were still in force.
@@ -125,7 +125,7 @@ impl Meters {
             unstarted: boards.into_values().map(|gpu| vec![gpu]).chain([host]).collect(),
             outside,
             samplers: Samplers::default(),
-            services: Vec::new(),
+            services: None,
             _locks: locks,
         })
     }
@@ -140,10 +140,9 @@ impl Meters {
             } else {
                 std::fs::create_dir_all(log_dir)
                     .with_context(|| format!("cannot create {}", log_dir.display()))?;
-                let started = Service::start(&meter.command, &self.root, &log_of(feed, log_dir), token);
-                let (service, output) = started.with_context(cannot_start)?;
-                self.services.push(service);
-                Box::new(command::Lines::new(output))
+                let services = self.services.get_or_insert_with(|| Services::new(token, log_dir));
+                let output = services.start(&meter.command, &self.root, &log_of(feed, log_dir));
+                Box::new(command::Lines::new(output.with_context(cannot_start)?))
             };
             self.unstarted.push(vec![(Arc::clone(feed), sensor)]);
         }

@@ -28,9 +28,9 @@ mod visibility;
 mod warnings;
 
 pub use baseline::BaselineProgress;
-pub use lane::Lane;
+pub use lane::{Lane, NO_POLLING_VARIABLE};
 pub use meters::Meters;
 pub use recording::{Observed, Recording};
 pub use request::MeterRequest;
-pub use settings::gpu_settings_main;
+pub use settings::{gpu_settings_main, restore_by_hand, restore_settings};
 pub use survey::{Finding, Survey, survey};

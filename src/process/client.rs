@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
 use super::protocol::{self, Instruction, Job, Limits, Report, Urgency};
+use super::recovery::end_service_orphans;
 use crate::record::Identity;
 use crate::sys;
 
@@ -165,28 +166,29 @@ fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Option<T> {
     serde_json::from_slice(&line).ok()
 }
 
-/// A command that runs beside the experiments, contained like them, until it is dropped.
-pub struct Service {
-    _keeper: Keeper,
+/// Commands that run beside the experiments, contained like them, until this is dropped.
+pub struct Services {
+    token: String,
+    log_dir: PathBuf,
+    keepers: Vec<Keeper>,
 }
 
-impl Service {
+impl Services {
     const GRACE_SECONDS: f64 = 1.0;
 
-    /// Also returns the command's standard output.
-    pub fn start(
-        command: &[String],
-        cwd: &Path,
-        stderr_log: &Path,
-        token: &str,
-    ) -> anyhow::Result<(Self, PipeReader)> {
+    pub fn new(token: &str, log_dir: &Path) -> Self {
+        Self { token: token.to_owned(), log_dir: log_dir.to_owned(), keepers: Vec::new() }
+    }
+
+    /// Returns the command's standard output. `stderr_log` must be in the folder of logs.
+    pub fn start(&mut self, command: &[String], cwd: &Path, stderr_log: &Path) -> anyhow::Result<PipeReader> {
         let (output, output_end) = io::pipe().context("cannot make a pipe")?;
         let keeper =
             Keeper::spawn(duct::cmd!(sys::SELF_EXE, "__keeper").stderr_file(output_end), &Remote::default())?;
         let job = Job {
             command: command.to_vec(),
             cwd: cwd.to_owned(),
-            env: [(super::TOKEN_VARIABLE.to_owned(), token.to_owned())].into(),
+            env: [(super::TOKEN_VARIABLE.to_owned(), self.token.clone())].into(),
             limits: Limits { grace_seconds: Self::GRACE_SECONDS, ..Limits::default() },
             ..Job::default()
         };
@@ -194,6 +196,15 @@ impl Service {
             .remote
             .line()
             .send(&Instruction::Serve { job: Box::new(job), stderr_log: stderr_log.to_owned() });
-        Ok((Self { _keeper: keeper }, output))
+        self.keepers.push(keeper);
+        Ok(output)
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        self.keepers.clear();
+        // A keeper that was killed has left its command running.
+        end_service_orphans(&self.token, &self.log_dir, Self::GRACE_SECONDS);
     }
 }

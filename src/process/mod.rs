@@ -18,13 +18,13 @@ mod supervise;
 mod sweep;
 pub mod tree;
 
-pub use client::{Keeper, Remote, Service};
+pub use client::{Keeper, Remote, Services};
 pub use folder::Folder;
 pub use keeper::keeper_main;
 pub use memory::{oom_kills, says_out_of_memory};
 pub use presence::Presence;
 pub use protocol::*;
-pub use recovery::end_orphans;
+pub use recovery::{end_orphans, end_service_orphans};
 pub use supervise::ENGINE_STOP_SECONDS;
 pub use sweep::{ProcessSet, end_leader, sweep};
 

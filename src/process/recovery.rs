@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::presence::Presence;
@@ -14,16 +14,28 @@ use crate::record::{Identity, Survivor};
 use crate::sys;
 
 /// How many processes were found, and which of them would not end.
-pub fn end_orphans(token: &str, attempt_dir: Option<&Path>, grace_seconds: f64) -> (usize, Vec<Survivor>) {
-    let logs = attempt_dir.iter().flat_map(|dir| [STDOUT_LOG, STDERR_LOG].map(|log| file_id(&dir.join(log))));
+pub fn end_orphans(token: &str, attempt_dir: &Path, grace_seconds: f64) -> (usize, Vec<Survivor>) {
+    let logs = [STDOUT_LOG, STDERR_LOG].map(|log| attempt_dir.join(log));
+    end(token, &logs, Presence::read(attempt_dir).and_then(|presence| presence.leader), grace_seconds)
+}
+
+/// The same for a session's services, whose logs are all in one folder.
+pub fn end_service_orphans(token: &str, log_dir: &Path, grace_seconds: f64) -> (usize, Vec<Survivor>) {
+    let logs: Vec<_> =
+        fs::read_dir(log_dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    end(token, &logs, None, grace_seconds)
+}
+
+fn end(
+    token: &str,
+    logs: &[PathBuf],
+    leader: Option<Identity>,
+    grace_seconds: f64,
+) -> (usize, Vec<Survivor>) {
     let mut orphans = Orphans {
         variable: format!("{}={token}", super::TOKEN_VARIABLE),
-        logs: logs.flatten().collect(),
-        known: attempt_dir
-            .and_then(Presence::read)
-            .and_then(|presence| presence.leader)
-            .into_iter()
-            .collect(),
+        logs: logs.iter().filter_map(|log| file_id(log)).collect(),
+        known: leader.into_iter().collect(),
     };
     let found = orphans.find();
     let survivors =

@@ -13,12 +13,12 @@ use super::message::{Assignment, Finished, Message, Prepared, ToMainLoop};
 use super::stop::Stop;
 use super::suspensions::Suspensions;
 use super::verdict::{self, Verdict, failed, plainly};
-use super::{host_faults, panics, recovery};
+use super::{host_faults, recovery, restore};
 use crate::engine::ServerSummary;
 use crate::meter;
 use crate::process::{self, Ending, Folder, Job, Keeper, Limits, Remote, Report, ServerUse};
 use crate::record::{Failure, NodeStatus, Warning};
-use crate::store::{Attempt, End, Start, layout};
+use crate::store::{Attempt, End, Start, Unrestored, layout};
 use crate::study::{Experiment, KeepEngine, Study, restart_reason};
 use crate::sys;
 
@@ -74,7 +74,7 @@ impl<'a> AttemptRunner<'a> {
         if finished.end.outcome.status != NodeStatus::Completed {
             finished.stop = finished.stop.or(self.release_server());
         }
-        panics::if_a_test_asks();
+        sys::panic_if_a_test_asks();
         finished
     }
 
@@ -228,9 +228,12 @@ impl<'a> AttemptRunner<'a> {
             Measurements { report, dir: &dir, kind, server: summary.as_ref(), had_server, freed_at: None }
                 .before_score(recording.as_mut(), study, &params)
         };
-        let Some(mut report) = self.keeper.as_mut().and_then(|keeper| keeper.run(job, for_score)) else {
+        let is_unpolled = experiment.is_none() && job.env.contains_key(meter::NO_POLLING_VARIABLE);
+        let run = || self.keeper.as_mut().and_then(|keeper| keeper.run(job, for_score));
+        let Some(mut report) = (if is_unpolled { self.meter.without_polling(run) } else { run() }) else {
             return (self.recover_from_lost_keeper(attempt, &dir, limits, end), false);
         };
+        end.unrestored = verdict::trouble(&report.restore).and_then(|_| unrestored(attempt));
         let summary = server_use.map(|_| ServerSummary::read(&dir));
         let stays = server_use.is_some_and(|server| server.is_kept)
             && summary.as_ref().is_some_and(|summary| summary.is_reusable);
@@ -277,10 +280,14 @@ impl<'a> AttemptRunner<'a> {
             verdict::add_server_report(&mut report, of_server);
         }
         (end.uptime, end.survivors) = (Some(sys::uptime()), report.survivors.clone());
+        end.unrestored = unrestored(attempt).filter(|_| report.restore != Some(Ending::SUCCESS));
         let lost =
             failed(Failure::KeeperLost, "its keeper process was killed; llem has ended what it had started");
         let outcome = if self.remote.is_ending() { plainly(NodeStatus::Interrupted) } else { lost };
-        Verdict { outcome, ..verdict::judge(&report) }
+        let verdict = verdict::judge(&report);
+        let unrestored =
+            end.unrestored.as_ref().map(|_| Stop::Failing("The GPU's settings could not be put back".into()));
+        Verdict { outcome, stop: verdict.stop.or(unrestored), ..verdict }
     }
 
     /// Hashes the inputs, and compares each with what earlier attempts used.
@@ -315,4 +322,8 @@ impl<'a> AttemptRunner<'a> {
         ];
         doubts.into_iter().flatten()
     }
+}
+
+fn unrestored(attempt: &Attempt) -> Option<Box<Unrestored>> {
+    restore::unrestored(&attempt.undo.as_ref()?.restore, &sys::hostname(), &sys::boot_id())
 }

@@ -78,7 +78,7 @@ impl Inbox {
         let (wake, woken) = mpsc::channel();
         spawn("requests", move || {
             while woken.recv_timeout(REQUEST_INTERVAL) != Err(RecvTimeoutError::Disconnected) {
-                panics::if_a_test_asks();
+                sys::panic_if_a_test_asks();
                 look();
             }
         })?;

@@ -20,6 +20,7 @@ mod news;
 mod panics;
 mod placing;
 mod recovery;
+mod restore;
 mod revision;
 mod scheduler;
 mod session;

@@ -21,13 +21,3 @@ pub fn report_to(main_loop: ToMainLoop) {
 pub fn catch<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
-
-/// No input makes llem panic, so its tests name a thread in `LLEM_TEST_PANIC`, which then panics
-/// here once a file `panic` exists. Release builds leave this out.
-pub fn if_a_test_asks() {
-    if cfg!(debug_assertions) {
-        let named = std::env::var("LLEM_TEST_PANIC");
-        let is_named = named.is_ok_and(|name| std::thread::current().name() == Some(&name));
-        assert!(!(is_named && std::path::Path::new("panic").exists()), "a test asked for it");
-    }
-}

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::job;
 use super::ledger::Ledger;
+use super::restore;
 use super::verdict::{self, plainly};
 use crate::process::{self, Job, Keeper, Limits, Presence, Remote, Report, tree};
 use crate::record::{NodeStatus, Survivor};
@@ -33,11 +34,12 @@ pub fn undo_of(job: &Job) -> Option<Undo> {
 /// Ends the attempt's processes, and runs its `cleanup` and GPU restore if its keeper did not.
 pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Limits) -> Recovered {
     let presence = Presence::read(dir);
-    let (orphans, survivors) = process::end_orphans(&attempt.token, Some(dir), limits.grace_seconds);
+    let (orphans, survivors) = process::end_orphans(&attempt.token, dir, limits.grace_seconds);
     let closed_at = presence.as_ref().and_then(|presence| presence.closed_at);
-    let undo = presence.zip(attempt.undo.clone()).and_then(|(presence, undo)| match presence.closed_at {
-        None => Some(undo),
-        Some(_) => presence.restore_failed.then(|| Undo { remove: Vec::new(), cleanup: Vec::new(), ..undo }),
+    let undo = attempt.undo.clone().and_then(|undo| match &presence {
+        Some(presence) => presence.closed_at.is_none().then_some(undo),
+        // The note may have gone with its folder, and a restore can safely be done twice.
+        None => (!undo.restore.is_empty()).then(|| Undo { remove: Vec::new(), cleanup: Vec::new(), ..undo }),
     });
     let undone = undo.and_then(|undo| {
         let job = Job {
@@ -95,8 +97,15 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
         let same_boot = opened.boot_id == boot;
         // Our keepers are all gone, so one that lives belongs to the run that this one was copied from.
         let is_anothers = same_boot && tree::living(attempt.keeper).is_some_and(|_| has_work(attempt));
+        // The restore is left to `restore::retry`, which first makes sure that no other run has the GPU.
+        let (dir, mut attempt) = (run_dir.join(dir), attempt.clone());
+        let words = attempt.undo.as_mut().map(|undo| std::mem::take(&mut undo.restore)).unwrap_or_default();
+        let is_restored =
+            Presence::read(&dir).is_some_and(|note| note.closed_at.is_some() && !note.restore_failed);
+        if !is_restored && !is_anothers {
+            end.unrestored = restore::unrestored(&words, &opened.host, &opened.boot_id);
+        }
         if (same_boot || opened.host == sys::hostname()) && !is_anothers {
-            let dir = run_dir.join(dir);
             if !same_boot {
                 Presence::forget_process(&dir);
             }
@@ -104,7 +113,7 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
                 study,
                 plan.nodes().map(|(_, planned)| planned).find(|planned| planned.id == *node),
             );
-            let recovered = recover_attempt(attempt, &dir, &run_dir, limits);
+            let recovered = recover_attempt(&attempt, &dir, &run_dir, limits);
             describe(node, &recovered).iter().for_each(|line| say(line));
             end.uptime = recovered.closed_at.filter(|_| same_boot).or(Some(sys::uptime()));
             end.survivors = recovered.report.survivors;
@@ -113,12 +122,16 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
     }
     let dead =
         history.sessions.iter().filter(|session| session.closing.is_none() && session.opened.boot_id == boot);
-    for session in dead
-        .filter(|session| is_ours(session.opened.role) && tree::member(session.opened.pid as i32).is_none())
-    {
-        process::end_orphans(&session.opened.token, None, study.execution.grace_seconds);
+    for session in dead.filter(|session| {
+        is_ours(session.opened.role)
+            && tree::member(session.opened.pid as i32).is_none_or(|llem| llem.is_zombie())
+    }) {
+        let (token, grace) = (&session.opened.token, study.execution.grace_seconds);
+        let (_, survivors) = process::end_service_orphans(token, &run_dir.join(layout::METERS), grace);
+        strays.extend(survivors.into_iter().map(|survivor| (boot.clone(), survivor)));
     }
     ends.into_iter().try_for_each(|end| ledger.record(Record::Ended(end)))?;
+    restore::retry(ledger, say)?;
     check_survivors(&[&strays[..], &ledger.run.history.survivors].concat(), &boot)
 }
 
@@ -163,15 +176,12 @@ fn describe(node: &str, recovered: &Recovered) -> Vec<String> {
             }
         )
     });
-    let undone =
-        [("cleanup", &recovered.report.cleanup), ("restoring the GPU's settings", &recovered.report.restore)];
-    let failures = undone.map(|(what, ending)| {
-        verdict::trouble(ending).map(|why| format!("warning: {what} after {node}: {why}"))
-    });
+    let cleanup = verdict::trouble(&recovered.report.cleanup)
+        .map(|why| format!("warning: cleanup after {node}: {why}"));
     let container = recovered.report.container_left.as_ref();
     let container = container
         .map(|command| format!("warning: the container of {node} is left; remove it with `{command}`"));
-    ended.into_iter().chain(container).chain(failures.into_iter().flatten()).collect()
+    ended.into_iter().chain(container).chain(cleanup).collect()
 }
 
 fn check_survivors(survivors: &[(String, Survivor)], boot: &str) -> anyhow::Result<()> {

@@ -146,7 +146,7 @@ impl WriterThread<'_> {
     fn write(&mut self, write: impl FnOnce(&mut Self) -> anyhow::Result<()>) -> bool {
         self.pace.lock().busy_since = Some(sys::monotonic());
         let written = panics::catch(|| {
-            panics::if_a_test_asks();
+            sys::panic_if_a_test_asks();
             write(self)
         });
         self.pace.lock().busy_since = None;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::amendment::{self, Amendment, Move, Past};
-use super::{Attempt, ChosenRun, Closing, End, Job, Outcome, Record, Role, Server, Session, Start};
+use super::{
+    Attempt, ChosenRun, Closing, End, Job, Outcome, Record, Role, Server, Session, Start, Unrestored,
+};
 use crate::plan::{Choice, Known, Placement, split_stem};
 use crate::record::{Baseline, Machine, NodeStatus, Survivor, Warning};
 
@@ -30,6 +32,8 @@ pub struct History {
     pub venue: Venue,
     /// Processes that could not be ended, each with the boot that it belongs to.
     pub survivors: Vec<(String, Survivor)>,
+    /// The oldest first.
+    pub unrestored: Vec<Unrestored>,
     /// By boot, the uptime at which the last attempt's processes were gone.
     pub quiet_since: HashMap<String, f64>,
     /// The highest number that a choice has had.
@@ -167,6 +171,7 @@ impl History {
             Record::Amended(amendment) => self.amend(&amendment),
             Record::Started(start) => self.start(start),
             Record::Ended(end) => self.end(end),
+            Record::Restored(settings) => self.unrestored.retain(|known| *known != settings),
             Record::Chosen { runs, leader } => self.choose(runs, leader),
             Record::SearchEnded { leader } => {
                 (self.search_is_over, self.leader, self.leader_as_of) = (true, leader, u32::MAX)
@@ -252,6 +257,7 @@ impl History {
             *latest = latest.max(uptime);
         }
         self.survivors.extend(end.survivors.into_iter().map(|survivor| (boot.to_owned(), survivor)));
+        self.unrestored.extend(end.unrestored.map(|settings| *settings));
         let state = self.nodes.entry(end.node).or_default();
         state.outcome = end.outcome;
         state.ended_at = end.at;

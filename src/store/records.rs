@@ -59,6 +59,8 @@ pub enum Record {
     SearchEnded {
         leader: Option<String>,
     },
+    /// These settings are back, or a reboot has cleared them.
+    Restored(Unrestored),
     /// These nodes are to run again, and a search that had ended goes on.
     Reset {
         nodes: Vec<String>,
@@ -187,6 +189,8 @@ pub struct End {
     pub filled_slot: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub survivors: Vec<Survivor>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unrestored: Option<Box<Unrestored>>,
     pub outcome: Outcome,
 }
 
@@ -220,6 +224,26 @@ pub struct Outcome {
     /// The part of a gap that had passed before a resume.
     #[serde(skip_serializing_if = "is_default")]
     pub credited_seconds: Option<f64>,
+}
+
+/// GPU settings that an attempt changed, and that are not known to be back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unrestored {
+    pub host: String,
+    pub boot_id: String,
+    /// As in `Undo`.
+    pub restore: Vec<String>,
+    /// A shell command that does the same.
+    pub by_hand: String,
+}
+
+impl Unrestored {
+    pub fn describe(&self) -> String {
+        format!(
+            "A GPU of {} still has an experiment's settings. Put them back with: {}",
+            self.host, self.by_hand
+        )
+    }
 }
 
 /// Why a session ended.

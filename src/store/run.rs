@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Closing, Definition, History, Lock, NodeState, Role, SessionState, Venue, journal, last_beat, manifest,
+    Closing, Definition, History, Lock, NodeState, Role, SessionState, Unrestored, Venue, journal, last_beat,
+    manifest,
 };
 use crate::plan::{Node, NodeIndex, Plan};
 use crate::record::{Exit, NodeStatus, Refuse, RunStatus, text};
@@ -170,10 +171,26 @@ impl Run {
         self.standing().status
     }
 
+    /// Those that this host has not lost to a reboot.
+    pub fn unrestored_here(&self) -> impl Iterator<Item = &Unrestored> {
+        self.history.unrestored.iter().filter(|settings| settings.boot_id == crate::sys::boot_id())
+    }
+
+    /// Whether an llem that is gone may have left processes or GPU settings behind.
+    pub fn needs_recovery(&self) -> bool {
+        let mut unclosed = self.history.current_sessions().filter(|(_, session)| session.closing.is_none());
+        self.history.nodes.values().any(|state| state.open.is_some())
+            || !self.history.unrestored.is_empty()
+            || unclosed.any(|(_, session)| session.opened.boot_id == crate::sys::boot_id())
+    }
+
     pub fn standing(&self) -> Closing {
         let plain = |status| Closing { status, abort_reason: None };
         if self.live {
             return plain(RunStatus::Running);
+        }
+        if let Some(settings) = self.unrestored_here().next().filter(|_| self.is_finished()) {
+            return Closing { status: RunStatus::Failed, abort_reason: Some(settings.describe()) };
         }
         if self.is_finished() {
             return plain(if self.has_failed() { RunStatus::Failed } else { RunStatus::Completed });

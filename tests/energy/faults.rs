@@ -89,3 +89,13 @@ fn with_require_energy_a_gpu_that_vanishes_stops_the_run_and_a_resume_makes_up_f
     sandbox.resume(&[]).exits(0);
     assert!(nodes(&sandbox.manifest(), "experiment").iter().all(|node| metric(node, "energy_joules") > 0.0));
 }
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "a release build has no way to ask for a panic")]
+fn a_panic_on_a_meters_thread_ends_the_run_with_a_message() {
+    for thread in ["sampler", "recorder"] {
+        let sandbox = script("touch panic; sleep 60", json!({})).gpus(1).env("LLEM_TEST_PANIC", thread);
+        sandbox.exec().exits(1).says(&format!("A bug in llem ended the run (thread `{thread}` panicked"));
+        assert_eq!(sandbox.result("it")["status"], "interrupted");
+    }
+}

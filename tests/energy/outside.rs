@@ -92,3 +92,23 @@ fn score_reads_what_was_measured() {
     assert!((seen["twice"].as_f64().unwrap() / joules - 2.0).abs() < 1e-6, "{seen} {kept}");
     assert_eq!(kept["joules_per_output_token"], joules / 10.0);
 }
+
+#[test]
+fn a_meter_whose_keeper_is_killed_ends_with_llem_or_with_the_next_stop() {
+    // It clears its environment and outlives a closed pipe, so neither gives it away.
+    let meter = "echo $PPID >keeper; echo $$ >meter.pid; exec env -i sh -c 'trap \"\" PIPE; while :; do echo 5; sleep 0.1; done'";
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        let sandbox = script("echo >began; sleep 60", meters(&[("wall", meter)]));
+        let running = sandbox.start();
+        sandbox.wait_for_file("began");
+        let [keeper, meter] =
+            ["keeper", "meter.pid"].map(|file| sandbox.wait_for_file(file).parse().unwrap());
+        crate::support::signal(keeper, Signal::SIGKILL);
+        running.signal(signal);
+        running.wait();
+        if signal == Signal::SIGKILL {
+            sandbox.run(&["stop", "run"]).exits(0);
+        }
+        wait_until("the meter has ended", || !is_alive(meter));
+    }
+}

@@ -19,10 +19,20 @@ fn gpu_check(fields: &str, experiment: &str) -> (Sandbox, Running) {
 #[ignore = "needs nvidia-ml-py: see .ci/real/energy.sh"]
 fn gpu_check_passes_on_a_sound_gpu_and_fails_for_each_of_its_reasons() {
     let cases: [(_, _, _, &[_]); 5] = [
-        ("celsius_per_watt 0.1 limit_watts 300", "fixed 10 s after heavy work", 0, &["read by nvidia-ml-py", " W, 35 °C", " | 10 | 35 | ", "| throttled |"]),
+        (
+            "celsius_per_watt 0.1 limit_watts 300",
+            "fixed 10 s after heavy work",
+            0,
+            &["read by nvidia-ml-py", " W, 35 °C", " | 10 | 35 | ", "| throttled |"],
+        ),
         ("read_loss_seconds 0.01", "first", 0, &["| sparse_counter |"]),
         ("counter_gain 1.09", "first", 1, &["nothing polling: yes", "integrated power: NO"]),
-        ("throttle_bits 64", "first", 1, &["integrated power: yes", "the power limit: NO", "- `throttled`: "]),
+        (
+            "throttle_bits 64",
+            "first",
+            1,
+            &["integrated power: yes", "the power limit: NO", "- `throttled`: "],
+        ),
         // This one is disturbed only once llem has found it healthy, as by a fault that its trial misses.
         ("model 1", "first", 1, &["nothing polling: NO", "same window: yes"]),
     ];
@@ -31,7 +41,10 @@ fn gpu_check_passes_on_a_sound_gpu_and_fails_for_each_of_its_reasons() {
     checks[4].0.simgpu("set 0 read_loss_seconds 0.01");
     for ((sandbox, running), (fields, _, exit, parts)) in checks.into_iter().zip(cases) {
         let (output, verdict) = (running.wait(), sandbox.read("run/gpu-check.md"));
-        assert!(parts.iter().all(|part| verdict.contains(part)) && !verdict.contains("absent"), "{fields}: {verdict}");
+        assert!(
+            parts.iter().all(|part| verdict.contains(part)) && !verdict.contains("absent"),
+            "{fields}: {verdict}"
+        );
         assert_eq!(verdict.starts_with("# gpu-check: passed"), exit == 0, "{fields}: {verdict}");
         output.exits(exit);
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::{REPOSITORY, Sandbox, nodes};
 
-static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("simulated-driver");
     let build =
         Command::new("sh").arg(format!("{REPOSITORY}/tests/energy/driver/build.sh")).arg(&folder).status();

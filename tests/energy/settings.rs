@@ -101,3 +101,69 @@ fn settings_that_cannot_be_had_are_refused_before_anything_runs() {
         assert!(!sandbox.path("ran").exists());
     }
 }
+
+fn capped(script: &str, more: Value) -> Sandbox {
+    study(&[with(set_to(json!({"power_limit_watts": 150}), "it", script), more)], json!({})).gpus(1)
+}
+
+#[test]
+fn the_restore_needs_neither_the_working_folder_nor_the_runs() {
+    let sandbox = capped("true", json!({"cwd": "work", "cleanup": ["rm", "-r", "../work"]}));
+    sandbox.write("work/file", "").exec().exits(0);
+    assert_eq!(state(&sandbox)[0], "400");
+    let sandbox = capped("rm -rf run", json!({}));
+    sandbox.exec().exits(1);
+    assert_eq!(state(&sandbox)[0], "400");
+}
+
+#[test]
+fn a_failed_restore_is_shown_with_its_mend_and_tried_again_however_the_run_ended() {
+    let mend = format!("sudo nvidia-smi --id={} --power-limit=400", uuid(0));
+    let script = "test -e go || { simgpu set 0 privileged 0; echo >began; test -e last || sleep 60; }";
+    for (signal, verb) in
+        [(None, "resume"), (Some(Signal::SIGINT), "stop"), (Some(Signal::SIGKILL), "resume")]
+    {
+        let sandbox = capped(script, json!({}));
+        sandbox.write(if signal.is_none() { "last" } else { "other" }, "");
+        let running = sandbox.start();
+        sandbox.wait_for_file("began");
+        signal.iter().for_each(|&signal| running.signal(signal));
+        let output = running.wait();
+        if signal != Some(Signal::SIGKILL) {
+            output.exits(1).says(&mend);
+        }
+        assert_ne!(sandbox.status()["status"], "completed");
+        sandbox.write("go", "").run(&[verb, "run"]).exits(1).says(&mend);
+        assert_eq!(state(&sandbox)[0], "150");
+
+        sandbox.simgpu("set 0 privileged 1");
+        sandbox.run(&[verb, "run"]).exits(0).says("Put the GPU's settings back");
+        assert_eq!(state(&sandbox)[0], "400");
+        sandbox.resume(&[]).exits(0);
+        assert_eq!(
+            (state(&sandbox)[0].as_str(), sandbox.status()["status"].as_str()),
+            ("400", Some("completed"))
+        );
+    }
+}
+
+#[test]
+fn a_killed_runs_gpu_stays_locked_until_its_limit_is_back() {
+    let sandbox = capped("echo >began; sleep 60", json!({"cleanup": ["sleep", "1.5"]}));
+    let second = set_to(json!({"power_limit_watts": 250}), "it", "simgpu load 0 350 2 measure");
+    sandbox.write(
+        "second.json",
+        json!({"name": "b", "experiments": [second], "measurement": {"baseline_seconds": 0}}).to_string(),
+    );
+    let first = sandbox.spawn(&["exec", "study.json", "--out", "first"]);
+    sandbox.wait_for_file("began");
+    first.signal(Signal::SIGKILL);
+    first.wait();
+    sandbox.run(&["exec", "second.json", "--out", "run"]).exits(0);
+    assert_near(&sandbox.result("it"), "mean_watts", 250.0, 0.04);
+    assert_eq!(
+        sandbox.manifest()["sessions"][0]["machine"]["gpus"][0]["power_limit_watts"].as_f64(),
+        Some(400.0)
+    );
+    assert_eq!(state(&sandbox)[0], "400");
+}

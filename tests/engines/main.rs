@@ -7,6 +7,7 @@ mod capacity;
 mod containers;
 mod conversations;
 mod data_files;
+mod energy;
 mod failed_requests;
 mod kept;
 mod kept_endings;

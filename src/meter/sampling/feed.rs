@@ -53,11 +53,18 @@ struct Shared {
     requests: Requests,
 }
 
+impl Shared {
+    fn expect_readings_from(&mut self, now: f64) {
+        (self.stepped_by, self.powered_at, self.heard_at) = (now, now, now);
+    }
+}
+
 /// What others want of the sampler.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Requests {
     pub hurry: bool,
     pub full_reading: bool,
+    pub pause: bool,
 }
 
 impl Feed {
@@ -73,9 +80,9 @@ impl Feed {
     }
 
     pub(super) fn attach(&self, sampler: Thread) {
-        let (mut shared, now) = (self.shared.lock(), sys::monotonic());
-        (shared.sampler, shared.stepped_by, shared.powered_at, shared.heard_at) =
-            (Some(sampler), now, now, now);
+        let mut shared = self.shared.lock();
+        shared.sampler = Some(sampler);
+        shared.expect_readings_from(sys::monotonic());
     }
 
     pub(super) fn take_requests(&self) -> Requests {
@@ -124,6 +131,12 @@ impl Feed {
 
     pub fn ask_for_full_reading(&self) {
         self.request(|requests| requests.full_reading = true);
+    }
+
+    /// The time without readings does not count against the device afterwards.
+    pub fn set_paused(&self, pause: bool) {
+        self.shared.lock().expect_readings_from(sys::monotonic());
+        self.request(|requests| requests.pause = pause);
     }
 
     /// The longest time between two readings that is still no fault.
@@ -231,7 +244,7 @@ pub fn catch_up(feeds: &[Arc<Feed>], edge: f64, window_seconds: f64) {
     let wait = Wait { began: sys::monotonic(), edge, refresh_seconds: window_seconds.max(PATIENCE) };
     let mut behind: Vec<_> = feeds.iter().collect();
     for feed in &behind {
-        feed.request(|requests| *requests = Requests { hurry: true, full_reading: true });
+        feed.request(|requests| *requests = Requests { hurry: true, full_reading: true, pause: false });
     }
     while !behind.is_empty() {
         std::thread::sleep(HURRIED);

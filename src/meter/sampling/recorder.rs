@@ -53,6 +53,7 @@ impl Recorder {
         let shared = Arc::clone(&recorded);
         let thread = std::thread::Builder::new().name("recorder".into()).spawn(move || {
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                sys::panic_if_a_test_asks();
                 shared.lock().collect();
             }
             shared.lock().collect();

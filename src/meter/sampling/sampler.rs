@@ -35,6 +35,7 @@ impl Samplers {
         let stop = Arc::clone(&self.stop);
         let handle = std::thread::Builder::new().name("sampler".into()).spawn(move || {
             while !stop.load(Ordering::Relaxed) {
+                sys::panic_if_a_test_asks();
                 let Some(due) = polls.iter_mut().filter_map(Poller::read).reduce(f64::min) else { return };
                 std::thread::park_timeout(
                     Duration::try_from_secs_f64(due - sys::monotonic()).unwrap_or_default(),
@@ -89,6 +90,9 @@ impl Poller {
     /// Takes one reading, and returns when the next is due.
     fn read(&mut self) -> Option<f64> {
         let (requests, now) = (self.feed.take_requests(), sys::monotonic());
+        if requests.pause {
+            return Some(now + SELDOM_SECONDS);
+        }
         let (wanted, device) = (self.wanted(requests, now), &self.feed.device);
         let mut reading = self.sensor.read(wanted);
         if wanted.counter {

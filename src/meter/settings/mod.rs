@@ -3,7 +3,9 @@
 mod change;
 mod check;
 mod commands;
+mod restore;
 
 pub use change::Change;
 pub use check::{WantedChange, check};
 pub use commands::{GpuCommands, commands, gpu_settings_main};
+pub use restore::{restore_by_hand, restore_settings};

@@ -157,7 +157,7 @@ impl Driver<'_> {
     }
 
     fn every_second(&mut self) {
-        panics::if_a_test_asks();
+        sys::panic_if_a_test_asks();
         for (lane, _) in self.attempts().filter(|(lane, _)| self.lanes[*lane].meter.live().gpu_busy) {
             self.lanes[lane].remote.report_progress();
         }
