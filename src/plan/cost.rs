@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{Lease, Node, NodeIndex, NodeKind, Plan};
+use super::{Node, NodeIndex, NodeKind, Plan, StartKey};
 use crate::study::{Experiment, Study};
 
 impl Plan {
     /// The runs that start an engine, if nothing fails and nothing interrupts. `counts` picks the runs to be done.
     pub fn engine_starts(&self, study: &Study, counts: impl Fn(NodeIndex) -> bool) -> Vec<NodeIndex> {
-        let mut live: BTreeMap<usize, Option<Lease>> = BTreeMap::new();
+        let mut live: BTreeMap<usize, Option<StartKey>> = BTreeMap::new();
         let runs = self.nodes().filter(|(index, node)| node.is_experiment() && counts(*index));
         let starts = runs.filter(|(index, node)| {
-            let lease = self.lease(*index);
-            let is_served = live.insert(node.lane, lease).flatten() == lease && lease.is_some();
+            let key = self.start_key(*index);
+            let is_served = live.insert(node.lane, key).flatten() == key && key.is_some();
             node.experiment(study).is_some_and(starts_engine) && (node.fresh_server || !is_served)
         });
         starts.map(|(index, _)| index).collect()

@@ -53,8 +53,8 @@ pub fn run(stem: &str, cycle: u32) -> String {
 
 /// A run's stem and cycle. None for a gap, and for a step.
 pub fn split_run(id: &str) -> Option<(&str, u32)> {
-    let (stem, cycle) = id.rsplit_once("-c")?;
-    Some((stem, cycle.parse().ok()?))
+    let (stem, rest) = split_stem(id)?;
+    Some((stem, rest.strip_prefix("-c")?.parse().ok()?))
 }
 
 pub fn step(stage: Stage, step: &Step) -> String {

@@ -27,7 +27,7 @@ pub use choice::{Choice, Known};
 pub use cost::{declared_seconds, starts_engine};
 pub use id::{experiment_stem, identifying_fields, slug, split_stem};
 pub use lanes::{Placement, Visit};
-pub use servers::Lease;
+pub use servers::StartKey;
 pub use slips::IDLE_PARAM;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,11 +188,11 @@ impl Plan {
         &self.experiments.servers
     }
 
-    /// The lease of a run, or of the run that a gap precedes. None where no server is kept.
-    pub fn lease(&self, node: NodeIndex) -> Option<Lease> {
+    /// The start key of a run, or of the run that a gap precedes. None where no server is kept.
+    pub fn start_key(&self, node: NodeIndex) -> Option<StartKey> {
         let run = self[self.owner(node)].planned()?;
         let cycle = self.experiments.starts_each_cycle.then_some(run.cycle);
-        Some(Lease { server: self.servers()[run.experiment]?, cycle })
+        Some(StartKey { server: self.servers()[run.experiment]?, cycle })
     }
 
     /// Each experiment's place in the order of that cycle.

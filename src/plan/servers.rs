@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::study::{KeepEngine, Study, restart_reason};
 
-/// Runs that follow one another on a lane, and have the same lease, are served by one start.
+/// Runs that follow one another on a lane, and have the same key, are served by one start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lease {
+pub struct StartKey {
     pub server: usize,
     /// Set where each cycle gets its own start.
     pub cycle: Option<u32>,

@@ -82,7 +82,7 @@ fn live_server(run: &Run, lane: usize) -> Option<usize> {
     let chosen =
         run.plan.nodes().filter(|(index, node)| node.lane == lane && run.state(*index).choice.is_some());
     let (last, _) = chosen.last().filter(|(last, _)| run.state(*last).status() != NodeStatus::Failed)?;
-    Some(run.plan.lease(last)?.server)
+    Some(run.plan.start_key(last)?.server)
 }
 
 /// The best so far, for each `by` group that has one.

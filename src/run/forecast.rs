@@ -82,7 +82,7 @@ impl Forecast {
             }
         }
         let is_left = |node| {
-            is_ours(&plan[node]) && plan.lease(node).is_some() && !run.state(node).status().has_ended()
+            is_ours(&plan[node]) && plan.start_key(node).is_some() && !run.state(node).status().has_ended()
         };
         forecast.starts.left = plan.engine_starts(&run.study, is_left).len();
         forecast

@@ -77,7 +77,7 @@ impl Listing<'_> {
             if place == hidden.end && !hidden.is_empty() {
                 writeln!(out, "  … {} more; --all lists them", hidden.len())?;
             }
-            let starts_engine = self.plan.lease(node).is_some() && starts.binary_search(&node).is_ok();
+            let starts_engine = self.plan.start_key(node).is_some() && starts.binary_search(&node).is_ok();
             self.write_node(out, place + 1, node, starts_engine, widths)?;
         }
         writeln!(out)?;

@@ -28,7 +28,7 @@ impl Driver<'_> {
             node: run.plan[node].clone(),
             number: run.state(node).attempts.saturating_add(1),
             inputs: inputs.map(|path| (path.clone(), run.history.inputs.get(path).cloned())).collect(),
-            keep_server: run.plan.lease(node).is_some(),
+            keep_server: run.plan.start_key(node).is_some(),
         };
         let lane = &mut self.lanes[lane];
         lane.attempts += 1;

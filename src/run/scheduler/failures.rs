@@ -27,14 +27,14 @@ impl Scheduler {
                     .any(|(experiment, server)| wanted(*server) && self.results.has_completed(experiment))
         };
         // A search comes back to a server at any time, so it gives up only one that has never served.
-        let unstartable = self.plan.lease(node).filter(|lease| {
+        let unstartable = self.plan.start_key(node).filter(|key| {
             self.results.get(node).failure == Some(Failure::EngineStart)
-                && !has_completed(&|server| server == Some(lease.server))
+                && !has_completed(&|server| server == Some(key.server))
         });
         // Once some candidate has run, the failure of others is something that a search has learnt.
         let counts = !has_completed(&|_| true);
         let lane = &mut self.lanes[index];
-        lane.unstartable.extend(unstartable.map(|lease| (lease, node)));
+        lane.unstartable.extend(unstartable.map(|key| (key, node)));
         lane.failures_in_a_row += u32::from(counts);
         let count = lane.failures_in_a_row;
         if execution.on_failure == OnFailure::Stop {
@@ -53,8 +53,8 @@ impl Scheduler {
 
     /// The run for which the node's server did not start on its lane.
     pub(super) fn unstartable(&self, node: NodeIndex) -> Option<NodeIndex> {
-        let (lease, lane) = (self.plan.lease(node)?, &self.lanes[self.lane_of(node)?]);
-        lane.unstartable.iter().find(|(failed, _)| *failed == lease).map(|(_, like)| *like)
+        let (key, lane) = (self.plan.start_key(node)?, &self.lanes[self.lane_of(node)?]);
+        lane.unstartable.iter().find(|(failed, _)| *failed == key).map(|(_, like)| *like)
     }
 
     pub(super) fn fail_unstarted(&mut self, node: NodeIndex, like: NodeIndex) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Wait, WaitEnd};
-use crate::plan::{GapKind, Lease, NodeIndex};
+use crate::plan::{GapKind, NodeIndex, StartKey};
 use crate::study::CoolDown;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -39,9 +39,9 @@ pub struct Lane {
     pub left: usize,
     /// Nothing could be chosen for it, and no result has come since.
     pub is_exhausted: bool,
-    pub server: Option<Server>,
+    pub server: Option<KeptServer>,
     /// Servers that did not start, each with the run that tried.
-    pub unstartable: Vec<(Lease, NodeIndex)>,
+    pub unstartable: Vec<(StartKey, NodeIndex)>,
     pub needs_baseline: bool,
     pub failures_in_a_row: u32,
     pub retired: bool,
@@ -50,8 +50,8 @@ pub struct Lane {
 
 /// The server that a lane keeps between runs.
 #[derive(Clone, Copy, Debug)]
-pub struct Server {
-    pub lease: Lease,
+pub struct KeptServer {
+    pub key: StartKey,
     /// Its last attempt failed or was cut, and may have left it in any state.
     pub is_spent: bool,
 }
