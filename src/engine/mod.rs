@@ -94,6 +94,11 @@ fn server_command(engine: &Engine) -> Option<Vec<String>> {
     engine.url.is_none().then(|| preset::launch(engine, false).words)
 }
 
+/// Whether the engine's own command line hands it to a client such as `docker`, whose GPUs are numbered anew.
+pub fn runs_behind_client(engine: &Engine) -> bool {
+    server_command(engine).is_some_and(|words| launcher::leaves_tree(&words))
+}
+
 /// The command that holds an engine between its start and its end.
 pub fn host_command(settings: &HostSettings) -> serde_json::Result<Vec<String>> {
     Ok(vec![sys::SELF_EXE.into(), "__server".into(), serde_json::to_string(settings)?])

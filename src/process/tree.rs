@@ -19,6 +19,7 @@ pub struct Member {
     pub session: i32,
     /// Its own, and that of the children it has waited for.
     pub cpu_seconds: f64,
+    pub handles_sigterm: bool,
     threads: i64,
 }
 
@@ -48,6 +49,7 @@ pub fn member(pid: i32) -> Option<Member> {
         group: stat.pgrp,
         session: stat.session,
         cpu_seconds: ticks as f64 / procfs::ticks_per_second() as f64,
+        handles_sigterm: stat.sigcatch & (1 << (libc::SIGTERM - 1)) != 0,
         threads: stat.num_threads,
     })
 }

@@ -88,7 +88,7 @@ impl JobBuilder<'_> {
             return Ok(None);
         };
         let (mut job, placeholders) = (self.empty_job(experiment)?, self.placeholders(experiment)?);
-        job.env.extend(self.lane.engine_environment(experiment));
+        job.env.extend(self.engine_gpu_env(experiment));
         job.remove = self.removal(experiment);
         job.command = engine::host_command(&HostSettings {
             token: self.token.to_owned(),
@@ -165,10 +165,16 @@ impl JobBuilder<'_> {
                 folders: &[self.root, self.run_dir],
                 env: &job.env,
                 gpus: &self.lane.nvidia_uuids(experiment),
-                gpu_env: &self.lane.engine_environment(experiment),
+                gpu_env: &self.engine_gpu_env(experiment),
             })
         };
         experiment.container.as_deref().map(launcher).transpose()
+    }
+
+    /// Some engines cannot parse a GPU's UUID, and so get the host's indices. Plain commands keep UUIDs.
+    fn engine_gpu_env(&self, experiment: &Experiment) -> Vec<(String, String)> {
+        let sees_host = experiment.engine.as_ref().is_some_and(|engine| !engine::runs_behind_client(engine));
+        if sees_host { self.lane.engine_environment(experiment) } else { Vec::new() }
     }
 
     fn removal(&self, experiment: &Experiment) -> Vec<String> {

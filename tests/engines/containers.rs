@@ -1,15 +1,16 @@
 //! What llem asks of Docker, Podman and Apptainer, against scripts that stand in for them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::kept::{kept, runs, same};
 use crate::rig::{Rig, logged};
 use crate::support::scripts::{sh, single};
+use crate::support::{REPOSITORY, nodes};
 
 const TOOLS: [&str; 3] = ["docker", "podman", "apptainer"];
 
 /// Logs its words between bars, and runs what follows the image.
-pub const STAND_IN: &str = r#"(IFS='|'; echo "TOOL $*|cache=$HF_HOME|visible=${APPTAINERENV_CUDA_VISIBLE_DEVICES-unset}|" >>"$MOCK_LOG")
+const STAND_IN: &str = r#"(IFS='|'; echo "TOOL $*|cache=$HF_HOME|visible=${APPTAINERENV_CUDA_VISIBLE_DEVICES-unset}|" >>"$MOCK_LOG")
 case $1 in run | exec) ;; *) exit 0 ;; esac
 while [ "$1" != the-image ]; do shift; done
 shift
@@ -86,6 +87,25 @@ fn each_tool_is_given_the_lanes_gpus_in_its_own_way() {
         let log = sandbox.read("mock.log");
         assert!(expected.iter().all(|words| log.contains(words)) && !log.contains("|CUDA_VISIBLE"), "{log}");
         assert_eq!(sandbox.read("inside"), "by-bash\n");
+    }
+}
+
+/// Its study uses the library's three functions. The run was interrupted in the last of its six runs.
+#[test]
+fn a_run_from_before_the_container_field_keeps_its_results() {
+    for flags in [&["--root", "."][..], &["--root", ".", "--replan"]] {
+        let rig = TOOLS.iter().fold(Rig::new().installed_as("vllm"), |rig, tool| rig.script(tool, STAND_IN));
+        let (sandbox, released) = (rig.sandbox, format!("{REPOSITORY}/tests/engines/released-containers/."));
+        sandbox.launch(sandbox.program("cp", &["-r", &released, "."])).wait().exits(0);
+        let before: Vec<Value> = nodes(&sandbox.status(), "experiment").into_iter().cloned().collect();
+        sandbox.write("go", "").write("the-image", "").resume(flags).exits(0);
+        sandbox.resume(&["--replan"]).exits(0);
+        let after = runs(&sandbox);
+        assert_eq!((after.len(), logged(&sandbox, "PID ").len()), (6, 1), "{flags:?}");
+        for (before, after) in before.iter().zip(&after).take(5) {
+            assert_eq!((&after["metrics"], &after["warnings"]), (&before["metrics"], &json!([])));
+        }
+        assert!(!sandbox.read("run/run.json").contains("gpus=$1") && after[5]["status"] == "completed");
     }
 }
 

@@ -212,6 +212,14 @@ fn the_leader_is_signalled_first_and_has_time_to_stop_its_workers() {
 }
 
 #[test]
+fn a_parent_that_handles_sigterm_is_the_leader_and_a_mere_wrapper_is_not() {
+    let supervisor = "trap 'sleep 0.2; kill $! && echo leader >>ran; exit' TERM; mock --port $1 & wait";
+    let rig =
+        Rig::new().script("supervisor", supervisor).shell_engine("supervisor {port}; echo wrapper >>ran");
+    assert!(rig.completes().sandbox.ran().starts_with("leader"));
+}
+
+#[test]
 fn status_shows_the_engines_processes_and_a_skip_ends_them() {
     let rig = Rig::new();
     let changes = [json!({}), prompt(&rig, "!hang", json!({})), json!({})];

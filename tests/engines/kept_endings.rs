@@ -1,5 +1,7 @@
 //! However llem ends, in a run or in a gap, a kept engine ends too, and `resume` repeats nothing.
 
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
@@ -57,15 +59,20 @@ fn assert_resumes(sandbox: &Sandbox) {
 }
 
 #[test]
-fn after_ctrl_c_stop_and_sigkill() {
+fn after_ctrl_c_stop_sigkill_and_the_end_of_a_slot() {
     for moment in [Moment::Run, Moment::Gap] {
-        for ending in ["Ctrl+C", "stop", "SIGKILL"] {
+        for ending in ["Ctrl+C", "stop", "SIGKILL", "SIGTERM to all, as from Slurm"] {
             let (sandbox, llem) = start(moment);
-            let [_, keeper] = holders(&sandbox);
+            let [host, keeper] = holders(&sandbox);
             match ending {
                 "Ctrl+C" => llem.signal(Signal::SIGINT),
                 "stop" => drop(sandbox.run(&["stop", "run"]).exits(0)),
-                _ => signal(-llem.pid(), Signal::SIGKILL),
+                "SIGKILL" => signal(-llem.pid(), Signal::SIGKILL),
+                _ => {
+                    // Some are gone by their turn.
+                    let all = [llem.pid(), keeper, host].into_iter().chain(sandbox.strays());
+                    all.for_each(|pid| _ = kill(Pid::from_raw(pid), Signal::SIGTERM));
+                }
             }
             drop(llem.wait());
             if ending == "SIGKILL" {

@@ -148,6 +148,29 @@ fn llama_cpps_cache_is_off_unless_asked_for() {
 }
 
 #[test]
+#[ignore = "needs llama.cpp and Ollama: see .ci/real/engines.sh"]
+fn llama_cpp_is_kept_and_ollama_starts_again_for_its_cache() {
+    let changes = "{ workload = { requests = 2, max_tokens = 8 } }";
+    let sandbox = small_form("cpu-engines", r#"p.engine != "transformers""#, changes);
+    let execution = "{ execution = { cycles = 2, keep_engine = 'study } }";
+    let kept = format!(r#"let llem = import "llem.ncl" in llem.override (import "study.ncl") {execution}"#);
+    sandbox.write("kept.ncl", kept).run(&["plan", "kept.ncl"]).exits(0).prints("only a restart clears it");
+    sandbox.run(&["exec", "kept.ncl", "--out", "run"]).exits(0);
+    let runs = experiments(&sandbox);
+    let (ollama, llama_cpp): (Vec<_>, Vec<_>) =
+        runs.iter().partition(|run| run["params"]["engine"] == "ollama");
+    assert_ne!(ollama[0]["engine_start"], ollama[1]["engine_start"]);
+    assert_eq!(llama_cpp[0]["engine_start"], llama_cpp[1]["engine_start"]);
+    let second = llama_cpp[1];
+    assert!(
+        second["metrics"].get("startup_seconds").is_none() && metric(second, "cached_input_tokens") == 0.0
+    );
+    assert!(metric(second, "cpu_seconds") > 0.05 && metric(second, "max_rss_bytes") > 100e6, "{second}");
+    assert!(runs.iter().all(|run| metric(run, "output_tokens") == 16.0 && warning_codes(run).is_empty()));
+    assert_eq!(sandbox.strays(), [0; 0]);
+}
+
+#[test]
 #[ignore = "needs llama.cpp: see .ci/real/engines.sh"]
 fn llama_cpps_cache_spares_a_chat_its_earlier_turns() {
     let changes = "{ workload = { shared_prefix_tokens = 60, requests = 3, max_tokens = 4, warmup = 0 } }";

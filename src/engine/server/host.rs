@@ -190,12 +190,15 @@ impl Host {
         self.stop_engine();
     }
 
-    /// The leader is the process that listens, since a wrapper around it may not pass a signal on.
     fn stop_engine(&mut self) {
         let (engine, grace) = (&mut self.engine, self.settings.grace_seconds);
         if let Some(child) = engine.child.take().filter(|_| !engine.is_gone()) {
-            let leader = listener::holder(self.settings.port, &engine.find()).unwrap_or(child);
-            process::end_leader(engine, leader, ENGINE_STOP_SECONDS.max(grace));
+            let deadline = sys::monotonic() + ENGINE_STOP_SECONDS.max(grace);
+            let leaders = listener::leaders(self.settings.port, &engine.find());
+            // None listens while it loads, or where it runs behind a client such as `docker`.
+            for leader in if leaders.is_empty() { vec![child] } else { leaders } {
+                process::end_leader(engine, leader, deadline - sys::monotonic());
+            }
         }
         if !engine.is_gone() {
             let rest = engine.find();

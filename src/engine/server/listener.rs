@@ -38,13 +38,18 @@ fn holds(process: &Member, sockets: &[u64]) -> Result<bool, ProcError> {
     Ok(files.any(|file| matches!(file.target, FDTarget::Socket(it) if sockets.contains(&it))))
 }
 
-/// The first of these processes that listens on the port.
-pub fn holder(port: u16, processes: &[Member]) -> Option<Identity> {
+/// The processes to ask to stop, one after the other. That is the one that listens on the port, after
+/// the topmost of its parents that handles SIGTERM, which may supervise it. Other parents only wrap it.
+pub fn leaders(port: u16, processes: &[Member]) -> Vec<Identity> {
     if let [only] = processes {
-        return Some(only.identity);
+        return vec![only.identity];
     }
     let sockets = listening_sockets(port);
-    processes.iter().find(|process| holds(process, &sockets).unwrap_or(false)).map(|process| process.identity)
+    let listener = processes.iter().find(|process| holds(process, &sockets).unwrap_or(false));
+    let parent_of = |child: &&Member| processes.iter().find(|process| process.identity.pid == child.parent);
+    let supervisor =
+        std::iter::successors(listener, parent_of).skip(1).filter(|parent| parent.handles_sigterm).last();
+    supervisor.into_iter().chain(listener).map(|process| process.identity).collect()
 }
 
 /// Whether the listener is among the descendants of the engine's host.
