@@ -35,7 +35,7 @@ lock_type = "file"
 events_logger = "none"
 tmp_dir = "$scratch/tmp"
 conmon_path = ["$tools/bin/conmon"]
-helper_binaries_dir = ["$tools/bin", "$tools/libexec/podman"]
+helper_binaries_dir = ["$tools/bin", "$tools/lib/podman"]
 [engine.runtimes]
 runc = ["$tools/bin/runc"]
 END

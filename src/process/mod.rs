@@ -24,7 +24,7 @@ pub use keeper::keeper_main;
 pub use memory::{oom_kills, says_out_of_memory};
 pub use presence::Presence;
 pub use protocol::*;
-pub use recovery::{end_orphans, end_service_orphans};
+pub use recovery::{end_orphans, end_service_orphans, note_output};
 pub use supervise::ENGINE_STOP_SECONDS;
 pub use sweep::{ProcessSet, end_leader, sweep};
 

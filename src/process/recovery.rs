@@ -1,7 +1,9 @@
 //! Ends what is left of an attempt whose keeper died, touching only what is provably its own.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,28 +15,50 @@ use super::tree::{self, Member};
 use crate::record::{Identity, Survivor};
 use crate::sys;
 
+/// A device and an inode.
+type FileId = (u64, u64);
+
+/// Names a pipe that a job's processes have in place of its logs.
+const OUTPUT_NOTE: &str = "output.json";
+
+/// Has [`end_orphans`] take whatever writes to this pipe for one of the job's processes. Returns the
+/// note, to remove once they are all gone.
+pub fn note_output(job_dir: &Path, pipe: impl AsFd) -> io::Result<PathBuf> {
+    let pipe = File::from(pipe.as_fd().try_clone_to_owned()?).metadata()?;
+    let note = job_dir.join(OUTPUT_NOTE);
+    fs::write(&note, serde_json::to_vec(&(sys::boot_id(), (pipe.dev(), pipe.ino())))?)?;
+    Ok(note)
+}
+
+/// After a reboot, the pipe's number could be anyone's.
+fn noted_output(job_dir: &Path) -> Option<FileId> {
+    let (boot, pipe): (String, _) =
+        serde_json::from_slice(&fs::read(job_dir.join(OUTPUT_NOTE)).ok()?).ok()?;
+    (boot == sys::boot_id()).then_some(pipe)
+}
+
 /// How many processes were found, and which of them would not end.
 pub fn end_orphans(token: &str, attempt_dir: &Path, grace_seconds: f64) -> (usize, Vec<Survivor>) {
-    let logs = [STDOUT_LOG, STDERR_LOG].map(|log| attempt_dir.join(log));
-    end(token, &logs, Presence::read(attempt_dir).and_then(|presence| presence.leader), grace_seconds)
+    let logs = [STDOUT_LOG, STDERR_LOG].map(|log| file_id(&attempt_dir.join(log)));
+    let logs = logs.into_iter().flatten().chain(noted_output(attempt_dir)).collect();
+    end(token, logs, Presence::read(attempt_dir).and_then(|presence| presence.leader), grace_seconds)
 }
 
 /// The same for a session's services, whose logs are all in one folder.
 pub fn end_service_orphans(token: &str, log_dir: &Path, grace_seconds: f64) -> (usize, Vec<Survivor>) {
-    let logs: Vec<_> =
-        fs::read_dir(log_dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    end(token, &logs, None, grace_seconds)
+    let logs = fs::read_dir(log_dir).into_iter().flatten().flatten();
+    end(token, logs.filter_map(|entry| file_id(&entry.path())).collect(), None, grace_seconds)
 }
 
 fn end(
     token: &str,
-    logs: &[PathBuf],
+    logs: Vec<FileId>,
     leader: Option<Identity>,
     grace_seconds: f64,
 ) -> (usize, Vec<Survivor>) {
     let mut orphans = Orphans {
         variable: format!("{}={token}", super::TOKEN_VARIABLE),
-        logs: logs.iter().filter_map(|log| file_id(log)).collect(),
+        logs,
         known: leader.into_iter().collect(),
     };
     let found = orphans.find();
@@ -45,11 +69,11 @@ fn end(
 
 struct Orphans {
     variable: String,
-    logs: Vec<(u64, u64)>,
+    logs: Vec<FileId>,
     known: Vec<Identity>,
 }
 
-fn file_id(path: &Path) -> Option<(u64, u64)> {
+fn file_id(path: &Path) -> Option<FileId> {
     fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 

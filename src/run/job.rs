@@ -90,8 +90,10 @@ impl JobBuilder<'_> {
         let (mut job, placeholders) = (self.empty_job(experiment)?, self.placeholders(experiment)?);
         job.env.extend(self.engine_gpu_env(experiment));
         job.remove = self.removal(experiment);
+        job.dir.push(SERVER_DIR);
         job.command = engine::host_command(&HostSettings {
             token: self.token.to_owned(),
+            dir: job.dir.clone(),
             port: placeholders.port,
             api_key_env: engine.api_key_env.clone(),
             grace_seconds: job.limits.grace_seconds,
@@ -99,7 +101,7 @@ impl JobBuilder<'_> {
         })?;
         // Each attempt has its own limits on the time that it spends with the server.
         let limits = Limits { timeout_seconds: None, stall_seconds: None, ..job.limits };
-        let job = Job { dir: self.dir.join(SERVER_DIR), limits, is_server: true, ..job };
+        let job = Job { limits, is_server: true, ..job };
         Ok(Some(ServerJob { job, placeholders }))
     }
 

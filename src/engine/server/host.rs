@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::thread;
@@ -34,6 +34,8 @@ use crate::sys::{self, Reaped};
 pub struct HostSettings {
     /// Names the socket.
     pub token: String,
+    /// Its keeper's folder.
+    pub dir: PathBuf,
     pub port: u16,
     pub api_key_env: Option<String>,
     pub grace_seconds: f64,
@@ -67,6 +69,8 @@ pub fn host_main(arguments: &[String]) -> Result<Exit> {
         let event = |signal| if signal == SIGTERM { Event::Stop } else { Event::ChildEnded };
         signals.forever().try_for_each(|signal| signal_sender.send(event(signal)))
     })?;
+    let note = process::note_output(&settings.dir, output.input()?)
+        .context("cannot write in the server's folder")?;
     thread::Builder::new().spawn(move || listen(&socket, &sender))?;
 
     let mut host =
@@ -80,6 +84,8 @@ pub fn host_main(arguments: &[String]) -> Result<Exit> {
         }
     }
     host.stop_engine();
+    // Nothing reads a note that stays.
+    let _ = fs::remove_file(note);
     Ok(Exit::SUCCESS)
 }
 
