@@ -154,7 +154,7 @@ fn llama_cpp_is_kept_and_ollama_starts_again_for_its_cache() {
     let sandbox = small_form("cpu-engines", r#"p.engine != "transformers""#, changes);
     let execution = "{ execution = { cycles = 2, keep_engine = 'study } }";
     let kept = format!(r#"let llem = import "llem.ncl" in llem.override (import "study.ncl") {execution}"#);
-    sandbox.write("kept.ncl", kept).run(&["plan", "kept.ncl"]).exits(0).prints("only a restart clears it");
+    sandbox.write("kept.ncl", kept).run(&["plan", "kept.ncl"]).exits(0).says("only a restart clears it");
     sandbox.run(&["exec", "kept.ncl", "--out", "run"]).exits(0);
     let runs = experiments(&sandbox);
     let (ollama, llama_cpp): (Vec<_>, Vec<_>) =

@@ -10,18 +10,24 @@ pub const LOG_FILE: &str = "engine.log";
 const SEARCHED_BYTES: u64 = 256 << 10;
 const SHOWN_LINES: usize = 8;
 const SHOWN_CHARS: usize = 300;
-/// Errors that other processes of an engine raise because one has already failed.
-const CONSEQUENCES: [&str; 10] = [
+/// In lower case, the words of errors that an engine's processes raise because another has already failed.
+const CONSEQUENCES: [&str; 16] = [
     "initialization failed",
+    "failed to start",
     "root cause",
     "stack trace",
-    "EngineDeadError",
+    "see above",
+    "logs above",
+    "enginedeaderror",
     "is dead",
-    "EOFError",
-    "BrokenPipeError",
-    "ConnectionResetError",
-    "CancelledError",
-    "ChildFailedError",
+    "died",
+    "unexpectedly",
+    "eoferror",
+    "brokenpipeerror",
+    "connectionreseterror",
+    "cancellederror",
+    "childfailederror",
+    "calledprocesserror",
 ];
 
 pub struct Log(PathBuf);
@@ -77,7 +83,7 @@ fn cause_in(lines: &[String]) -> Option<Cause> {
         if says_out_of_memory(line) {
             Some(Cause::OutOfMemory(exception.unwrap_or(line).trim().to_owned()))
         } else {
-            let is_cause = |text: &&str| !CONSEQUENCES.iter().any(|words| text.contains(words));
+            let is_cause = |text: &&str| !CONSEQUENCES.iter().any(|words| text.to_lowercase().contains(words));
             exception.filter(is_cause).map(|text| Cause::Error(text.trim().to_owned()))
         }
     })
