@@ -96,7 +96,7 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
         };
         let same_boot = opened.boot_id == boot;
         // Our keepers are all gone, so one that lives belongs to the run that this one was copied from.
-        let is_anothers = same_boot && tree::living(attempt.keeper).is_some_and(|_| has_work(attempt));
+        let is_anothers = same_boot && is_in_use(attempt);
         // The restore is left to `restore::retry`, which first makes sure that no other run has the GPU.
         let (dir, mut attempt) = (run_dir.join(dir), attempt.clone());
         let words = attempt.undo.as_mut().map(|undo| std::mem::take(&mut undo.restore)).unwrap_or_default();
@@ -146,7 +146,7 @@ fn recover_servers(
     let mut survivors = Vec::new();
     for server in session.servers.iter().filter(|_| same_boot || session.opened.host == sys::hostname()) {
         let (dir, holder) = (run_dir.join(&server.dir), &server.holder);
-        let is_anothers = same_boot && tree::living(holder.keeper).is_some_and(|_| has_work(holder));
+        let is_anothers = same_boot && is_in_use(holder);
         // A keeper's note is there from a server's start until llem has seen it end.
         if is_anothers || Presence::read(&dir).is_none() {
             continue;
@@ -161,9 +161,11 @@ fn recover_servers(
     survivors.into_iter().map(|survivor| (session.opened.boot_id.clone(), survivor)).collect()
 }
 
-/// A keeper lets go of its lock a moment before it is gone, but only once it has no children.
-fn has_work(attempt: &Attempt) -> bool {
-    !tree::descendants(attempt.keeper.pid).is_empty()
+/// Whether its keeper, or its server's, still has processes. Being alive is not enough: a keeper lets go of
+/// its lock a moment before it is gone, but only once it has no children.
+fn is_in_use(attempt: &Attempt) -> bool {
+    let has_work = tree::living(attempt.keeper).is_some() && !tree::descendants(attempt.keeper.pid).is_empty();
+    has_work || attempt.server.as_ref().is_some_and(|server| is_in_use(&server.holder))
 }
 
 fn describe(node: &str, recovered: &Recovered) -> Vec<String> {

@@ -103,6 +103,20 @@ fn after_sigkill_of_llem_and_all_that_hold_the_engine() {
 }
 
 #[test]
+fn stopping_a_copy_leaves_the_live_originals_engine_alone() {
+    // The copy is made in the first attempt, whose name the engine has.
+    let changes = [json!({"cleanup": ["cp", "-r", "run", "copy"]}), json!({})];
+    let sandbox = kept(Rig::new(), &changes, json!({"config_gap_seconds": 600}));
+    let llem = sandbox.start();
+    llem.wait_for("gap");
+    wait_until("the first run is saved", || statuses(&sandbox.status(), "experiment")[0] == "completed");
+    sandbox.run(&["stop", "copy"]).exits(0);
+    assert!(is_alive(engines(&sandbox)[0]));
+    llem.signal(Signal::SIGTERM);
+    llem.wait().exits(143);
+}
+
+#[test]
 fn losing_the_engines_parent_or_keeper_between_runs_costs_no_run() {
     for generations in 1..=2 {
         let climb = "pid=$(cut -d' ' -f4 /proc/$pid/stat); ".repeat(generations);
