@@ -63,7 +63,7 @@ pub fn run() -> anyhow::Result<Exit> {
             "__keeper" => return crate::process::keeper_main(rest),
             "__evaluate" => return crate::study::evaluator_main(rest),
             "__engine" => return crate::engine::harness_main(),
-            "__server" => return crate::engine::host_main(rest),
+            "__server" => return crate::engine::parent_main(rest),
             "__container" => return crate::process::container::container_main(rest),
             "__gpu" => return crate::meter::gpu_settings_main(rest),
             "__notify" => return crate::notify::messenger_main(),

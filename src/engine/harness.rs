@@ -11,10 +11,10 @@ use futures_util::future::{Either, select};
 use super::attempt::Attempt;
 use super::endpoint::Endpoint;
 use super::load::Client;
-use super::server::{self, Cause, HostShortage, Loaded, Server, ollama};
+use super::server::{self, Cause, HostShortage, ReadyEngine, Server, ollama};
 use super::summary::ServerSummary;
 use super::workload::Survey;
-use super::{JOB_FILE, Job, ServerAccess, clock, phases, preset};
+use super::{HarnessJob, JOB_FILE, ServerAccess, clock, phases, preset};
 use crate::process::TOKEN_VARIABLE;
 use crate::record::{Exit, text};
 use crate::study::{Engine, EngineKind};
@@ -29,7 +29,7 @@ pub fn harness_main() -> Result<Exit> {
     let attempt =
         Attempt::from_env().context("this command is llem's own; describe an engine in a study instead")?;
     let job = std::fs::read(attempt.dir.join(JOB_FILE)).with_context(|| format!("cannot read {JOB_FILE}"))?;
-    let job: Job = serde_json::from_slice(&job)?;
+    let job: HarnessJob = serde_json::from_slice(&job)?;
     sys::raise_open_file_limit();
     let runtime = clock::runtime()?;
     let result = runtime.block_on(run(&job, &attempt));
@@ -41,7 +41,7 @@ pub fn harness_main() -> Result<Exit> {
     Ok(if result.is_ok() { Exit::SUCCESS } else { Exit::FAILED })
 }
 
-async fn run(job: &Job, attempt: &Attempt) -> Result<()> {
+async fn run(job: &HarnessJob, attempt: &Attempt) -> Result<()> {
     let survey = Survey::of(&job.workload, Path::new(&job.root))?;
     let endpoint = Endpoint::new(&job.engine, job.placeholders.port)?;
     let engine = server::with_model_located(&job.engine, Path::new(&job.root));
@@ -60,7 +60,7 @@ async fn run(job: &Job, attempt: &Attempt) -> Result<()> {
 }
 
 struct Harness<'a> {
-    job: &'a Job,
+    job: &'a HarnessJob,
     survey: Survey,
     engine: Engine,
     endpoint: Endpoint,
@@ -125,7 +125,7 @@ impl Harness<'_> {
         server: &Server,
         access: &ServerAccess,
         summary: &mut ServerSummary,
-    ) -> Result<Loaded> {
+    ) -> Result<ReadyEngine> {
         let Self { job, engine, endpoint, attempt, .. } = self;
         summary.is_starting = true;
         summary.write(&attempt.dir)?;
@@ -144,7 +144,7 @@ impl Harness<'_> {
         attempt.metrics.borrow_mut().set("startup_seconds", ended - began);
         attempt.say(&format!("ready after {}", text::duration(ended - began)));
         let version = server::ask_version(engine.kind, endpoint).await;
-        Ok(Loaded { start: std::env::var(TOKEN_VARIABLE)?, model, version })
+        Ok(ReadyEngine { start: std::env::var(TOKEN_VARIABLE)?, model, version })
     }
 
     fn ollama_model(&self) -> Result<Option<ollama::Model>> {

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use harness::harness_main;
 pub use placeholders::Placeholders;
 pub use preview::WorkloadPreview;
-pub use server::{HostSettings, host_main};
+pub use server::{ParentSettings, parent_main};
 pub use summary::ServerSummary;
 pub use workload::TraceSpan;
 
@@ -39,7 +39,7 @@ const JOB_FILE: &str = "llem-job.json";
 
 /// All that the harness needs to know.
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct HarnessJob {
     pub engine: Engine,
     pub workload: Workload,
     pub placeholders: Placeholders,
@@ -76,7 +76,7 @@ pub struct Lowered {
     pub remote: bool,
 }
 
-pub fn lower(job: Job) -> Lowered {
+pub fn lower(job: HarnessJob) -> Lowered {
     let engine = &job.engine;
     let server = server_command(engine);
     let at_remote_url = engine.url.as_deref().is_some_and(|url| endpoint::is_remote(url, &sys::hostname()));
@@ -100,7 +100,7 @@ pub fn runs_behind_client(engine: &Engine) -> bool {
 }
 
 /// The command that holds an engine between its start and its end.
-pub fn host_command(settings: &HostSettings) -> serde_json::Result<Vec<String>> {
+pub fn parent_command(settings: &ParentSettings) -> serde_json::Result<Vec<String>> {
     Ok(vec![sys::SELF_EXE.into(), "__server".into(), serde_json::to_string(settings)?])
 }
 
@@ -139,7 +139,7 @@ mod tests {
             (json!({"kind": "openai", "url": "https://llm.example/v1"}), true, true),
         ] {
             let engine: Engine = serde_json::from_value(engine).unwrap();
-            let lowered = lower(Job {
+            let lowered = lower(HarnessJob {
                 engine: engine.clone(),
                 workload: Workload::default(),
                 placeholders: placeholders.clone(),

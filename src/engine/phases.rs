@@ -11,7 +11,7 @@ use super::load::{
     Checks, Client, EarlyEnd, Load, Monitor, Outcome, RequestFiles, Span, Tally, has_running_usage,
 };
 use super::workload::{Conversations, Shape, Survey, USUAL_BLOCK_TOKENS};
-use super::{Job, clock, endpoint};
+use super::{HarnessJob, clock, endpoint};
 use crate::record::text;
 use crate::study::{OutputLength, Window};
 use crate::sys::{monotonic, own_cpu_seconds};
@@ -19,7 +19,7 @@ use crate::sys::{monotonic, own_cpu_seconds};
 const LEAST_STEADY_SECONDS: f64 = 1.0;
 const MOST_BUSY_SHARE: f64 = 0.8;
 
-pub async fn warm_up(job: &Job, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
+pub async fn warm_up(job: &HarnessJob, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
     let Some(shape) = Shape::warmup(&job.workload) else { return Ok(()) };
     let mut checks = Checks::new(shape, job.workload.output_length, &job.engine);
     let mut any_answered = false;
@@ -40,7 +40,12 @@ pub async fn warm_up(job: &Job, client: &Client<'_>, attempt: &Attempt) -> Resul
     Ok(())
 }
 
-pub async fn measure(job: &Job, survey: &Survey, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
+pub async fn measure(
+    job: &HarnessJob,
+    survey: &Survey,
+    client: &Client<'_>,
+    attempt: &Attempt,
+) -> Result<()> {
     let workload = &job.workload;
     let shape = Shape::measured(workload, survey);
     let shares_prefixes = job.engine.asks_for_prefix_cache() && workload.prompts.is_none();
@@ -94,12 +99,12 @@ pub async fn measure(job: &Job, survey: &Survey, client: &Client<'_>, attempt: &
     attempt.end("measure", span.to)
 }
 
-fn conversations(job: &Job, shape: Shape) -> Conversations<'_> {
+fn conversations(job: &HarnessJob, shape: Shape) -> Conversations<'_> {
     let cycle = std::env::var("LLEM_CYCLE").ok().and_then(|cycle| cycle.parse().ok());
     Conversations::new(&job.workload, Path::new(&job.root), shape, cycle.unwrap_or(1))
 }
 
-fn early_end(job: &Job) -> Option<EarlyEnd> {
+fn early_end(job: &HarnessJob) -> Option<EarlyEnd> {
     let rate = job.workload.rate.filter(|_| job.is_search_probe)?;
     Some(EarlyEnd { rate, gives_up_queue: job.engine.url.is_none() })
 }
@@ -117,7 +122,7 @@ struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    fn new(job: &Job, shape: Shape, files: RequestFiles<'a>) -> Self {
+    fn new(job: &HarnessJob, shape: Shape, files: RequestFiles<'a>) -> Self {
         let workload = &job.workload;
         Self {
             shape,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::server::Usage;
+use super::server::ServerUsage;
 
 const FILE: &str = "llem-server.json";
 
@@ -18,7 +18,7 @@ pub struct ServerSummary {
     pub is_starting: bool,
     /// It has drained, holds nothing in its cache, and can serve another run.
     pub is_reusable: bool,
-    pub usage: Option<Usage>,
+    pub usage: Option<ServerUsage>,
     /// Why the host could not start it.
     pub host_fault: Option<String>,
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::tree::Census;
+use super::tree::TrackedTree;
 use crate::sys;
 
 const LOOK_SECONDS: f64 = 0.9;
@@ -18,7 +18,7 @@ pub struct Activity<'a> {
     log_bytes: u64,
     /// None when output made it needless to count.
     cpu_seconds: Option<f64>,
-    census: Census,
+    tracked: TrackedTree,
 }
 
 impl<'a> Activity<'a> {
@@ -39,7 +39,7 @@ impl<'a> Activity<'a> {
             progressed_at: now,
             log_bytes: 0,
             cpu_seconds,
-            census: Census::new(server_keeper),
+            tracked: TrackedTree::new(server_keeper),
         }
     }
 
@@ -68,10 +68,10 @@ impl<'a> Activity<'a> {
         let worked = |earlier: Option<f64>, total: f64| {
             earlier.is_some_and(|earlier| total - earlier >= WORK_CPU_SECONDS)
         };
-        let mut total = self.census.cpu_seconds();
+        let mut total = self.tracked.cpu_seconds();
         // Only an idle tree is worth a search for new members.
-        if !worked(self.cpu_seconds, total) && self.census.refresh() {
-            total = self.census.cpu_seconds();
+        if !worked(self.cpu_seconds, total) && self.tracked.refresh() {
+            total = self.tracked.cpu_seconds();
         }
         worked(self.cpu_seconds.replace(total), total)
     }

@@ -19,55 +19,55 @@ use crate::sys;
 
 /// Reaches a lane's attempt from another thread, before or after its keeper has the job.
 #[derive(Clone, Default)]
-pub struct Remote(Arc<Mutex<Line>>);
+pub struct JobControl(Arc<Mutex<Channel>>);
 
 #[derive(Default)]
-struct Line {
-    /// The keeper's lifeline: when it closes, the keeper ends everything.
+struct Channel {
+    /// To the keeper. When it closes, the keeper ends everything.
     pipe: Option<PipeWriter>,
     ending: Option<Urgency>,
     /// Of the keeper of the lane's server.
-    server: Option<Remote>,
+    server: Option<JobControl>,
 }
 
-impl Line {
+impl Channel {
     fn send(&mut self, instruction: &Instruction) {
         // A keeper that has died shows as a missing report.
         let _ = self.pipe.as_mut().map(|pipe| protocol::send(pipe, instruction));
     }
 }
 
-impl Remote {
-    fn line(&self) -> MutexGuard<'_, Line> {
+impl JobControl {
+    fn channel(&self) -> MutexGuard<'_, Channel> {
         self.0.lock()
     }
 
     pub fn end(&self, urgency: Urgency) {
-        let mut line = self.line();
-        line.ending = line.ending.max(Some(urgency));
-        line.send(&Instruction::End(urgency));
+        let mut channel = self.channel();
+        channel.ending = channel.ending.max(Some(urgency));
+        channel.send(&Instruction::End(urgency));
         // A graceful end reaches the server through the attempt's keeper, once the load has stopped.
-        if let Some(server) = line.server.as_ref().filter(|_| urgency == Urgency::Immediate) {
+        if let Some(server) = channel.server.as_ref().filter(|_| urgency == Urgency::Immediate) {
             server.end(urgency);
         }
     }
 
     /// For the keeper of the lane's server, which is then also told when the user asks for force.
     pub fn for_server(&self) -> Self {
-        self.line().server.insert(Self::default()).clone()
+        self.channel().server.insert(Self::default()).clone()
     }
 
     pub fn is_ending(&self) -> bool {
-        self.line().ending.is_some()
+        self.channel().ending.is_some()
     }
 
     /// Forgets a request to end, which was meant for the last attempt.
     pub fn rearm(&self) {
-        self.line().ending = None;
+        self.channel().ending = None;
     }
 
     pub fn report_progress(&self) {
-        self.line().send(&Instruction::Progress);
+        self.channel().send(&Instruction::Progress);
     }
 }
 
@@ -76,13 +76,13 @@ pub struct Keeper {
     pub identity: Identity,
     handle: duct::Handle,
     reports: BufReader<PipeReader>,
-    remote: Remote,
+    control: JobControl,
 }
 
 impl Keeper {
     /// The keeper shares `lock` and `gpu_locks` for as long as it lives, so a GPU is free only once it
     /// has been restored.
-    pub fn start(lock: &Path, gpu_locks: &[Arc<File>], remote: &Remote) -> anyhow::Result<Self> {
+    pub fn start(lock: &Path, gpu_locks: &[Arc<File>], control: &JobControl) -> anyhow::Result<Self> {
         let fds: Vec<RawFd> = gpu_locks.iter().map(|file| file.as_raw_fd()).collect();
         let named = fds.iter().map(|fd| OsString::from(fd.to_string()));
         let command = duct::cmd(sys::SELF_EXE, ["__keeper".into(), lock.into()].into_iter().chain(named));
@@ -90,10 +90,10 @@ impl Keeper {
             sys::pass_on(command, fds.clone());
             Ok(())
         };
-        Self::spawn(command.stderr_null().before_spawn(pass_on), remote)
+        Self::spawn(command.stderr_null().before_spawn(pass_on), control)
     }
 
-    fn spawn(command: duct::Expression, remote: &Remote) -> anyhow::Result<Self> {
+    fn spawn(command: duct::Expression, control: &JobControl) -> anyhow::Result<Self> {
         let spawn = || {
             let (instructions_in, instructions_out) = io::pipe()?;
             let (reports_in, reports_out) = io::pipe()?;
@@ -116,8 +116,8 @@ impl Keeper {
         let greeting: Result<Identity, String> =
             receive(&mut reports).context("a keeper process died as it started")?;
         let identity = greeting.map_err(anyhow::Error::msg)?;
-        remote.line().pipe = Some(instructions);
-        Ok(Self { identity, handle, reports, remote: remote.clone() })
+        control.channel().pipe = Some(instructions);
+        Ok(Self { identity, handle, reports, control: control.clone() })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -132,29 +132,29 @@ impl Keeper {
             return Some(report);
         }
         let measured = Instruction::Measured(measure(&report));
-        self.remote.line().send(&measured);
+        self.control.channel().send(&measured);
         receive(&mut self.reports)
     }
 
     /// Hands over the job without waiting for it.
     pub fn begin(&mut self, job: Job) {
-        let mut line = self.remote.line();
-        line.send(&Instruction::Run(Box::new(job)));
-        if let Some(urgency) = line.ending {
-            line.send(&Instruction::End(urgency));
+        let mut channel = self.control.channel();
+        channel.send(&Instruction::Run(Box::new(job)));
+        if let Some(urgency) = channel.ending {
+            channel.send(&Instruction::End(urgency));
         }
     }
 
     /// Ends the job that was begun. None if the keeper died before it could report.
     pub fn end(mut self) -> Option<Report> {
-        self.remote.end(Urgency::Graceful);
+        self.control.end(Urgency::Graceful);
         receive(&mut self.reports)
     }
 }
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        self.remote.line().pipe = None;
+        self.control.channel().pipe = None;
         // A keeper's exit status says nothing that its report, or the lack of one, has not.
         let _ = self.handle.wait();
     }
@@ -183,8 +183,10 @@ impl Services {
     /// Returns the command's standard output. `stderr_log` must be in the folder of logs.
     pub fn start(&mut self, command: &[String], cwd: &Path, stderr_log: &Path) -> anyhow::Result<PipeReader> {
         let (output, output_end) = io::pipe().context("cannot make a pipe")?;
-        let keeper =
-            Keeper::spawn(duct::cmd!(sys::SELF_EXE, "__keeper").stderr_file(output_end), &Remote::default())?;
+        let keeper = Keeper::spawn(
+            duct::cmd!(sys::SELF_EXE, "__keeper").stderr_file(output_end),
+            &JobControl::default(),
+        )?;
         let job = Job {
             command: command.to_vec(),
             cwd: cwd.to_owned(),
@@ -193,8 +195,8 @@ impl Services {
             ..Job::default()
         };
         keeper
-            .remote
-            .line()
+            .control
+            .channel()
             .send(&Instruction::Serve { job: Box::new(job), stderr_log: stderr_log.to_owned() });
         self.keepers.push(keeper);
         Ok(output)

@@ -9,8 +9,8 @@ use anyhow::Context;
 
 use super::events::Events;
 use super::folder::Folder;
+use super::live_note::LiveNoteFile;
 use super::marks::Marks;
-use super::presence::PresenceFile;
 use super::protocol::{self, *};
 use super::supervise::{Kind, Supervisor};
 use super::{container, memory, tree};
@@ -77,15 +77,15 @@ fn run(job: &Job, events: &mut Events) -> Report {
     let open_files = || {
         job.files.iter().try_for_each(|(name, text)| fs::write(folder.path(name)?, text))?;
         let logs = (folder.append_to(STDOUT_LOG)?, folder.append_to(STDERR_LOG)?);
-        io::Result::Ok((logs, PresenceFile::create(&folder)?))
+        io::Result::Ok((logs, LiveNoteFile::create(&folder)?))
     };
-    let (logs, presence) = match open_files() {
-        Ok((logs, presence)) => (Some(logs), Some(presence)),
+    let (logs, note) = match open_files() {
+        Ok((logs, note)) => (Some(logs), Some(note)),
         // A job that only undoes another must run even where nothing can be written.
         Err(_) if job.command.is_empty() => (None, None),
         Err(error) => return Report { command: Some(no_storage(job, &error)), ..Report::default() },
     };
-    let supervisor = Supervisor::new(job, events, presence);
+    let supervisor = Supervisor::new(job, events, note);
     let mut running = RunningJob { job, folder: &folder, supervisor, report: Report::default() };
     if let Some((stdout, stderr)) = &logs {
         running.do_work(stdout, stderr);

@@ -1,7 +1,7 @@
 //! Starts, contains and ends attempts.
 //!
 //! llem never runs a user's command itself. A keeper does: llem under a hidden subcommand, in a
-//! session of its own, that adopts every orphan below it and ends them all when its lifeline closes.
+//! session of its own, that adopts every orphan below it and ends them all when its pipe from llem closes.
 
 mod activity;
 mod client;
@@ -9,20 +9,20 @@ pub mod container;
 mod events;
 mod folder;
 mod keeper;
+mod live_note;
 mod marks;
 mod memory;
-mod presence;
 mod protocol;
 mod recovery;
 mod supervise;
 mod sweep;
 pub mod tree;
 
-pub use client::{Keeper, Remote, Services};
+pub use client::{JobControl, Keeper, Services};
 pub use folder::Folder;
 pub use keeper::keeper_main;
+pub use live_note::LiveNote;
 pub use memory::{oom_kills, says_out_of_memory};
-pub use presence::Presence;
 pub use protocol::*;
 pub use recovery::{end_orphans, end_service_orphans, note_output};
 pub use supervise::ENGINE_STOP_SECONDS;

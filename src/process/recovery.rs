@@ -8,10 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::presence::Presence;
+use super::live_note::LiveNote;
 use super::protocol::{STDERR_LOG, STDOUT_LOG, Urgency};
 use super::sweep::{self, ProcessSet};
-use super::tree::{self, Member};
+use super::tree::{self, ProcessInfo};
 use crate::record::{Identity, Survivor};
 use crate::sys;
 
@@ -41,7 +41,7 @@ fn noted_output(job_dir: &Path) -> Option<FileId> {
 pub fn end_orphans(token: &str, attempt_dir: &Path, grace_seconds: f64) -> (usize, Vec<Survivor>) {
     let logs = [STDOUT_LOG, STDERR_LOG].map(|log| file_id(&attempt_dir.join(log)));
     let logs = logs.into_iter().flatten().chain(noted_output(attempt_dir)).collect();
-    end(token, logs, Presence::read(attempt_dir).and_then(|presence| presence.leader), grace_seconds)
+    end(token, logs, LiveNote::read(attempt_dir).and_then(|note| note.leader), grace_seconds)
 }
 
 /// The same for a session's services, whose logs are all in one folder.
@@ -78,7 +78,7 @@ fn file_id(path: &Path) -> Option<FileId> {
 }
 
 impl Orphans {
-    fn is_proven(&self, member: &Member) -> bool {
+    fn is_proven(&self, member: &ProcessInfo) -> bool {
         let process = Path::new("/proc").join(member.identity.pid.to_string());
         let writes_a_log = |fd| file_id(&process.join(fd)).is_some_and(|file| self.logs.contains(&file));
         let has_token =
@@ -94,21 +94,21 @@ impl ProcessSet for Orphans {
         self.find().is_empty()
     }
 
-    /// The proven, those in a session that one of them leads, and the descendants of both.
-    fn find(&mut self) -> Vec<Member> {
-        let mut everyone = tree::everyone();
+    /// Those that are provably the attempt's, those in a session that one of them leads, and their descendants.
+    fn find(&mut self) -> Vec<ProcessInfo> {
+        let mut everyone = tree::all_processes();
         everyone.retain(|member| !member.is_zombie() && member.identity.pid != tree::own_pid());
         let proven: HashSet<i32> = everyone
             .iter()
             .filter(|member| self.is_proven(member))
             .map(|member| member.identity.pid)
             .collect();
-        let (mut found, others): (Vec<Member>, _) = everyone
+        let (mut found, others): (Vec<ProcessInfo>, _) = everyone
             .into_iter()
             .partition(|member| proven.contains(&member.identity.pid) || proven.contains(&member.session));
         let roots: Vec<i32> = found.iter().map(|member| member.identity.pid).collect();
         found.extend(tree::below(others, &roots));
-        // The proof of a child can die with its parent.
+        // Remembered, since a child may be known only through a parent that is about to die.
         self.known = found.iter().map(|member| member.identity).collect();
         found
     }

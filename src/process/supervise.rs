@@ -11,10 +11,10 @@ use nix::unistd::Pid;
 
 use super::activity::Activity;
 use super::events::Events;
-use super::presence::PresenceFile;
+use super::live_note::LiveNoteFile;
 use super::protocol::{Ending, Job, Urgency, Usage};
 use super::sweep::{self, ProcessSet};
-use super::tree::{self, Member};
+use super::tree::{self, ProcessInfo};
 use crate::record::{Identity, Survivor};
 use crate::sys::{self, Reaped};
 
@@ -30,7 +30,7 @@ const PAUSED_SECONDS: f64 = 2.0;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Measured,
-    /// Under the attempt's limits too.
+    /// Not measured, but under the attempt's limits.
     Unmeasured,
     /// Has no limits, and is asked to stop before the processes below it are.
     Server,
@@ -53,7 +53,7 @@ pub struct Supervisor<'a> {
     pub usage: Option<Usage>,
     pub leftovers: usize,
     pub was_paused: bool,
-    presence: Option<PresenceFile>,
+    note: Option<LiveNoteFile>,
     survivors: Vec<Survivor>,
 }
 
@@ -83,8 +83,8 @@ impl Reaper {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(job: &'a Job, events: &'a mut Events, presence: Option<PresenceFile>) -> Self {
-        Self { job, events, presence, usage: None, leftovers: 0, was_paused: false, survivors: Vec::new() }
+    pub fn new(job: &'a Job, events: &'a mut Events, note: Option<LiveNoteFile>) -> Self {
+        Self { job, events, note, usage: None, leftovers: 0, was_paused: false, survivors: Vec::new() }
     }
 
     pub fn run(&mut self, words: &[String], kind: Kind, stdout: &File, stderr: &File) -> Ending {
@@ -97,8 +97,8 @@ impl<'a> Supervisor<'a> {
             Err(error) => return self.explain(words, kind, &error),
         };
         let identity = tree::identity_of(leader);
-        if let Some(presence) = &mut self.presence {
-            presence.began(identity, began);
+        if let Some(note) = &mut self.note {
+            note.began(identity, began);
         }
         let mut reaper =
             Reaper { leader, status: None, usage: Usage { began, ..Usage::default() }, has_children: true };
@@ -176,7 +176,7 @@ impl<'a> Supervisor<'a> {
         let is_undo = kind.undoes();
         let mut timeout = if is_undo { Some(limits.cleanup_timeout_seconds) } else { limits.timeout_seconds };
         let began = reaper.usage.began;
-        let is_watched = self.presence.is_some() && kind != Kind::Server;
+        let is_watched = self.note.is_some() && kind != Kind::Server;
         loop {
             let deadline = began + timeout.unwrap_or(f64::INFINITY);
             let next_look = if is_watched { activity.next_look() } else { f64::INFINITY };
@@ -198,9 +198,9 @@ impl<'a> Supervisor<'a> {
             if is_undo && self.events.ending == Some(Urgency::Immediate) {
                 timeout = timeout.map(|seconds| seconds.min(now - began + FORCED_UNDO_SECONDS));
             }
-            if let Some(presence) = self.presence.as_mut().filter(|_| now >= next_look) {
+            if let Some(note) = self.note.as_mut().filter(|_| now >= next_look) {
                 let idle_since = activity.look(now, std::mem::take(&mut self.events.progressed));
-                presence.idle_since(idle_since);
+                note.idle_since(idle_since);
                 let stalled =
                     |seconds: &f64| !is_undo && idle_since.is_some_and(|since| now - since >= *seconds);
                 if let Some(seconds) = limits.stall_seconds.filter(stalled) {
@@ -246,8 +246,8 @@ impl<'a> Supervisor<'a> {
 
     /// Ends the attempt's record, and returns the processes that could not be ended.
     pub fn close(self, restore_failed: bool) -> Vec<Survivor> {
-        if let Some(presence) = self.presence {
-            presence.close(self.events.llem_is_gone, restore_failed);
+        if let Some(note) = self.note {
+            note.close(self.events.llem_is_gone, restore_failed);
         }
         self.survivors
     }
@@ -264,7 +264,7 @@ impl ProcessSet for Descendants<'_> {
         !self.reaper.has_children
     }
 
-    fn find(&mut self) -> Vec<Member> {
+    fn find(&mut self) -> Vec<ProcessInfo> {
         sweep::kill_newest_children();
         tree::descendants(tree::own_pid())
     }

@@ -6,7 +6,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use super::protocol::Urgency;
-use super::tree::{self, Member};
+use super::tree::{self, ProcessInfo};
 use crate::record::{Identity, Survivor};
 use crate::sys;
 
@@ -18,10 +18,10 @@ const PAUSE_SECONDS: f64 = 0.02;
 pub trait ProcessSet {
     fn is_gone(&mut self) -> bool;
     /// Those that are left, all of which are about to be killed.
-    fn find(&mut self) -> Vec<Member>;
+    fn find(&mut self) -> Vec<ProcessInfo>;
     /// Sleeps until the given time at most, and says how urgent things are by then.
     fn pause(&mut self, until: f64) -> Urgency;
-    /// Whether the members' process groups hold nobody else.
+    /// Whether their process groups hold no other process, so that whole groups can be signalled.
     fn owns_groups(&self) -> bool {
         true
     }
@@ -42,7 +42,7 @@ pub fn end_leader(set: &mut impl ProcessSet, leader: Identity, seconds: f64) {
 }
 
 /// Returns the processes that would not end.
-pub fn sweep(set: &mut impl ProcessSet, members: &[Member], grace_seconds: f64) -> Vec<Survivor> {
+pub fn sweep(set: &mut impl ProcessSet, members: &[ProcessInfo], grace_seconds: f64) -> Vec<Survivor> {
     let grace_ends = sys::monotonic() + grace_seconds;
     if set.pause(0.0) == Urgency::Graceful {
         // Each gets one SIGTERM, and what its handler then starts gets the grace in peace.
@@ -72,10 +72,10 @@ pub fn sweep(set: &mut impl ProcessSet, members: &[Member], grace_seconds: f64) 
 }
 
 /// A process that has gone needs no signal, and one that refuses it is reported as a survivor.
-fn signal_all(members: &[Member], signal: Signal, by_group: bool) {
+fn signal_all(members: &[ProcessInfo], signal: Signal, by_group: bool) {
     // A group's signal also reaches a child that is being forked at that instant.
     let own_group = nix::unistd::getpgrp().as_raw();
-    let (grouped, single): (Vec<&Member>, _) =
+    let (grouped, single): (Vec<&ProcessInfo>, _) =
         members.iter().partition(|member| by_group && member.group > 1 && member.group != own_group);
     for group in grouped.iter().map(|member| member.group).collect::<BTreeSet<_>>() {
         let _ = killpg(Pid::from_raw(group), signal);
@@ -89,16 +89,16 @@ fn signal_all(members: &[Member], signal: Signal, by_group: bool) {
 pub fn kill_newest_children() {
     for _ in 0..32 {
         let newest = tree::newest_pid().into_iter().flat_map(|pid| [pid, pid - 1]).filter_map(tree::member);
-        let children: Vec<Member> = newest.filter(|member| member.parent == tree::own_pid()).collect();
+        let children: Vec<ProcessInfo> = newest.filter(|member| member.parent == tree::own_pid()).collect();
         signal_all(&children, Signal::SIGKILL, true);
     }
 }
 
-fn is_forbidden(member: &Member) -> bool {
+fn is_forbidden(member: &ProcessInfo) -> bool {
     kill(Pid::from_raw(member.identity.pid), None) == Err(nix::Error::EPERM)
 }
 
-fn survivor(member: &Member) -> Survivor {
+fn survivor(member: &ProcessInfo) -> Survivor {
     let pid = member.identity.pid;
     let why = if is_forbidden(member) {
         format!("it belongs to another user; end it with `sudo kill -9 {pid}`")

@@ -10,7 +10,7 @@ use crate::record::Identity;
 use crate::sys;
 
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct ProcessInfo {
     pub identity: Identity,
     pub name: String,
     pub state: char,
@@ -23,7 +23,7 @@ pub struct Member {
     threads: i64,
 }
 
-impl Member {
+impl ProcessInfo {
     /// A process whose first thread has ended shows as a zombie while its others run.
     pub fn is_zombie(&self) -> bool {
         matches!(self.state, 'Z' | 'X') && self.threads <= 1
@@ -36,12 +36,12 @@ impl Member {
     }
 }
 
-pub fn member(pid: i32) -> Option<Member> {
+pub fn member(pid: i32) -> Option<ProcessInfo> {
     // A process's name need not be UTF-8.
     let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = Stat::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()?;
     let ticks = (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime);
-    Some(Member {
+    Some(ProcessInfo {
         identity: Identity { pid, start: stat.starttime },
         name: stat.comm,
         state: stat.state,
@@ -67,7 +67,7 @@ pub fn own_identity() -> Identity {
 }
 
 /// That very process, if it still runs.
-pub fn living(identity: Identity) -> Option<Member> {
+pub fn living(identity: Identity) -> Option<ProcessInfo> {
     member(identity.pid).filter(|member| member.identity == identity && !member.is_zombie())
 }
 
@@ -84,21 +84,22 @@ pub fn pids() -> impl Iterator<Item = i32> {
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-pub fn everyone() -> Vec<Member> {
+pub fn all_processes() -> Vec<ProcessInfo> {
     pids().filter_map(member).collect()
 }
 
-pub fn descendants(root: i32) -> Vec<Member> {
-    below(everyone(), &[root])
+pub fn descendants(root: i32) -> Vec<ProcessInfo> {
+    below(all_processes(), &[root])
 }
 
 /// The descendants of `roots` among `members`, each directly followed by its own.
-pub fn below(members: Vec<Member>, roots: &[i32]) -> Vec<Member> {
-    let mut children: HashMap<i32, Vec<Member>> = HashMap::new();
+pub fn below(members: Vec<ProcessInfo>, roots: &[i32]) -> Vec<ProcessInfo> {
+    let mut children: HashMap<i32, Vec<ProcessInfo>> = HashMap::new();
     for member in members.into_iter().rev() {
         children.entry(member.parent).or_default().push(member);
     }
-    let mut stack: Vec<Member> = roots.iter().filter_map(|root| children.remove(root)).flatten().collect();
+    let mut stack: Vec<ProcessInfo> =
+        roots.iter().filter_map(|root| children.remove(root)).flatten().collect();
     let mut found = Vec::new();
     while let Some(member) = stack.pop() {
         stack.extend(children.remove(&member.identity.pid).into_iter().flatten());
@@ -107,9 +108,9 @@ pub fn below(members: Vec<Member>, roots: &[i32]) -> Vec<Member> {
     found
 }
 
-/// This process's descendants, kept up without reading all of /proc each time.
+/// This process's descendants, kept up to date without reading all of /proc each time.
 #[derive(Default)]
-pub struct Census {
+pub struct TrackedTree {
     /// Another process whose descendants are counted too.
     other_root: Option<i32>,
     members: Vec<i32>,
@@ -117,7 +118,7 @@ pub struct Census {
     newest_pid: Option<i32>,
 }
 
-impl Census {
+impl TrackedTree {
     pub fn new(other_root: Option<i32>) -> Self {
         Self { other_root, ..Self::default() }
     }
@@ -128,7 +129,7 @@ impl Census {
 
     /// Of the known members, and of the children that have been waited for.
     pub fn cpu_seconds(&mut self) -> f64 {
-        let members: Vec<Member> = self.members.iter().copied().filter_map(member).collect();
+        let members: Vec<ProcessInfo> = self.members.iter().copied().filter_map(member).collect();
         self.members = members.iter().map(|member| member.identity.pid).collect();
         sys::reaped_cpu_seconds() + members.iter().map(|member| member.cpu_seconds).sum::<f64>()
     }

@@ -16,7 +16,7 @@ use super::verdict::{self, Verdict, failed, plainly};
 use super::{host_faults, recovery, restore};
 use crate::engine::ServerSummary;
 use crate::meter;
-use crate::process::{self, Ending, Folder, Job, Keeper, Limits, Remote, Report, ServerUse};
+use crate::process::{self, Ending, Folder, Job, JobControl, Keeper, Limits, Report, ServerUse};
 use crate::record::{Failure, NodeStatus, Warning};
 use crate::store::{Attempt, End, Start, Unrestored, layout};
 use crate::study::{Experiment, KeepEngine, Study, restart_reason};
@@ -44,7 +44,7 @@ pub struct AttemptRunner<'a> {
     lane: usize,
     context: &'a SessionContext<'a>,
     meter: &'a meter::Lane,
-    remote: Remote,
+    control: JobControl,
     main_loop: ToMainLoop,
     keeper: Option<Keeper>,
     lease: Option<Lease>,
@@ -55,10 +55,10 @@ impl<'a> AttemptRunner<'a> {
         lane: usize,
         context: &'a SessionContext<'a>,
         meter: &'a meter::Lane,
-        remote: Remote,
+        control: JobControl,
         main_loop: ToMainLoop,
     ) -> Self {
-        Self { lane, context, meter, remote, main_loop, keeper: None, lease: None }
+        Self { lane, context, meter, control, main_loop, keeper: None, lease: None }
     }
 
     pub fn attempt(&mut self, assignment: &Assignment) -> Finished {
@@ -172,7 +172,7 @@ impl<'a> AttemptRunner<'a> {
         if self.lease.is_none()
             && let Some(server) = builder.server_job().map_err(failure)?
         {
-            let keeper = self.start_keeper(&self.remote.for_server()).map_err(Obstacle::Stop)?;
+            let keeper = self.start_keeper(&self.control.for_server()).map_err(Obstacle::Stop)?;
             let lease = Lease::new(keeper, server, format!("{relative_dir}/{SERVER_DIR}"));
             self.lease = Some(lease.map_err(|error| Obstacle::Stop(Stop::no_storage(error)))?);
         }
@@ -198,13 +198,13 @@ impl<'a> AttemptRunner<'a> {
     fn keeper(&mut self) -> Result<&mut Keeper, Stop> {
         let keeper = match self.keeper.take().filter(Keeper::is_alive) {
             Some(keeper) => keeper,
-            None => self.start_keeper(&self.remote)?,
+            None => self.start_keeper(&self.control)?,
         };
         Ok(self.keeper.insert(keeper))
     }
 
-    fn start_keeper(&self, remote: &Remote) -> Result<Keeper, Stop> {
-        Keeper::start(&self.context.run_dir.join(layout::KEEPERS_LOCK), &self.meter.gpu_locks(), remote)
+    fn start_keeper(&self, control: &JobControl) -> Result<Keeper, Stop> {
+        Keeper::start(&self.context.run_dir.join(layout::KEEPERS_LOCK), &self.meter.gpu_locks(), control)
             .map_err(|error| Stop::Failing(format!("{error:#}")))
     }
 
@@ -283,7 +283,7 @@ impl<'a> AttemptRunner<'a> {
         end.unrestored = unrestored(attempt).filter(|_| report.restore != Some(Ending::SUCCESS));
         let lost =
             failed(Failure::KeeperLost, "its keeper process was killed; llem has ended what it had started");
-        let outcome = if self.remote.is_ending() { plainly(NodeStatus::Interrupted) } else { lost };
+        let outcome = if self.control.is_ending() { plainly(NodeStatus::Interrupted) } else { lost };
         let verdict = verdict::judge(&report);
         let unrestored =
             end.unrestored.as_ref().map(|_| Stop::Failing("The GPU's settings could not be put back".into()));
@@ -292,7 +292,7 @@ impl<'a> AttemptRunner<'a> {
 
     /// Hashes the inputs, and compares each with what earlier attempts used.
     fn hash_inputs(&self, inputs: &[(PathBuf, Option<String>)]) -> Result<Vec<(PathBuf, String)>, Obstacle> {
-        let cancelled = || self.remote.is_ending();
+        let cancelled = || self.control.is_ending();
         let hash = |(path, known): &(PathBuf, Option<String>)| {
             let hashed = self.context.hashes.lock().of(&self.context.root.join(path), &cancelled);
             match hashed {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use crate::engine::{self, HostSettings, Placeholders, ServerAccess};
+use crate::engine::{self, ParentSettings, Placeholders, ServerAccess};
 use crate::meter;
 use crate::plan::Node;
 use crate::process::container::{self, Launcher};
@@ -91,7 +91,7 @@ impl JobBuilder<'_> {
         job.env.extend(self.engine_gpu_env(experiment));
         job.remove = self.removal(experiment);
         job.dir.push(SERVER_DIR);
-        job.command = engine::host_command(&HostSettings {
+        job.command = engine::parent_command(&ParentSettings {
             token: self.token.to_owned(),
             dir: job.dir.clone(),
             port: placeholders.port,
@@ -133,7 +133,7 @@ impl JobBuilder<'_> {
                 Some(server) => own_engine(engine, launcher.as_ref(), server),
                 None => (Engine::clone(engine), None),
             };
-            let lowered = engine::lower(engine::Job {
+            let lowered = engine::lower(engine::HarnessJob {
                 engine,
                 workload: Workload::clone(workload),
                 placeholders,

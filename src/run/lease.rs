@@ -12,12 +12,12 @@ use super::job::ServerJob;
 use super::recovery;
 use crate::engine::Placeholders;
 use crate::process::{Job, Keeper, Limits, Report};
-use crate::store::{Attempt, Server};
+use crate::store::{Attempt, HeldServer};
 
 /// Dropping it ends the server, and waits until nothing of it is left.
 pub struct Lease {
     /// What the journal needs to end the server after a crash.
-    pub record: Server,
+    pub record: HeldServer,
     pub placeholders: Placeholders,
     keeper: Keeper,
     /// Held back until the record is in the journal.
@@ -37,7 +37,7 @@ impl Lease {
             undo: recovery::undo_of(&job),
             server: None,
         };
-        let (record, dir, limits) = (Server { dir: relative_dir, holder }, job.dir.clone(), job.limits);
+        let (record, dir, limits) = (HeldServer { dir: relative_dir, holder }, job.dir.clone(), job.limits);
         Ok(Self { record, placeholders, keeper, job: Some(job), dir, limits })
     }
 

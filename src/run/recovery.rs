@@ -6,7 +6,7 @@ use super::job;
 use super::ledger::Ledger;
 use super::restore;
 use super::verdict::{self, plainly};
-use crate::process::{self, Job, Keeper, Limits, Presence, Remote, Report, tree};
+use crate::process::{self, Job, JobControl, Keeper, Limits, LiveNote, Report, tree};
 use crate::record::{NodeStatus, Survivor};
 use crate::store::{Attempt, End, Record, Role, SessionState, Undo, layout};
 use crate::sys;
@@ -33,11 +33,11 @@ pub fn undo_of(job: &Job) -> Option<Undo> {
 
 /// Ends the attempt's processes, and runs its `cleanup` and GPU restore if its keeper did not.
 pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Limits) -> Recovered {
-    let presence = Presence::read(dir);
+    let note = LiveNote::read(dir);
     let (orphans, survivors) = process::end_orphans(&attempt.token, dir, limits.grace_seconds);
-    let closed_at = presence.as_ref().and_then(|presence| presence.closed_at);
-    let undo = attempt.undo.clone().and_then(|undo| match &presence {
-        Some(presence) => presence.closed_at.is_none().then_some(undo),
+    let closed_at = note.as_ref().and_then(|note| note.closed_at);
+    let undo = attempt.undo.clone().and_then(|undo| match &note {
+        Some(note) => note.closed_at.is_none().then_some(undo),
         // The note may have gone with its folder, and a restore can safely be done twice.
         None => (!undo.restore.is_empty()).then(|| Undo { remove: Vec::new(), cleanup: Vec::new(), ..undo }),
     });
@@ -52,11 +52,11 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
             limits,
             ..Job::default()
         };
-        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &Remote::default())
+        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &JobControl::default())
             .ok()?
             .run(job, |_| String::new())
     });
-    Presence::remove(dir);
+    LiveNote::remove(dir);
     let mut report = undone.unwrap_or_default();
     report.survivors.extend(survivors);
     Recovered { orphans, report, closed_at: closed_at.filter(|_| orphans == 0) }
@@ -101,13 +101,13 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
         let (dir, mut attempt) = (run_dir.join(dir), attempt.clone());
         let words = attempt.undo.as_mut().map(|undo| std::mem::take(&mut undo.restore)).unwrap_or_default();
         let is_restored =
-            Presence::read(&dir).is_some_and(|note| note.closed_at.is_some() && !note.restore_failed);
+            LiveNote::read(&dir).is_some_and(|note| note.closed_at.is_some() && !note.restore_failed);
         if !is_restored && !is_anothers {
             end.unrestored = restore::unrestored(&words, &opened.host, &opened.boot_id);
         }
         if (same_boot || opened.host == sys::hostname()) && !is_anothers {
             if !same_boot {
-                Presence::forget_process(&dir);
+                LiveNote::forget_process(&dir);
             }
             let limits = job::limits(
                 study,
@@ -148,11 +148,11 @@ fn recover_servers(
         let (dir, holder) = (run_dir.join(&server.dir), &server.holder);
         let is_anothers = same_boot && is_in_use(holder);
         // A keeper's note is there from a server's start until llem has seen it end.
-        if is_anothers || Presence::read(&dir).is_none() {
+        if is_anothers || LiveNote::read(&dir).is_none() {
             continue;
         }
         if !same_boot {
-            Presence::forget_process(&dir);
+            LiveNote::forget_process(&dir);
         }
         let recovered = recover_attempt(holder, &dir, run_dir, limits);
         describe("an engine", &recovered).iter().for_each(|line| say(line));
@@ -164,7 +164,8 @@ fn recover_servers(
 /// Whether its keeper, or its server's, still has processes. Being alive is not enough: a keeper lets go of
 /// its lock a moment before it is gone, but only once it has no children.
 fn is_in_use(attempt: &Attempt) -> bool {
-    let has_work = tree::living(attempt.keeper).is_some() && !tree::descendants(attempt.keeper.pid).is_empty();
+    let has_work =
+        tree::living(attempt.keeper).is_some() && !tree::descendants(attempt.keeper.pid).is_empty();
     has_work || attempt.server.as_ref().is_some_and(|server| is_in_use(&server.holder))
 }
 

@@ -22,7 +22,7 @@ use super::writer::Writer;
 use crate::meter::Meters;
 use crate::notify::Notifier;
 use crate::plan::Stage;
-use crate::process::Remote;
+use crate::process::JobControl;
 use crate::record::{NodeStatus, Warning};
 use crate::store::{Lock, Record, Role, Run, Venue, layout};
 use crate::study::{Derived, Experiment};
@@ -162,22 +162,22 @@ impl Session {
         };
         std::thread::scope(|scope| {
             let start_lane = |lane| {
-                let ((tasks, assigned), meter, remote) =
-                    (mpsc::channel(), meters.lane(lane), Remote::default());
+                let ((tasks, assigned), meter, control) =
+                    (mpsc::channel(), meters.lane(lane), JobControl::default());
                 let main_loop = inbox.sender.clone();
                 let worker = Worker {
                     lane,
                     context: &context,
                     anchor: &anchor,
                     meter,
-                    remote: remote.clone(),
+                    control: control.clone(),
                     main_loop,
                 };
                 let thread = std::thread::Builder::new().name(format!("lane-{lane}"));
                 thread
                     .spawn_scoped(scope, move || worker.serve(assigned))
                     .context("cannot start a thread")?;
-                anyhow::Ok(LaneHandle::new(meter, remote, tasks))
+                anyhow::Ok(LaneHandle::new(meter, control, tasks))
             };
             let driver = Driver {
                 role: own_role,

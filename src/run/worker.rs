@@ -8,7 +8,7 @@ use super::stop::Stop;
 use super::verdict::plainly;
 use super::{news, panics};
 use crate::meter::{self, BaselineProgress, Recording};
-use crate::process::Remote;
+use crate::process::JobControl;
 use crate::record::NodeStatus;
 use crate::store::{Anchor, End, Outcome, layout};
 
@@ -17,7 +17,7 @@ pub struct Worker<'a> {
     pub context: &'a SessionContext<'a>,
     pub anchor: &'a Anchor,
     pub meter: &'a meter::Lane,
-    pub remote: Remote,
+    pub control: JobControl,
     pub main_loop: ToMainLoop,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Worker<'a> {
                 }
                 Task::ReadNews { role, after_ended } => {
                     let read =
-                        || news::read(&self.context.run_dir, role, after_ended, || self.remote.is_ending());
+                        || news::read(&self.context.run_dir, role, after_ended, || self.control.is_ending());
                     self.main_loop
                         .send(Message::News { lane, news: self.or_stop(read).flatten().map(Box::new) });
                 }
@@ -77,7 +77,7 @@ impl<'a> Worker<'a> {
     }
 
     fn runner(&self) -> AttemptRunner<'a> {
-        AttemptRunner::new(self.lane, self.context, self.meter, self.remote.clone(), self.main_loop.clone())
+        AttemptRunner::new(self.lane, self.context, self.meter, self.control.clone(), self.main_loop.clone())
     }
 
     /// For work that fails only when the run's folder cannot be written.
@@ -111,7 +111,7 @@ impl<'a> Worker<'a> {
             if shown.replace(progress) != Some(progress) {
                 self.main_loop.send(Message::BaselineProgress { lane, progress });
             }
-            !self.remote.is_ending()
+            !self.control.is_ending()
         };
         let baseline =
             self.meter.measure_baseline(seconds, &self.context.run_dir.join(&dir), &mut keep_going);

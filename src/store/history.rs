@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::amendment::{self, Amendment, Move, Past};
 use super::{
-    Attempt, ChosenRun, Closing, End, Job, Outcome, Record, Role, Server, Session, Start, Unrestored,
+    Attempt, ChosenRun, Closing, End, HeldServer, Job, Outcome, Record, Role, Session, Start, Unrestored,
 };
 use crate::plan::{Choice, Known, Placement, split_stem};
 use crate::record::{Baseline, Machine, NodeStatus, Survivor, Warning};
@@ -66,7 +66,7 @@ pub struct SessionState {
     pub skips_gaps: bool,
     pub attempts: u32,
     /// Every server that it has held.
-    pub servers: Vec<Server>,
+    pub servers: Vec<HeldServer>,
     /// From its opening to the end of its last node.
     pub seconds: f64,
     pub closing: Option<Closing>,

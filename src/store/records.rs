@@ -149,12 +149,12 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub undo: Option<Undo>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub server: Option<Box<Server>>,
+    pub server: Option<Box<HeldServer>>,
 }
 
 /// The server that an attempt uses. It has a keeper of its own, and may outlive the attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Server {
+pub struct HeldServer {
     /// Its keeper's folder, relative to the run's.
     pub dir: String,
     pub holder: Attempt,

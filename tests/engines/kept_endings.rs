@@ -43,9 +43,9 @@ fn start(moment: Moment) -> (Sandbox, Running) {
 
 /// From the engine up to llem: the engine's parent, and that one's keeper.
 fn holders(sandbox: &Sandbox) -> [i32; 2] {
-    let parent = |pid| procfs::process::Process::new(pid).unwrap().stat().unwrap().ppid;
-    let host = parent(engines(sandbox)[0]);
-    [host, parent(host)]
+    let parent_of = |pid| procfs::process::Process::new(pid).unwrap().stat().unwrap().ppid;
+    let parent = parent_of(engines(sandbox)[0]);
+    [parent, parent_of(parent)]
 }
 
 #[track_caller]
@@ -63,14 +63,14 @@ fn after_ctrl_c_stop_sigkill_and_the_end_of_a_slot() {
     for moment in [Moment::Run, Moment::Gap] {
         for ending in ["Ctrl+C", "stop", "SIGKILL", "SIGTERM to all, as from Slurm"] {
             let (sandbox, llem) = start(moment);
-            let [host, keeper] = holders(&sandbox);
+            let [parent, keeper] = holders(&sandbox);
             match ending {
                 "Ctrl+C" => llem.signal(Signal::SIGINT),
                 "stop" => drop(sandbox.run(&["stop", "run"]).exits(0)),
                 "SIGKILL" => signal(-llem.pid(), Signal::SIGKILL),
                 _ => {
                     // Some are gone by their turn.
-                    let all = [llem.pid(), keeper, host].into_iter().chain(sandbox.strays());
+                    let all = [llem.pid(), keeper, parent].into_iter().chain(sandbox.strays());
                     all.for_each(|pid| _ = kill(Pid::from_raw(pid), Signal::SIGTERM));
                 }
             }
@@ -88,9 +88,9 @@ fn after_ctrl_c_stop_sigkill_and_the_end_of_a_slot() {
 fn after_sigkill_of_llem_and_all_that_hold_the_engine() {
     for (moment, mend) in [(Moment::Run, "resume"), (Moment::Gap, "resume"), (Moment::Gap, "stop")] {
         let (sandbox, llem) = start(moment);
-        let [host, keeper] = holders(&sandbox);
+        let [parent, keeper] = holders(&sandbox);
         for number in [Signal::SIGSTOP, Signal::SIGKILL] {
-            [host, keeper, llem.pid()].into_iter().for_each(|pid| signal(pid, number));
+            [parent, keeper, llem.pid()].into_iter().for_each(|pid| signal(pid, number));
         }
         drop(llem.wait());
         assert!(!sandbox.strays().is_empty());

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::process::Presence;
-use crate::process::tree::{self, Member};
+use crate::process::LiveNote;
+use crate::process::tree::{self, ProcessInfo};
 use crate::record::{NodeStatus, text};
 use crate::store::Run;
 use crate::sys;
@@ -48,9 +48,9 @@ pub fn look(run: &Run, stall_seconds: f64) -> Vec<LiveAttempt<'_>> {
     let attempts = running.filter_map(|(node, state)| {
         let (attempt, dir) = (state.open.as_ref()?, run.dir.join(state.dir.as_ref()?));
         let is_here = run.history.sessions.get(state.session)?.opened.boot_id == boot;
-        let idle_since = Presence::read(&dir).and_then(|presence| presence.idle_since);
+        let idle_since = LiveNote::read(&dir).and_then(|note| note.idle_since);
         let idle_seconds = idle_since.and_then(|since| {
-            if is_here { Some(sys::monotonic() - since) } else { Presence::age_seconds(&dir) }
+            if is_here { Some(sys::monotonic() - since) } else { LiveNote::age_seconds(&dir) }
         });
         let keepers =
             [attempt.keeper].into_iter().chain(attempt.server.as_ref().map(|server| server.holder.keeper));
@@ -71,9 +71,9 @@ pub fn look(run: &Run, stall_seconds: f64) -> Vec<LiveAttempt<'_>> {
     attempts.collect()
 }
 
-impl From<&Member> for Process {
-    fn from(member: &Member) -> Self {
-        let Member { identity, parent, state, cpu_seconds, .. } = *member;
+impl From<&ProcessInfo> for Process {
+    fn from(member: &ProcessInfo) -> Self {
+        let ProcessInfo { identity, parent, state, cpu_seconds, .. } = *member;
         Self {
             pid: identity.pid,
             parent,

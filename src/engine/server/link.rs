@@ -1,4 +1,4 @@
-//! An attempt's connection to the engine's host.
+//! An attempt's connection to the engine's parent.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, BufRead, BufReader};
@@ -11,32 +11,32 @@ use anyhow::{Context, Result, anyhow, bail};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::log::{LOG_FILE, Log};
-use super::protocol::{self, Call, Loaded, Reply, Usage};
+use super::protocol::{self, Call, ReadyEngine, Reply, ServerUsage};
 use crate::process::{self, tree};
 use crate::record::Identity;
 
-const HOST_GONE: &str = "was ended, as llem's process that held it has gone";
+const PARENT_GONE: &str = "was ended, as llem's process that held it has gone";
 
 pub struct Server {
     pub log: Log,
     pub name: &'static str,
     pub port: u16,
     /// The engine's processes descend from this one.
-    pub host: i32,
+    pub parent: i32,
     socket: RefCell<BufReader<UnixStream>>,
     death: RefCell<Option<String>>,
     is_attached: Cell<bool>,
 }
 
 impl Server {
-    /// The host starts at the same time as its first attempt, so it may not be listening yet.
+    /// The parent starts at the same time as its first attempt, so it may not be listening yet.
     pub fn connect(token: &str, keeper: Identity, name: &'static str, port: u16, dir: &Path) -> Result<Self> {
         let socket = loop {
             match UnixStream::connect_addr(&protocol::address(token)?) {
                 Ok(socket) => break socket,
                 Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => return Err(error.into()),
                 Err(_) if tree::living(keeper).is_none() => {
-                    bail!("{name} {HOST_GONE}; see server/stderr.log")
+                    bail!("{name} {PARENT_GONE}; see server/stderr.log")
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(2)),
             }
@@ -45,7 +45,8 @@ impl Server {
             log: Log::at(dir.join(LOG_FILE)),
             name,
             port,
-            host: protocol::own_peer(&socket).context("another user's program holds the engine's socket")?,
+            parent: protocol::own_peer(&socket)
+                .context("another user's program holds the engine's socket")?,
             socket: RefCell::new(BufReader::new(socket)),
             death: RefCell::default(),
             is_attached: Cell::new(false),
@@ -53,9 +54,9 @@ impl Server {
     }
 
     /// Begins this run's part of the log and of the CPU time. Returns the engine that is up, if one is.
-    pub fn attach(&self) -> Result<Option<Loaded>> {
+    pub fn attach(&self) -> Result<Option<ReadyEngine>> {
         let Reply::Attached(loaded) = self.call(&Call::Attach { log: self.log.path().to_owned() })? else {
-            bail!("the engine's host gave a wrong reply");
+            bail!("the engine's parent gave a wrong reply");
         };
         self.is_attached.set(true);
         // A death before now was no part of this run.
@@ -70,28 +71,28 @@ impl Server {
         match reply {
             Reply::Started(at) => Ok(Ok(at)),
             Reply::NotStarted(number) => Ok(Err(io::Error::from_raw_os_error(number))),
-            _ => bail!("the engine's host gave a wrong reply"),
+            _ => bail!("the engine's parent gave a wrong reply"),
         }
     }
 
-    pub fn remember(&self, loaded: Loaded) -> Result<()> {
+    pub fn remember(&self, loaded: ReadyEngine) -> Result<()> {
         self.send(&Call::Remember(loaded))
     }
 
     /// What the engine has used since `attach`.
-    pub fn detach(&self) -> Result<Option<Usage>> {
+    pub fn detach(&self) -> Result<Option<ServerUsage>> {
         if !self.is_attached.replace(false) {
             return Ok(None);
         }
         match self.call(&Call::Detach)? {
             Reply::Detached(usage) => Ok(Some(usage)),
-            _ => bail!("the engine's host gave a wrong reply"),
+            _ => bail!("the engine's parent gave a wrong reply"),
         }
     }
 
     /// Of the engine's living processes, since they started.
     pub fn cpu_seconds(&self) -> f64 {
-        tree::descendants(self.host).iter().map(|process| process.cpu_seconds).sum()
+        tree::descendants(self.parent).iter().map(|process| process.cpu_seconds).sum()
     }
 
     /// How the engine ended, if it has. Never waits.
@@ -110,13 +111,13 @@ impl Server {
 
     fn send(&self, call: &Call) -> Result<()> {
         process::send(self.socket.borrow_mut().get_mut(), call)
-            .map_err(|_| anyhow!("{} {HOST_GONE}", self.name))
+            .map_err(|_| anyhow!("{} {PARENT_GONE}", self.name))
     }
 
     fn call(&self, call: &Call) -> Result<Reply> {
         self.send(call)?;
         loop {
-            match self.receive().with_context(|| format!("{} {HOST_GONE}", self.name))? {
+            match self.receive().with_context(|| format!("{} {PARENT_GONE}", self.name))? {
                 Reply::Died(_) => {}
                 Reply::Failed(why) => bail!(why),
                 reply => return Ok(reply),
@@ -124,14 +125,14 @@ impl Server {
         }
     }
 
-    /// None if the host has gone.
+    /// None if the parent has gone.
     fn receive(&self) -> Option<Reply> {
         let mut line = String::new();
         let reply =
             self.socket.borrow_mut().read_line(&mut line).ok().and_then(|_| serde_json::from_str(&line).ok());
         match &reply {
             Some(Reply::Died(how)) => *self.death.borrow_mut() = Some(how.clone()),
-            None => drop(self.death.borrow_mut().get_or_insert_with(|| HOST_GONE.into())),
+            None => drop(self.death.borrow_mut().get_or_insert_with(|| PARENT_GONE.into())),
             Some(_) => {}
         }
         reply

@@ -8,7 +8,7 @@ use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
 
 use crate::engine::launcher;
-use crate::process::tree::{self, Member};
+use crate::process::tree::{self, ProcessInfo};
 use crate::record::Identity;
 
 pub enum Listener {
@@ -33,29 +33,30 @@ fn listening_sockets(port: u16) -> Vec<u64> {
     listening.map(|socket| socket.inode).collect()
 }
 
-fn holds(process: &Member, sockets: &[u64]) -> Result<bool, ProcError> {
+fn holds(process: &ProcessInfo, sockets: &[u64]) -> Result<bool, ProcError> {
     let mut files = Process::new(process.identity.pid)?.fd()?.flatten();
     Ok(files.any(|file| matches!(file.target, FDTarget::Socket(it) if sockets.contains(&it))))
 }
 
 /// The processes to ask to stop, one after the other. That is the one that listens on the port, after
 /// the topmost of its parents that handles SIGTERM, which may supervise it. Other parents only wrap it.
-pub fn leaders(port: u16, processes: &[Member]) -> Vec<Identity> {
+pub fn leaders(port: u16, processes: &[ProcessInfo]) -> Vec<Identity> {
     if let [only] = processes {
         return vec![only.identity];
     }
     let sockets = listening_sockets(port);
     let listener = processes.iter().find(|process| holds(process, &sockets).unwrap_or(false));
-    let parent_of = |child: &&Member| processes.iter().find(|process| process.identity.pid == child.parent);
+    let parent_of =
+        |child: &&ProcessInfo| processes.iter().find(|process| process.identity.pid == child.parent);
     let supervisor =
         std::iter::successors(listener, parent_of).skip(1).filter(|parent| parent.handles_sigterm).last();
     supervisor.into_iter().chain(listener).map(|process| process.identity).collect()
 }
 
-/// Whether the listener is among the descendants of the engine's host.
-pub fn identify(port: u16, host: i32) -> Listener {
-    let (sockets, descendants) = (listening_sockets(port), tree::descendants(host));
-    let may_hold = |process: &Member| {
+/// Whether the listener is among the descendants of the engine's parent.
+pub fn identify(port: u16, parent: i32) -> Listener {
+    let (sockets, descendants) = (listening_sockets(port), tree::descendants(parent));
+    let may_hold = |process: &ProcessInfo| {
         holds(process, &sockets)
             .unwrap_or_else(|error| matches!(error, ProcError::PermissionDenied(_)) && !process.is_zombie())
     };

@@ -83,7 +83,8 @@ fn cause_in(lines: &[String]) -> Option<Cause> {
         if says_out_of_memory(line) {
             Some(Cause::OutOfMemory(exception.unwrap_or(line).trim().to_owned()))
         } else {
-            let is_cause = |text: &&str| !CONSEQUENCES.iter().any(|words| text.to_lowercase().contains(words));
+            let is_cause =
+                |text: &&str| !CONSEQUENCES.iter().any(|words| text.to_lowercase().contains(words));
             exception.filter(is_cause).map(|text| Cause::Error(text.trim().to_owned()))
         }
     })

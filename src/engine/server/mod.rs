@@ -1,21 +1,21 @@
-//! The engine's process. `host` is its parent, and the other files are an attempt's side of it.
+//! The engine's process. `parent` starts and holds it, with `output`; the other files are an attempt's side.
 
-mod host;
 mod link;
 mod listener;
 mod log;
 pub mod ollama;
 mod output;
+mod parent;
 mod protocol;
 mod ready;
 mod settle;
 mod start;
 mod version;
 
-pub use host::{HostSettings, host_main};
 pub use link::Server;
 pub use log::{Cause, LOG_FILE};
-pub use protocol::{Loaded, Usage};
+pub use parent::{ParentSettings, parent_main};
+pub use protocol::{ReadyEngine, ServerUsage};
 pub use ready::{still_answers, wait_until_ready};
 pub use settle::settle;
 pub use start::{HostShortage, file_that_leaves_cache_on, start, with_model_located};

@@ -1,4 +1,4 @@
-//! What an attempt's load and the engine's host say to each other, as one JSON line each.
+//! What an attempt's load and the engine's parent say to each other, as one JSON line each.
 
 use std::io;
 use std::os::linux::net::SocketAddrExt;
@@ -16,7 +16,7 @@ pub enum Call {
     /// Starts the engine, after ending what is left of an earlier one.
     Start { words: Vec<String>, env: Vec<(String, String)> },
     /// For the runs that follow. It has no reply.
-    Remember(Loaded),
+    Remember(ReadyEngine),
     /// The run is over.
     Detach,
 }
@@ -24,12 +24,12 @@ pub enum Call {
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     /// The engine that an earlier run left, if it lives.
-    Attached(Option<Loaded>),
+    Attached(Option<ReadyEngine>),
     /// When, in CLOCK_MONOTONIC seconds.
     Started(f64),
     /// The operating system's number for the error.
     NotStarted(i32),
-    Detached(Usage),
+    Detached(ServerUsage),
     Failed(String),
     /// How it ended. This one comes unasked.
     Died(String),
@@ -37,7 +37,7 @@ pub enum Reply {
 
 /// An engine that is ready for requests.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Loaded {
+pub struct ReadyEngine {
     /// Names this start of it.
     pub start: String,
     /// The name by which requests ask for the model.
@@ -47,7 +47,7 @@ pub struct Loaded {
 
 /// What the engine's processes used during one run.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Usage {
+pub struct ServerUsage {
     pub cpu_seconds: f64,
     pub max_rss_bytes: u64,
 }

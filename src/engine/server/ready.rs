@@ -147,7 +147,7 @@ impl Waiting<'_> {
         if status != StatusCode::OK || launcher::leaves_tree(&preset::launch(self.engine, false).words) {
             return true;
         }
-        match listener::identify(server.port, server.host) {
+        match listener::identify(server.port, server.parent) {
             Listener::Ours => true,
             Listener::Stranger => false,
             Listener::Behind(client) => {

@@ -33,7 +33,7 @@ impl Driver<'_> {
         let lane = &mut self.lanes[lane];
         lane.attempts += 1;
         lane.circumstances = Circumstances { still_hot, ..Circumstances::default() };
-        lane.remote.rearm();
+        lane.control.rearm();
         lane.assign(Task::Attempt(assignment));
     }
 

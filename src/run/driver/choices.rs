@@ -17,7 +17,7 @@ impl Driver<'_> {
 
     /// The worker reads this job's journal too, so that must be whole first.
     fn ask_for_news(&mut self, lane: usize, after_ended: Option<usize>) {
-        self.lanes[lane].remote.rearm();
+        self.lanes[lane].control.rearm();
         let (tasks, role) = (self.lanes[lane].tasks.clone(), self.role);
         // A worker outlives every panic, and ends only when the last sender is dropped.
         self.writer.after_saving(move |_| drop(tasks.send(Task::ReadNews { role, after_ended })));

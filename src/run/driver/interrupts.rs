@@ -35,7 +35,7 @@ impl Driver<'_> {
                 let named = self.attempts().find(|(_, node)| self.run.plan[*node].id == id);
                 if let Some((lane, _)) = named.filter(|_| !self.is_interrupted()) {
                     self.lanes[lane].circumstances.skipped = true;
-                    self.lanes[lane].remote.end(Urgency::Graceful);
+                    self.lanes[lane].control.end(Urgency::Graceful);
                 }
             }
         }

@@ -24,7 +24,7 @@ use super::writer::Writer;
 use crate::meter;
 use crate::notify::Notifier;
 use crate::plan::NodeIndex;
-use crate::process::{Remote, Urgency};
+use crate::process::{JobControl, Urgency};
 use crate::record::{Failure, NodeStatus, Warning};
 use crate::search::Search;
 use crate::store::{End, Outcome, Record, Role, Run, Start, layout};
@@ -40,7 +40,7 @@ const FROZEN_SECONDS: f64 = 5.0;
 /// The main loop's end of a lane.
 pub struct LaneHandle<'a> {
     meter: &'a meter::Lane,
-    remote: Remote,
+    control: JobControl,
     tasks: Sender<Task>,
     attempts: u32,
     circumstances: Circumstances,
@@ -49,8 +49,8 @@ pub struct LaneHandle<'a> {
 }
 
 impl<'a> LaneHandle<'a> {
-    pub fn new(meter: &'a meter::Lane, remote: Remote, tasks: Sender<Task>) -> Self {
-        Self { meter, remote, tasks, attempts: 0, circumstances: Circumstances::default(), unsaved: None }
+    pub fn new(meter: &'a meter::Lane, control: JobControl, tasks: Sender<Task>) -> Self {
+        Self { meter, control, tasks, attempts: 0, circumstances: Circumstances::default(), unsaved: None }
     }
 
     fn assign(&self, task: Task) {
@@ -159,7 +159,7 @@ impl Driver<'_> {
     fn every_second(&mut self) {
         sys::panic_if_a_test_asks();
         for (lane, _) in self.attempts().filter(|(lane, _)| self.lanes[*lane].meter.live().gpu_busy) {
-            self.lanes[lane].remote.report_progress();
+            self.lanes[lane].control.report_progress();
         }
         self.state.stalled_disk.check(
             self.narrator.screen,
@@ -172,7 +172,7 @@ impl Driver<'_> {
     fn end_after_panic(&mut self) -> Option<Stop> {
         let mut busy: Vec<_> =
             self.attempts().filter(|(lane, _)| self.lanes[*lane].unsaved.is_none()).collect();
-        self.lanes.iter().for_each(|lane| lane.remote.end(Urgency::Graceful));
+        self.lanes.iter().for_each(|lane| lane.control.end(Urgency::Graceful));
         let mut stop = None;
         // A lane that the scheduler counts as busy may never have got its task.
         let patience = Duration::from_secs(60);
@@ -253,12 +253,12 @@ impl Driver<'_> {
         match action {
             Action::Launch(launch) => self.launch(launch),
             Action::MeasureBaseline { lane } => {
-                self.lanes[lane].remote.rearm();
+                self.lanes[lane].control.rearm();
                 self.lanes[lane].assign(Task::Baseline);
             }
             Action::ReleaseServer { lane } => self.lanes[lane].assign(Task::ReleaseServer),
             Action::Choose { lane } => self.choose(lane),
-            Action::Cut { lane, urgency } => self.lanes[lane].remote.end(urgency),
+            Action::Cut { lane, urgency } => self.lanes[lane].control.end(urgency),
             Action::BeginWait { lane, wait } => self.begin_wait(lane, wait),
             Action::EndWait { lane, wait, how } => self.end_wait(lane, wait, how, now),
             Action::Skip { node, reason } => {

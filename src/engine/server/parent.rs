@@ -21,17 +21,17 @@ use signal_hook::iterator::Signals;
 
 use super::listener;
 use super::output::Output;
-use super::protocol::{self, Call, Loaded, Reply, Usage};
+use super::protocol::{self, Call, ReadyEngine, Reply, ServerUsage};
 use crate::engine::clock::seconds;
 use crate::engine::key::Key;
-use crate::process::tree::{self, Census, Member};
+use crate::process::tree::{self, ProcessInfo, TrackedTree};
 use crate::process::{self, ENGINE_STOP_SECONDS, ProcessSet, Urgency, container};
 use crate::record::{Exit, Identity};
 use crate::sys::{self, Reaped};
 
-/// The host's one argument, as JSON.
+/// The one argument, as JSON.
 #[derive(Serialize, Deserialize)]
-pub struct HostSettings {
+pub struct ParentSettings {
     /// Names the socket.
     pub token: String,
     /// Its keeper's folder.
@@ -50,10 +50,10 @@ enum Event {
     Stop,
 }
 
-pub fn host_main(arguments: &[String]) -> Result<Exit> {
+pub fn parent_main(arguments: &[String]) -> Result<Exit> {
     let settings =
         arguments.first().context("this command is llem's own; describe an engine in a study instead")?;
-    let settings: HostSettings = serde_json::from_str(settings)?;
+    let settings: ParentSettings = serde_json::from_str(settings)?;
     // Workers that outlive their leader then stay ours to find, end and account for.
     nix::sys::prctl::set_child_subreaper(true)?;
     // If its keeper is killed, the engine is stopped all the same.
@@ -73,23 +73,29 @@ pub fn host_main(arguments: &[String]) -> Result<Exit> {
         .context("cannot write in the server's folder")?;
     thread::Builder::new().spawn(move || listen(&socket, &sender))?;
 
-    let mut host =
-        Host { settings, output, load: None, engine: Engine::default(), cpu_before: 0.0, oom_kills: None };
+    let mut parent = Parent {
+        settings,
+        output,
+        load: None,
+        engine: EngineProcesses::default(),
+        cpu_before: 0.0,
+        oom_kills: None,
+    };
     for event in events {
         match event {
-            Event::Connected(load) => host.load = Some(load),
-            Event::Called(call) => host.answer(call),
-            Event::ChildEnded => host.notice_death(),
+            Event::Connected(load) => parent.load = Some(load),
+            Event::Called(call) => parent.answer(call),
+            Event::ChildEnded => parent.notice_death(),
             Event::Stop => break,
         }
     }
-    host.stop_engine();
+    parent.stop_engine();
     // Nothing reads a note that stays.
     let _ = fs::remove_file(note);
     Ok(Exit::SUCCESS)
 }
 
-/// Hears one load after another, until the host stops.
+/// Hears one load after another, until this process stops.
 fn listen(socket: &UnixListener, events: &Sender<Event>) -> Option<()> {
     for load in socket.incoming().flatten().filter(|load| protocol::own_peer(load).is_ok()) {
         events.send(Event::Connected(load.try_clone().ok()?)).ok()?;
@@ -101,30 +107,30 @@ fn listen(socket: &UnixListener, events: &Sender<Event>) -> Option<()> {
     None
 }
 
-struct Host {
-    settings: HostSettings,
+struct Parent {
+    settings: ParentSettings,
     output: Output,
     load: Option<UnixStream>,
-    engine: Engine,
+    engine: EngineProcesses,
     /// This and the next are as they were when the current run began.
     cpu_before: f64,
     oom_kills: Option<i64>,
 }
 
-/// The engine's processes: all of the host's descendants.
+/// The engine's processes: all of this process's descendants.
 #[derive(Default)]
-struct Engine {
+struct EngineProcesses {
     /// The process that was started, until its death has been told.
     child: Option<Identity>,
     exit: Option<ExitStatus>,
     was_ever_started: bool,
-    loaded: Option<Loaded>,
-    census: Census,
+    loaded: Option<ReadyEngine>,
+    tracked: TrackedTree,
     /// The largest of the processes that have ended during this run.
     ended_rss_bytes: u64,
 }
 
-impl Host {
+impl Parent {
     fn answer(&mut self, call: Call) {
         let reply = match call {
             Call::Attach { log } => self.attach(&log),
@@ -143,9 +149,9 @@ impl Host {
     fn attach(&mut self, log: &Path) -> Result<Reply> {
         self.notice_death();
         self.output.switch_to(File::create(log).with_context(|| format!("cannot create {}", log.display()))?);
-        (self.cpu_before, self.oom_kills) = (self.engine.census.cpu_seconds(), process::oom_kills());
+        (self.cpu_before, self.oom_kills) = (self.engine.tracked.cpu_seconds(), process::oom_kills());
         self.engine.ended_rss_bytes = 0;
-        for pid in self.engine.census.pids() {
+        for pid in self.engine.tracked.pids() {
             // This resets the process's peak memory. Where it is refused, the peak is that since its start.
             let _ = fs::write(format!("/proc/{pid}/clear_refs"), "5");
         }
@@ -156,7 +162,7 @@ impl Host {
         if std::mem::replace(&mut self.engine.was_ever_started, true) {
             self.stop_engine();
             container::remove(&self.settings.remove)?;
-            (self.cpu_before, self.engine.ended_rss_bytes) = (self.engine.census.cpu_seconds(), 0);
+            (self.cpu_before, self.engine.ended_rss_bytes) = (self.engine.tracked.cpu_seconds(), 0);
         }
         listener::check_free(self.settings.port)?;
         let (program, arguments) = words.split_first().context("the engine has no command")?;
@@ -178,12 +184,13 @@ impl Host {
         if let Some(error) = self.output.take_error() {
             return Err(error).context("cannot write the engine's log");
         }
-        let census = &mut self.engine.census;
-        census.refresh();
-        let cpu_seconds = (census.cpu_seconds() - self.cpu_before).max(0.0);
+        let tracked = &mut self.engine.tracked;
+        tracked.refresh();
+        let cpu_seconds = (tracked.cpu_seconds() - self.cpu_before).max(0.0);
         let peak = |&pid: &i32| Some(Process::new(pid).ok()?.status().ok()?.vmhwm? * 1024);
-        let max_rss_bytes = census.pids().iter().filter_map(peak).fold(self.engine.ended_rss_bytes, u64::max);
-        Ok(Reply::Detached(Usage { cpu_seconds, max_rss_bytes }))
+        let max_rss_bytes =
+            tracked.pids().iter().filter_map(peak).fold(self.engine.ended_rss_bytes, u64::max);
+        Ok(Reply::Detached(ServerUsage { cpu_seconds, max_rss_bytes }))
     }
 
     /// A command that leaves a daemon behind and exits 0 lives on in it.
@@ -229,7 +236,7 @@ fn describe_death(status: ExitStatus, kernel_killed_for_memory: bool) -> String 
     }
 }
 
-impl ProcessSet for Engine {
+impl ProcessSet for EngineProcesses {
     fn is_gone(&mut self) -> bool {
         loop {
             match sys::reap() {
@@ -243,7 +250,7 @@ impl ProcessSet for Engine {
         }
     }
 
-    fn find(&mut self) -> Vec<Member> {
+    fn find(&mut self) -> Vec<ProcessInfo> {
         tree::descendants(tree::own_pid())
     }
 

@@ -15,7 +15,7 @@ const FILE: &str = "live.json";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Presence {
+pub struct LiveNote {
     /// The command that is running now.
     pub leader: Option<Identity>,
     /// CLOCK_MONOTONIC seconds, like `idle_since`.
@@ -27,7 +27,7 @@ pub struct Presence {
     pub restore_failed: bool,
 }
 
-impl Presence {
+impl LiveNote {
     /// None before the keeper has the job, and after it has reported.
     pub fn read(attempt_dir: &Path) -> Option<Self> {
         Some(serde_json::from_slice(&fs::read(attempt_dir.join(FILE)).ok()?).unwrap_or_default())
@@ -40,10 +40,10 @@ impl Presence {
 
     /// After a reboot, the recorded pid and start time could be anyone's.
     pub fn forget_process(attempt_dir: &Path) {
-        if let Some(presence) = Self::read(attempt_dir) {
-            let note = serde_json::to_vec(&Self { leader: None, ..presence }).unwrap_or_default();
+        if let Some(note) = Self::read(attempt_dir) {
+            let json = serde_json::to_vec(&Self { leader: None, ..note }).unwrap_or_default();
             // Where it cannot be rewritten, no note is safer than a wrong one.
-            fs::write(attempt_dir.join(FILE), note).unwrap_or_else(|_| Self::remove(attempt_dir));
+            fs::write(attempt_dir.join(FILE), json).unwrap_or_else(|_| Self::remove(attempt_dir));
         }
     }
 
@@ -53,36 +53,36 @@ impl Presence {
     }
 }
 
-pub struct PresenceFile {
+pub struct LiveNoteFile {
     path: PathBuf,
     file: File,
-    presence: Presence,
+    note: LiveNote,
 }
 
-impl PresenceFile {
+impl LiveNoteFile {
     pub fn create(folder: &Folder) -> io::Result<Self> {
         let path = folder.path(FILE)?;
         let file = File::options().write(true).create(true).truncate(false).open(&path)?;
-        let created = Self { path, file, presence: Presence::default() };
+        let created = Self { path, file, note: LiveNote::default() };
         // Takes its room on the disk now, so that later notes fit.
         created.write()?;
         Ok(created)
     }
 
     pub fn began(&mut self, leader: Option<Identity>, at: f64) {
-        self.presence = Presence { leader, began: Some(at), ..Presence::default() };
+        self.note = LiveNote { leader, began: Some(at), ..LiveNote::default() };
         self.update();
     }
 
     pub fn idle_since(&mut self, since: Option<f64>) {
-        if std::mem::replace(&mut self.presence.idle_since, since) != since {
+        if std::mem::replace(&mut self.note.idle_since, since) != since {
             self.update();
         }
     }
 
     pub fn close(mut self, llem_is_gone: bool, restore_failed: bool) {
         if llem_is_gone {
-            (self.presence.closed_at, self.presence.restore_failed) = (Some(sys::uptime()), restore_failed);
+            (self.note.closed_at, self.note.restore_failed) = (Some(sys::uptime()), restore_failed);
             self.update();
         } else {
             // llem records the end itself, after which nobody reads the note.
@@ -97,7 +97,7 @@ impl PresenceFile {
 
     /// One write of a fixed length, so that a reader never sees the tail of an older note.
     fn write(&self) -> io::Result<()> {
-        let json = serde_json::to_string(&self.presence)?;
+        let json = serde_json::to_string(&self.note)?;
         self.file.write_all_at(format!("{json:255}\n").as_bytes(), 0)
     }
 }
