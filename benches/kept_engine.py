@@ -103,7 +103,9 @@ def on_llama_cpp(llem: str, scratch: Path, downloads: Path, rounds: int) -> None
         base = statistics.mean(fresh)
         error = sum(statistics.variance(values) / len(values) for values in (fresh, kept)) ** 0.5
         difference = f"{statistics.mean(kept) / base - 1:+.1%}"
-        rows.append([metric, f"{base:.4g}", f"{statistics.mean(kept):.4g}", difference, f"{2 * error / base:.1%}"])
+        rows.append(
+            [metric, f"{base:.4g}", f"{statistics.mean(kept):.4g}", difference, f"{2 * error / base:.1%}"]
+        )
     common.print_table(["llama.cpp", "Fresh", "Kept", "Difference", "Two standard errors"], rows)
     print(f"Added per run on llama.cpp, ms: {describe_added(runs['study'])}")
 

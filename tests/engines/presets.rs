@@ -113,7 +113,7 @@ fn a_models_path_starts_from_the_study_whatever_the_cwd() {
 
 /// Logs its arguments, and runs what follows the image.
 const CONTAINER_CLIENT: &str = r#"echo "CLIENT $*" >>"$MOCK_LOG"
-[ "$1" != rm ] || exit 0
+[ "$1" = run ] || exit 0
 until [ "$1" = image ]; do shift; done
 shift
 exec env -i PATH="$PATH" MOCK_LOG="$MOCK_LOG" "$@""#;
