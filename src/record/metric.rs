@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::guess;
+use super::{guess, text};
 use Better::{High, Low};
 use Source::{Count, Engine, Formula, Meter, Process};
 
@@ -199,6 +199,14 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 /// Whether llem measures it around any command, so that no command may write under this name.
 pub fn is_measured_by_llem(metric: &str) -> bool {
     matches!(source(metric), Some(Process | Meter))
+}
+
+/// For the warning `bad_metrics`, once a command's numbers under these names have been moved.
+pub fn own_names_message(names: &[&str]) -> Option<String> {
+    let (first, names) = (names.first()?, text::list(names, 5));
+    Some(format!(
+        "llem measures {names}, so what was written to $LLEM_METRICS is kept as {OWN}{first}; choose a name of your own"
+    ))
 }
 
 /// Whether llem measures it when it loads an engine.

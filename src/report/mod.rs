@@ -14,7 +14,6 @@ mod names;
 mod params;
 mod question;
 mod reading;
-mod released;
 mod results;
 mod split;
 mod traces;

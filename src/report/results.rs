@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::config::{Config, Trial, key};
 use super::params::Param;
 use super::reading::Reading;
-use super::{released, split};
+use super::split;
 use crate::plan::NodeKind;
 use crate::record::{Machine, NodeStatus, metric, text};
 use crate::refuse;
@@ -26,8 +26,6 @@ pub struct Results<'a> {
     /// Experiments that ran something else under the same name and params in another folder.
     pub redefined: usize,
     pub derived: Derived,
-    /// Runs whose journal has a command's number under a name that llem measures.
-    pub corrected: usize,
     /// The params that were added to say where a run took place.
     pub places: Vec<&'static str>,
     /// The metrics that at least half of the experiments with results have.
@@ -60,7 +58,6 @@ impl<'a> Results<'a> {
             excluded_codes,
             redefined: 0,
             derived,
-            corrected: 0,
             places: Vec::new(),
             common: HashSet::new(),
         };
@@ -93,15 +90,9 @@ impl<'a> Results<'a> {
             let is_listed = |code: &str| self.excluded_codes.iter().any(|listed| listed == code);
             let is_doubted = state.outcome.warnings.iter().any(|warning| is_listed(&warning.code));
             let has_not_run = matches!(state.status(), NodeStatus::Pending | NodeStatus::Skipped);
-            let (experiment, journalled) = (&run.study.experiments[index], &state.outcome.metrics);
-            let is_old =
-                run.history.sessions.get(state.session).is_some_and(|session| session.opened.format == 1);
-            let dir = state.dir.as_deref().filter(|_| is_old && !journalled.is_empty());
-            let corrected = dir.and_then(|dir| released::corrected(journalled, experiment, &run.dir, dir));
-            self.corrected += usize::from(corrected.is_some());
-            let mut metrics = corrected.map_or(Cow::Borrowed(journalled), Cow::Owned);
+            let mut metrics = Cow::Borrowed(&state.outcome.metrics);
             if !self.derived.is_empty() && !metrics.is_empty() {
-                self.derived.apply(&experiment.params, metrics.to_mut());
+                self.derived.apply(&run.study.experiments[index].params, metrics.to_mut());
             }
             let names = || metrics.iter().map(|(name, _)| name);
             if !names().eq(last_names.iter().copied()) {

@@ -49,10 +49,7 @@ pub fn written_metrics(dir: &Path, is_harness: bool) -> (Metrics, Option<Warning
     metrics.extend(measured.iter());
     let unreadable =
         faults.first().map(|fault| format!("{fault}; write one JSON object of numbers to $LLEM_METRICS"));
-    let taken = renamed.first().map(|first| {
-        let names = text::list(&Vec::from_iter(&renamed), 5);
-        format!("llem measures {names}, so what was written to $LLEM_METRICS is kept as {OWN}{first}; choose a name of your own")
-    });
+    let taken = metric::own_names_message(&Vec::from_iter(renamed));
     let message = unreadable.into_iter().chain(taken).reduce(|one, other| format!("{one}. Also, {other}"));
     (metrics, message.map(|message| Warning::new("bad_metrics", message)))
 }

@@ -11,6 +11,7 @@ mod journal;
 pub mod layout;
 mod lock;
 mod manifest;
+mod own_metrics;
 mod records;
 mod run;
 pub mod study_files;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     Closing, Definition, History, Lock, NodeState, Role, SessionState, Unrestored, Venue, journal, last_beat,
-    manifest,
+    manifest, own_metrics,
 };
 use crate::plan::{Node, NodeIndex, Plan};
 use crate::record::{Exit, NodeStatus, Refuse, RunStatus, text};
@@ -38,6 +38,7 @@ impl Run {
         // An llem may have come or gone while the journal was read.
         locked |= Lock::is_held(dir);
         let mut run = Self::new(dir, definition, study, history);
+        own_metrics::set_apart(&mut run.history, &run.study, &run.plan, dir);
         run.damage = damage;
         run.review_liveness(locked);
         Ok(run)
@@ -73,6 +74,7 @@ impl Run {
         if history.sessions.len() >= self.history.sessions.len() {
             self.history = history;
             self.replan();
+            own_metrics::set_apart(&mut self.history, &self.study, &self.plan, &self.dir);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::derived::{BadDefinition, Derived};
 use super::problem::Problem;
 use super::question::PLACES;
 use super::tree::FieldPath;
-use super::{Study, suggest};
+use super::{Params, Study, suggest};
 use crate::record::metric::{self, Source};
 use crate::record::{Metrics, text};
 
@@ -55,6 +55,16 @@ pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
 /// needs. `metrics` are as the journal has them. A sensor or a request that fails once is no reason.
 pub fn missing_after_first_run(study: &Study, metrics: &Metrics, has_meter: bool) -> Option<String> {
     let derived = Derived::new(study);
+    let mut worked_out = metrics.clone();
+    derived.apply(&Params::new(), &mut worked_out);
+    // With energy measured, these lack only what no later run will have: a count or a baseline.
+    let lacks_input = |name: &str| {
+        let per_count = name.contains("_per_") && !study.has_engine();
+        (per_count || name == metric::NET_ENERGY)
+            && metrics.get(metric::ENERGY).is_some()
+            && worked_out.get(name).is_none()
+            && metrics.get(metric::OUTPUT_TOKENS) != Some(0.0)
+    };
     let is_missing = |name: &str| {
         let is_known = study.has_numeric_param(name) || metrics.get(name).is_some();
         !is_known
@@ -64,10 +74,12 @@ pub fn missing_after_first_run(study: &Study, metrics: &Metrics, has_meter: bool
                     metrics.get(&format!("{phase}.seconds")).is_none()
                         || (!has_meter && metric::is_scoped(name))
                 }
-                Some(Source::Meter) => !has_meter && metric::is_scoped(name),
+                Some(Source::Meter) => !has_meter && metric::is_scoped(name) || lacks_input(name),
                 Some(Source::Process) => false,
                 Some(Source::Engine | Source::Count) => !study.has_engine(),
-                Some(Source::Formula) if derived.names().any(|known| known == name) => !has_meter,
+                Some(Source::Formula) if derived.names().any(|known| known == name) => {
+                    !has_meter || lacks_input(name)
+                }
                 Some(Source::Formula) | None => derived.names().all(|known| known != name),
             }
     };
@@ -75,6 +87,11 @@ pub fn missing_after_first_run(study: &Study, metrics: &Metrics, has_meter: bool
     let given: Vec<&str> = metrics.iter().map(|(name, _)| name).collect();
     let hint = if metric::source(&name).is_some() && metric::is_scoped(&name) && !has_meter {
         "; nothing measures energy here: see `llem doctor`.".to_owned()
+    } else if name == metric::NET_ENERGY {
+        "; it takes a baseline: see measurement.baseline_seconds.".to_owned()
+    } else if metric::source(&name).is_some() && lacks_input(&name) {
+        "; have the command write its counts, such as `output_tokens` or `requests`, to $LLEM_METRICS."
+            .to_owned()
     } else {
         let known = given
             .iter()

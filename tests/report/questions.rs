@@ -174,8 +174,37 @@ fn nor_does_it_in_a_journal_from_before_own_names() {
     let found = json(&sandbox, &[]);
     assert_eq!(each(&found, "/metrics/energy_joules/mean"), json!([600.0]));
     assert_eq!(each(&found, "/metrics/own.energy_joules/mean"), json!([5.0]));
-    assert_says(
-        &report(&sandbox, &[]),
-        "In 1 run the command wrote a number under a name that llem measures",
-    );
+    assert_says(&report(&sandbox, &[]), "bad_metrics, in 1 run (a, cycle 2): llem measures energy_joules");
+}
+
+#[test]
+fn a_metric_that_the_first_run_lacks_stops_the_study_there() {
+    let meter = json!({"name": "wall", "command": ["sh", "-c", "while :; do echo 50; sleep 0.02; done"]});
+    for (metric, advice) in
+        [("acuracy", "did you mean `accuracy`"), ("joules_per_output_token", "output_tokens")]
+    {
+        let mut experiment = writing("a", r#"{"accuracy": 1}"#);
+        experiment["command"][2] =
+            format!("sleep 0.3; {}", experiment["command"][2].as_str().unwrap()).into();
+        let sandbox = Sandbox::with_study(json!({
+            "name": "s", "question": {"metric": metric}, "execution": {"cycles": 5}, "experiments": [experiment],
+            "measurement": {"baseline_seconds": 0, "meters": [meter]},
+        }));
+        sandbox.exec().exits(1).says("which the first run did not give").says(advice).says("1/5");
+        assert_says(&report(&sandbox, &[]), "which no run gave");
+    }
+}
+
+#[test]
+fn until_reads_a_formula() {
+    let execution = json!({"cycles": 2, "until": {"metric": "y", "max_cycles": 30}});
+    let study = json!({
+        "name": "s", "execution": execution, "metrics": [{"name": "y", "formula": "2 * x"}],
+        "experiments": [writing("a", r#"{"x": 3}"#)],
+    });
+    let sandbox = Sandbox::with_study(study);
+    sandbox.exec().exits(0);
+    let found = json(&sandbox, &[]);
+    assert_eq!(found["until"]["precise"], 1);
+    assert!(found["until"]["runs"].as_u64().unwrap() < 5, "{found}");
 }

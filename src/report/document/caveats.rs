@@ -114,15 +114,6 @@ fn added_later(results: &Results) -> Option<String> {
     })
 }
 
-fn corrected(results: &Results) -> Option<String> {
-    (results.corrected > 0).then(|| {
-        let runs = text::counted(results.corrected, "run");
-        format!(
-            "In {runs} the command wrote a number under a name that llem measures; it is shown as own.NAME."
-        )
-    })
-}
-
 fn of_measurement(results: &Results) -> Vec<String> {
     let scope = match results.scope() {
         [] => None,
@@ -133,10 +124,7 @@ fn of_measurement(results: &Results) -> Vec<String> {
     let energy =
         [scope, simulated].into_iter().flatten().reduce(|scope, simulated| format!("{scope} {simulated}"));
     let until = Savings::of(results).map(until);
-    [energy, hardware(results), added_later(results), corrected(results), until]
-        .into_iter()
-        .flatten()
-        .collect()
+    [energy, hardware(results), added_later(results), until].into_iter().flatten().collect()
 }
 
 fn of_folder(run: &Run, is_pooled: bool) -> impl Iterator<Item = String> {
