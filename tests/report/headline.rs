@@ -82,20 +82,30 @@ fn energy_times_delay_over_a_set_time_is_flagged_and_offered_per_token() {
 }
 
 #[test]
-fn where_all_tie_the_clear_effect_comes_first() {
-    let sandbox =
-        Forge::new(sweep(json!({"threads": [1, 2, 3, 4, 5, 6], "weights": ["q8", "q4"]})), 2).run(|run| {
+fn where_the_winner_is_tied_the_clear_effect_comes_first() {
+    let swinging = |swing: f64, factor: f64| {
+        let forge = Forge::new(sweep(json!({"threads": [1, 2, 3, 4, 5, 6], "weights": ["q8", "q4"]})), 2);
+        let sandbox = forge.run(|run| {
             let swing = if (run.cycle + run.number("threads") as usize).is_multiple_of(2) {
-                1.06
+                swing
             } else {
-                1.0 / 1.06
+                1.0 / swing
             };
-            took(swing * if run.params["weights"] == "q4" { 2.1 } else { 1.0 })
+            took(swing * if run.params["weights"] == "q4" { factor } else { 1.0 })
         });
-    let text = headline(&sandbox, &[]);
-    assert!(text.starts_with("With weights=q4, wall time is clearly 2.10×"), "{text}");
-    assert_says(&text, "No clear winner in wall time");
-    assert_says(&text, "runs of each to show a difference of 10%");
+        headline(&sandbox, &[])
+    };
+    for (swing, lead) in [(1.3, "No clear winner in wall time"), (1.06, "Lowest wall time")] {
+        let text = swinging(swing, 2.1);
+        assert!(text.starts_with("With weights=q4, wall time is clearly 2.10×"), "{text}");
+        assert_says(&text, lead);
+    }
+    let text = swinging(1.06, 1.0);
+    assert!(text.starts_with("No clear winner"), "{text}");
+    assert_says(
+        &text,
+        "The runs are too few. At this noise it takes about 12 runs of each to show a difference of 10%",
+    );
 }
 
 #[test]

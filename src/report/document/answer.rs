@@ -21,7 +21,7 @@ pub fn headline(report: &Report, findings: &Findings) -> Vec<Vec<String>> {
         paragraphs.push(vec![format!("The table marks the best of {more}.")]);
     }
     if answer.verdicts.contains(&Verdict::Tied) {
-        let is_undecided = answer.groups.iter().all(|group| answer.is_all_tied(group));
+        let is_undecided = answer.groups.iter().all(|group| !answer.with(group, Verdict::Tied).is_empty());
         paragraphs.insert(if is_undecided { 0 } else { paragraphs.len() }, clear_effects(report, findings));
     }
     paragraphs.push(doubts::drift(report, findings));
