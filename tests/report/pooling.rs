@@ -67,6 +67,7 @@ fn unlike_gpus_are_pointed_out_first_and_stand_side_by_side_on_request() {
     for format in ["table", "markdown", "latex", "html"] {
         let text = report(&sandbox, &["later", "--by", "gpu", "--format", format]);
         assert_says(&text, "for gpu=Simulated B");
+        assert_says(&text, "With gpu=Simulated B, wall time is clearly 2.0");
         assert!(!text.contains("mix unlike"), "{text}");
     }
     assert_eq!(

@@ -20,9 +20,13 @@ pub fn headline(report: &Report, findings: &Findings) -> Vec<Vec<String>> {
         let more = text::counted(answer.groups.len() - MOST_GROUPS, "more group");
         paragraphs.push(vec![format!("The table marks the best of {more}.")]);
     }
+    let is_place = |name: &str| report.results.places.contains(&name);
+    paragraphs.push(clear_effects(report, findings, is_place));
     if answer.verdicts.contains(&Verdict::Tied) {
         let is_undecided = answer.groups.iter().all(|group| !answer.with(group, Verdict::Tied).is_empty());
-        paragraphs.insert(if is_undecided { 0 } else { paragraphs.len() }, clear_effects(report, findings));
+        let is_free = |name: &str| !is_place(name) && !report.question.by.iter().any(|by| by == name);
+        let effects = clear_effects(report, findings, is_free);
+        paragraphs.insert(if is_undecided { 0 } else { paragraphs.len() }, effects);
     }
     paragraphs.push(doubts::drift(report, findings));
     paragraphs.retain(|sentences| !sentences.is_empty());
@@ -38,9 +42,9 @@ pub fn leaders(report: &Report) -> Vec<String> {
     groups.filter_map(|group| of_group(report, group).into_iter().next()).map(|lead| lead + &label).collect()
 }
 
-/// The largest effect of each param that has a clear one.
-fn clear_effects(report: &Report, findings: &Findings) -> Vec<String> {
-    let Report { results, answer, question, .. } = report;
+/// The largest effect of each wanted param that has a clear one.
+fn clear_effects(report: &Report, findings: &Findings, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    let Report { results, answer, .. } = report;
     let clearest = findings.effects.iter().filter_map(|effect| {
         let param = &results.params[effect.param];
         let clear = effect.levels.iter().filter(|(_, found)| found.is_clear() == Some(true));
@@ -50,7 +54,7 @@ fn clear_effects(report: &Report, findings: &Findings) -> Vec<String> {
         let (level, found) = clear.max_by(|a, b| size(&a.1).total_cmp(&size(&b.1)))?;
         let [value, reference] = [*level, effect.reference].map(|level| param.show(param.levels[level]));
         let (name, title, change) = (param.name, &answer.reading.title, contrast(&answer.reading, found));
-        let is_told = !effect.confounded && !question.by.iter().any(|by| by == name);
+        let is_told = !effect.confounded && is_wanted(name);
         is_told.then(|| match found.scale {
             Scale::Ratio => {
                 format!("With {name}={value}, {title} is clearly {change} that with {name}={reference}.")
