@@ -121,7 +121,6 @@ pub fn conduct(held: Held, meters: Meters, flags: &RunFlags, is_replan: bool) ->
         follows_inputs: is_replan,
         notifier: held.notifier.clone(),
     };
-    held.notifier.stand_by(true);
     let session = Session::begin(held.ledger, meters, options)?;
     session.notices().iter().for_each(|notice| output::note(notice));
     if flags.detach {

@@ -90,6 +90,7 @@ fn begin(args: &Args, dir: &Path, loaded: Loaded, original: Option<&Original>) -
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
     like::list_kept(&run.definition.files);
     let notifier = Arc::new(Notifier::new(&run.dir, &run.study, &run.definition.root, None));
+    notifier.stand_by(true);
     let held =
         Ledger::new(run, Role::Whole).map(|ledger| Held { ledger, lock, inbox, notifier: notifier.clone() });
     held.and_then(|held| conduct::conduct(held, meters, &args.flags, false))

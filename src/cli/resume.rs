@@ -72,6 +72,7 @@ fn go_on(
     notifier: &Arc<Notifier>,
 ) -> anyhow::Result<Exit> {
     let (run, lock) = runs::take(dir, args.takeover)?;
+    notifier.stand_by(true);
     let mut ledger = Ledger::new(run, Role::Whole)?;
     run::recover(&mut ledger, &output::note)?;
     let revision = args.changes.revise(&ledger.run, definition, replan)?;

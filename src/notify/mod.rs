@@ -77,7 +77,7 @@ impl Notifier {
         }
     }
 
-    /// Comes before the first node. With `tells_of_death`, `died` is sent unless `end` is called.
+    /// Comes once the run is held. With `tells_of_death`, `died` is sent unless `end` is called.
     pub fn stand_by(&self, tells_of_death: bool) {
         *self.first_failure.lock() = self.start("first-failure", None);
         if tells_of_death {

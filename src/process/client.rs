@@ -95,6 +95,9 @@ impl Keeper {
 
     fn spawn(command: duct::Expression, control: &JobControl) -> anyhow::Result<Self> {
         let spawn = || {
+            // A start takes several open files for a moment, and all lanes start together.
+            static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+            let _turn = ONE_AT_A_TIME.lock();
             let (instructions_in, instructions_out) = io::pipe()?;
             let (reports_in, reports_out) = io::pipe()?;
             let detach = |command: &mut std::process::Command| {

@@ -83,7 +83,7 @@ impl Definition {
         if path.exists() {
             let archive = dir.join(EARLIER_DEFINITIONS);
             let keep = || {
-                fs::create_dir_all(&archive)?;
+                layout::create_dir(&archive)?;
                 let mut names = (1..).map(|number| archive.join(format!("{number}.json")));
                 let name = names.find(|name| !name.exists()).unwrap_or_default();
                 fs::copy(&path, &name)?;

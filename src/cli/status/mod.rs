@@ -58,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
                 return Ok(Exit::SUCCESS);
             }
             // Reading a large run takes CPU time from its experiments, and `squeue` is shared by all users.
-            let pause = Duration::from_secs(if jobs.is_empty() { 1 } else { 5 });
+            let pause = Duration::from_secs(if run.history.jobs.is_empty() { 1 } else { 5 });
             std::thread::sleep(pause.max(began.elapsed() * 20).min(Duration::from_secs(60)));
             continue;
         }
