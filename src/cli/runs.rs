@@ -87,7 +87,12 @@ pub fn create(run: &mut Run, may_rename: bool) -> anyhow::Result<Lock> {
     layout::check_free(dir)?;
     let in_root = |dir: PathBuf| Some(dir.strip_prefix(&run.definition.root).ok()?.to_owned());
     run.definition.dir_in_root = dir.canonicalize().ok().and_then(in_root);
-    run.definition.write(dir, &run.study)?;
+    run.definition.write(dir, &run.study).inspect_err(|_| {
+        // Half a copy would make the folder look taken. If it stays, the next `exec` names it.
+        if !dir.join(layout::DEFINITION).exists() {
+            let _ = fs::remove_dir_all(dir.join(layout::STUDY_FILES));
+        }
+    })?;
     Ok(lock)
 }
 

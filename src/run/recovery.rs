@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use anyhow::Context;
+
 use super::job;
 use super::ledger::Ledger;
 use super::restore;
 use super::verdict::{self, plainly};
-use crate::process::{self, Job, JobControl, Keeper, Limits, LiveNote, Report, tree};
+use crate::process::{self, Ending, Job, JobControl, Keeper, Limits, LiveNote, Report, tree};
 use crate::record::{NodeStatus, Survivor};
 use crate::store::{Attempt, End, Record, Role, SessionState, Undo, layout};
 use crate::sys;
@@ -41,7 +43,7 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
         // The note may have gone with its folder, and a restore can safely be done twice.
         None => (!undo.restore.is_empty()).then(|| Undo { remove: Vec::new(), cleanup: Vec::new(), ..undo }),
     });
-    let undone = undo.and_then(|undo| {
+    let undone = undo.map(|undo| {
         let job = Job {
             remove: undo.remove,
             cleanup: undo.cleanup,
@@ -52,14 +54,25 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
             limits,
             ..Job::default()
         };
-        Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &JobControl::default())
-            .ok()?
-            .run(job, |_| String::new())
+        undo_under_new_keeper(job, run_dir)
     });
     LiveNote::remove(dir);
     let mut report = undone.unwrap_or_default();
     report.survivors.extend(survivors);
     Recovered { orphans, report, closed_at: closed_at.filter(|_| orphans == 0) }
+}
+
+/// If no keeper can do it, each of the job's commands counts as failed.
+fn undo_under_new_keeper(job: Job, run_dir: &Path) -> Report {
+    let container_left = process::container::removal_by_hand(&job.remove);
+    let is_due = [&job.cleanup, &job.restore].map(|command| !command.is_empty());
+    let keeper = Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &JobControl::default());
+    let report =
+        keeper.and_then(|mut keeper| keeper.run(job, |_| String::new()).context("its keeper was killed"));
+    report.unwrap_or_else(|error| {
+        let [cleanup, restore] = is_due.map(|is_due| is_due.then(|| Ending::HostFault(format!("{error:#}"))));
+        Report { cleanup, restore, container_left, ..Report::default() }
+    })
 }
 
 /// Closes every attempt of this role's that was left open, and says what that took.

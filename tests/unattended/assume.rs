@@ -130,3 +130,23 @@ fn a_changed_prepare_or_score_marks_the_runs_that_had_another() {
         assert_eq!((runs(&sandbox, Some(code)), sandbox.ran().len()), (vec![], 8));
     }
 }
+
+#[test]
+fn runs_that_until_or_a_search_chose_are_kept_too() {
+    let script = "echo \"{\\\"m\\\": 10$LLEM_CYCLE}\" > $LLEM_METRICS";
+    let until =
+        json!({"execution": {"cycles": 3, "until": {"metric": "m", "precision": 0.0001, "max_cycles": 5}}});
+    let search = json!({"execution": {"search": {"max_runs": 8}}, "question": {"metric": "m"}});
+    for more in [until, search] {
+        let study =
+            |dtypes| with(serde_json::from_str(&sweep(dtypes, script, json!({}))).unwrap(), more.clone());
+        let sandbox = Sandbox::with_study(study(&[]));
+        sandbox.exec().exits(0);
+        let dirs = || Vec::from_iter(runs(&sandbox, None).into_iter().map(|(_, dir)| dir));
+        let before = dirs();
+        sandbox.write("study.json", study(&["fp16"]).to_string());
+        sandbox.resume(&["--replan", "--assume", "dtype=fp16"]).exits(0).says("0 added, 0 dropped");
+        assert!(before.len() > 4 && before.iter().all(|dir| dirs().contains(dir)), "{before:?}");
+        assert_eq!(sandbox.ran().len(), dirs().len());
+    }
+}
