@@ -21,11 +21,32 @@ pub struct Trial<'a> {
     pub excluded: bool,
     /// A further cycle that `until` has not asked for.
     pub unasked: bool,
+    /// A run of a search's winner from before it won. It flatters the winner, and does not count.
+    pub chose_winner: bool,
+    /// Where its engine was kept between runs.
+    pub start: Option<Start>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Start {
+    /// The same for all runs that one start of an engine served.
+    pub number: usize,
+    /// How many runs it had served before this one.
+    pub age: usize,
 }
 
 impl Trial<'_> {
     pub fn counts(&self) -> bool {
+        self.is_measured() && !self.chose_winner
+    }
+
+    pub fn is_measured(&self) -> bool {
         self.state.status() == NodeStatus::Completed && !self.excluded
+    }
+
+    /// What this one run measured, whether or not it counts.
+    pub fn measured(&self, metric: &str) -> Option<f64> {
+        self.metrics.get(metric).filter(|_| self.is_measured())
     }
 
     /// Its part in the statistics.
@@ -100,6 +121,13 @@ impl<'a> Config<'a> {
             .flat_map(|trial| &trial.state.outcome.warnings)
             .map(|warning| &*warning.code)
             .collect()
+    }
+
+    /// Whether most of its counted runs could not keep up with their load.
+    pub fn is_overloaded(&self) -> bool {
+        let overloaded =
+            self.trials.iter().filter(|trial| trial.counts() && trial.state.outcome.is_overloaded());
+        2 * overloaded.count() > self.counted()
     }
 
     pub fn is_named(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::config::{Config, Trial, key};
+use super::config::{Config, Start, Trial, key};
 use super::params::Param;
 use super::reading::Reading;
 use super::split;
@@ -12,7 +12,7 @@ use crate::record::{Machine, NodeStatus, metric, text};
 use crate::refuse;
 use crate::stats::{Confidence, Summary};
 use crate::store::Run;
-use crate::study::{Condition, Derived, Experiment, OutputLength, Params};
+use crate::study::{Condition, Derived, Experiment, KeepEngine, OutputLength, Params};
 
 pub struct Results<'a> {
     pub runs: &'a [Run],
@@ -85,6 +85,7 @@ impl<'a> Results<'a> {
 
     fn add_trials(&mut self, source: usize, places: &[usize]) {
         let (run, mut last_names) = (&self.runs[source], Vec::new());
+        let mut starts = HashMap::new();
         for (node, state) in run.nodes() {
             let NodeKind::Experiment { index, cycle } = node.kind else { continue };
             let is_listed = |code: &str| self.excluded_codes.iter().any(|listed| listed == code);
@@ -99,12 +100,19 @@ impl<'a> Results<'a> {
                 last_names = names().collect();
                 self.metrics.extend(&last_names);
             }
+            let is_kept = run.study.execution.keep_engine != KeepEngine::Run;
+            let start = state.outcome.engine_start.as_ref().filter(|_| is_kept).map(|name| {
+                let first = Start { number: starts.len() * self.runs.len() + source, age: 0 };
+                *starts.entry(name).and_modify(|start: &mut Start| start.age += 1).or_insert(first)
+            });
             self.configs[places[index]].trials.push(Trial {
                 id: &node.id,
                 state,
                 metrics,
                 source,
                 cycle,
+                start,
+                chose_winner: false,
                 excluded: is_doubted && state.status() == NodeStatus::Completed,
                 unasked: has_not_run && node.is_further_cycle(&run.study),
             });

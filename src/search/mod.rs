@@ -4,6 +4,7 @@
 //! `problem` for each `by` group. `policy` steers each, by the model in `surface` or `capacity`.
 
 mod capacity;
+mod failing;
 mod kernel;
 mod policy;
 mod problem;

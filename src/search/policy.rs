@@ -75,9 +75,12 @@ impl Policy {
         let is_open = under_way().any(|run| !run.confirms);
         // Runs that say nothing are not counted, so they need an end of their own.
         let may_run = left > 0 && runs.len() < problem.max_runs.saturating_mul(2).max(10);
+        // Confirming runs may show that the leader misses a limit, and another must then have its turn.
+        let has_room = !problem.limits.is_empty() && problem.max_runs >= 30;
+        let is_due = left <= owed + if has_room { problem.confirmations() as usize } else { 0 };
         let step = match leader {
             _ if !may_run => None,
-            Some(candidate) if owed > 0 && (is_sure || left <= owed) => {
+            Some(candidate) if owed > 0 && (is_sure || is_due) => {
                 let has_choice = problem.servers.iter().any(|server| *server != problem.servers[candidate]);
                 // A server that was chosen among others may have been chosen for a lucky start.
                 let is_first_of_several = tallies[candidate].confirming == 0 && owed > 1;
@@ -149,8 +152,13 @@ fn farthest(inquiry: &Inquiry, tried: &[usize], is_wanted: &dyn Fn(usize) -> boo
         .iter()
         .filter(|&&at| lot(seed.wrapping_add(tried.len() as u64), at) * (wanted.len() as f64) < 2000.0);
     let remoteness = |&at: &usize| {
-        let nearest = tried.iter().map(|&other| space.squared_distance(at, other)).reduce(f64::min);
-        let distance = nearest.unwrap_or_else(|| 1.0 / (0.1 + space.squared_distance_from_middle(at)));
+        let nearest = highest(tried.iter().map(|&other| (other, -space.squared_distance(at, other))));
+        let distance = match nearest {
+            // Where a neighbour failed, it would likely fail too.
+            Some((other, nearness)) if inquiry.tallies[other].is_ruled_out() => -0.05 * nearness,
+            Some((_, nearness)) => -nearness,
+            None => 1.0 / (0.1 + space.squared_distance_from_middle(at)),
+        };
         (at, (distance + 1e-9) * (1.0 + 0.2 * lot(*seed, at)) * inquiry.thrift(at))
     };
     Some(highest(weighed.map(remoteness))?.0)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::failing::Failing;
 use super::problem::{Assessment, Inquiry, Run, RunResult, chance_below_zero, highest};
 use super::regression::{Cell, Prediction, Regression};
 use super::scale::{Excess, costs};
@@ -33,11 +34,16 @@ pub fn assess(inquiry: &Inquiry) -> Option<Assessment> {
     if incumbent.is_some_and(|at| outlook.doubt(Some(at)) <= inquiry.patience) {
         leader = inquiry.incumbent;
     }
+    let doubt = outlook.doubt(place(leader));
+    let failing = models.failing.as_ref().filter(|_| doubt <= inquiry.patience);
+    if let Some(probe) = failing.and_then(|failing| failing.widening(&pool, &measured)) {
+        return Some(Assessment { leader, doubt: 1.0, probe: Some(probe), restart: false });
+    }
     let probe = outlook.probe(place(leader)).map(|at| pool[at]);
     let is_repeat = probe.is_some_and(|probe| tallies[probe].measured > 0);
     let restart = is_repeat
         && models.limits.iter().map(|(limit, _)| limit).chain(&models.cost).any(Regression::starts_differ);
-    Some(Assessment { leader, doubt: outlook.doubt(place(leader)), probe, restart })
+    Some(Assessment { leader, doubt, probe, restart })
 }
 
 struct Models<'a> {
@@ -46,7 +52,7 @@ struct Models<'a> {
     known: Vec<f64>,
     /// Each with its slack.
     limits: Vec<(Regression<'a>, f64)>,
-    failing: Option<Regression<'a>>,
+    failing: Option<Failing<'a>>,
     fitted: BTreeSet<usize>,
     /// The candidate of the most promising run.
     closest: Option<usize>,
@@ -80,6 +86,8 @@ impl<'a> Models<'a> {
             );
             Regression::fit(&problem.space, cells, &under_way, 0.1)
         };
+        let failed = runs.iter().rev().filter(|run| run.result == RunResult::Unusable);
+        let failed = most_telling(failed.map(|run| run.candidate));
         let closest = Some(*ranked.first()?);
         Some(Self {
             cost: if problem.known.is_some() { None } else { Some(regress(&cost)?) },
@@ -88,19 +96,10 @@ impl<'a> Models<'a> {
                 .iter()
                 .map(|each| Some((regress(&each.values)?, each.slack)))
                 .collect::<Option<_>>()?,
-            failing: Self::failing(inquiry, &fitted),
+            failing: Failing::fit(inquiry, failed.union(&fitted).copied()),
             fitted,
             closest,
         })
-    }
-
-    /// Over 1 for a candidate that failed and -1 for one that did not. `None` if none has failed.
-    fn failing(inquiry: &Inquiry<'a>, fitted: &BTreeSet<usize>) -> Option<Regression<'a>> {
-        let failed = inquiry.runs.iter().rev().filter(|run| run.result == RunResult::Unusable);
-        let failed = most_telling(failed.map(|run| run.candidate));
-        let label = |&at: &usize| (at, None, if inquiry.tallies[at].is_ruled_out() { 1.0 } else { -1.0 });
-        let cells = (!failed.is_empty()).then(|| Cell::gather(failed.union(fitted).map(label)))?;
-        Regression::fit(&inquiry.problem.space, cells, &[], 0.7)
     }
 
     fn outlook<'p>(&'p self, inquiry: &'p Inquiry<'p>, pool: &'p [usize]) -> Outlook<'p> {
@@ -118,9 +117,9 @@ impl<'a> Models<'a> {
             }
             limits.push(excess);
         }
-        if let Some(failing) = self.failing.as_ref().map(|failing| failing.predict(pool)) {
+        if let Some((failing, works)) = self.failing.as_ref().map(|failing| failing.predict(pool)) {
             for at in (0..pool.len()).filter(|&at| inquiry.tallies[pool[at]].measured == 0) {
-                meets[at] *= chance_below_zero(failing.means[at], failing.variances[at].sqrt());
+                meets[at] *= works[at];
             }
             limits.push(failing);
         }

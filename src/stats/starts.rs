@@ -171,7 +171,8 @@ impl SharedStarts {
         TwoParts {
             first: Estimate::of_parts(value, by_noise.into_iter().map(part)),
             second: Estimate { value: 0.0, error, freedom: self.between.freedom },
-            families: [family, family.min(self.pairs)].map(|family| family.max(1) as f64),
+            // Either part can raise a false alarm, so the second gets half of the usual chance.
+            families: [family, family.min(2 * self.pairs)].map(|family| family.max(1) as f64),
         }
     }
 }

@@ -15,5 +15,6 @@ mod plot;
 mod pooling;
 mod questions;
 mod scenes;
+mod starts;
 mod table;
 mod whole_runs;

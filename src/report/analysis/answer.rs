@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::places::Places;
+use super::search::Course;
 use crate::record::metric::{self, Better};
 use crate::record::text::list;
 use crate::refuse;
@@ -37,6 +38,7 @@ pub struct Group {
     pub ranked: Vec<usize>,
     pub best: Option<usize>,
     pub baseline: Option<usize>,
+    pub search: Option<Course>,
 }
 
 impl Group {
@@ -67,7 +69,13 @@ pub struct Answer {
 
 impl Answer {
     /// With ratios to the best of each group.
-    pub fn new(results: &Results, question: &Question, limits: Vec<Condition>, is_param: bool) -> Self {
+    pub fn new(
+        results: &Results,
+        question: &Question,
+        limits: Vec<Condition>,
+        is_param: bool,
+        mut searches: HashMap<Params, Course>,
+    ) -> Self {
         let chosen = question.measure.metric.as_deref();
         let metric = chosen.or_else(|| results.leading_metrics().next()).unwrap_or(metric::WALL);
         let samples = Places::devices(results).observations(results, metric);
@@ -81,6 +89,7 @@ impl Answer {
                 |limit: &Condition| config.mean(&limit.name).is_some_and(|mean| limit.holds_for(mean));
             match summary {
                 None => Verdict::Unmeasured,
+                Some(_) if !searches.is_empty() && config.is_overloaded() => Verdict::OutsideLimit,
                 Some(_) if limits.iter().all(meets) => Verdict::Undecided,
                 Some(_) => Verdict::OutsideLimit,
             }
@@ -97,7 +106,10 @@ impl Answer {
             summaries,
             limits,
         };
-        answer.groups = group(results, &question.by).into_iter().map(|group| answer.rank(group)).collect();
+        let groups = group(results, &question.by).into_iter();
+        answer.groups = groups
+            .map(|group| answer.rank(Group { search: searches.remove(&group.params), ..group }))
+            .collect();
         answer.judge();
         answer
     }
@@ -110,6 +122,17 @@ impl Answer {
             .sort_by(|&a, &b| self.verdicts[a].cmp(&self.verdicts[b]).then(cost(a).total_cmp(&cost(b))));
         group.best =
             group.ranked.first().copied().filter(|&first| self.verdicts[first] == Verdict::Undecided);
+        if let Some(course) = &group.search {
+            // The search has weighed all the runs, where the best of the means would be the luckiest.
+            group.best = match course.leader {
+                Some(leader) if course.confirming > 0 || self.verdicts[leader] == Verdict::Undecided => {
+                    Some(leader)
+                }
+                None if course.settled => None,
+                _ => group.best,
+            };
+            group.ranked.sort_by_key(|&config| Some(config) != group.best);
+        }
         group
     }
 
@@ -125,7 +148,7 @@ impl Answer {
     /// Whether the group has rivals to its best, and none of them can be told from it.
     pub fn is_all_tied(&self, group: &Group) -> bool {
         let has = |verdict| group.ranked.iter().any(|&config| self.verdicts[config] == verdict);
-        !self.is_param && has(Verdict::Tied) && !has(Verdict::Worse)
+        !self.is_param && group.search.is_none() && has(Verdict::Tied) && !has(Verdict::Worse)
     }
 
     fn measured(&self, group: &Group) -> usize {
@@ -146,6 +169,9 @@ impl Answer {
                     self.contrasts[config] = self.model.compare(config, best, family);
                     self.contrasts[config].and_then(|contrast| contrast.is_clear())
                 };
+                let cost = |config: usize| self.mean(config).map(|mean| self.better.cost(mean));
+                let looks_better = group.search.is_some() && cost(config) < cost(best);
+                let is_clear = is_clear.filter(|&is_clear| !(is_clear && looks_better));
                 if let (Verdict::Undecided, Some(is_clear)) = (self.verdicts[config], is_clear) {
                     self.verdicts[config] = if is_clear { Verdict::Worse } else { Verdict::Tied };
                 }
@@ -261,6 +287,7 @@ fn group(results: &Results, by: &[String]) -> Vec<Group> {
                 ranked: Vec::new(),
                 best: None,
                 baseline: None,
+                search: None,
             });
         }
         groups[position].ranked.push(at);

@@ -1,4 +1,6 @@
-//! Whether results depend on run order, start temperature, device or host.
+//! Whether results depend on run order, start temperature, a server's age, device or host.
+
+use std::collections::BTreeMap;
 
 use super::places::Places;
 use crate::record::metric;
@@ -13,6 +15,10 @@ pub struct Checks {
     pub order: Option<Contrast>,
     /// For each degree.
     pub temperature: Option<Contrast>,
+    /// Over the life of a typical kept server.
+    pub life: Option<Contrast>,
+    /// Servers were kept, but each experiment met its server at one age, which hides any drift.
+    pub life_is_hidden: bool,
     pub devices: Option<Where>,
     pub hosts: Option<Where>,
 }
@@ -38,10 +44,28 @@ impl Checks {
         let by_heat = with(&|trial| {
             trial.value(metric::START_TEMPERATURE).filter(|_| metric != metric::START_TEMPERATURE)
         });
-        let family = 1 + usize::from(by_heat.iter().any(|sample| !sample.is_empty()));
+        let aged = |trial| {
+            let (run, start) = (devices.observe(results, trial, metric)?, trial.start?);
+            Some((Observation { start: Some(start.number), ..run }, start.age as f64))
+        };
+        let by_age: Vec<Vec<_>> =
+            results.configs.iter().map(|config| config.trials.iter().filter_map(aged).collect()).collect();
+        let life = typical_life(&by_age);
+        let family =
+            1 + usize::from(by_heat.iter().any(|sample| !sample.is_empty())) + usize::from(life.is_some());
+        // A search repeats the runs that were lucky, and their repeats would look like drift.
+        let is_searched = results.runs.iter().any(|run| run.study.execution.search.is_some());
+        let [span, life] = [typical_span(&by_order), life].map(|span| span.filter(|_| !is_searched));
+        let over_life = life.and_then(|life| stats::trend_within_starts(&by_age, life, family));
+        let keeps_its_age = |sample: &Vec<(Observation, f64)>| sample.iter().all(|run| run.1 == sample[0].1);
         Self {
-            order: typical_span(&by_order).and_then(|span| stats::trend(&by_order, span, family)),
-            temperature: stats::trend(&by_heat, 1.0, family),
+            order: span.and_then(|span| stats::trend(&by_order, span, family)),
+            temperature: stats::trend_within_starts(&by_heat, 1.0, family)
+                .or_else(|| stats::trend(&by_heat, 1.0, family)),
+            life: over_life,
+            life_is_hidden: life.is_some()
+                && by_age.iter().all(keeps_its_age)
+                && by_age.iter().any(|sample| sample.len() > 1),
             devices: (devices.count() > hosts.count()).then(|| Where::new(results, &devices, metric)),
             hosts: (hosts.count() > 1).then(|| Where::new(results, &hosts, metric)),
         }
@@ -61,6 +85,15 @@ fn typical_span(runs: &[Vec<(Observation, f64)>]) -> Option<f64> {
         Some(positions().reduce(f64::max)? - positions().reduce(f64::min)?).filter(|span| *span > 0.0)
     };
     stats::mean(&runs.iter().filter_map(span).collect::<Vec<_>>())
+}
+
+/// The mean age of a server at its last run. `None` if none served two.
+fn typical_life(runs: &[Vec<(Observation, f64)>]) -> Option<f64> {
+    let mut lives = BTreeMap::<Option<usize>, f64>::new();
+    for (run, age) in runs.iter().flatten() {
+        lives.entry(run.start).and_modify(|life| *life = life.max(*age)).or_insert(*age);
+    }
+    stats::mean(&Vec::from_iter(lives.into_values().filter(|life| *life > 0.0)))
 }
 
 impl Where {

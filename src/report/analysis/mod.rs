@@ -8,6 +8,7 @@ mod fronts;
 mod places;
 mod report;
 mod savings;
+mod search;
 mod slo;
 mod time;
 
@@ -19,5 +20,6 @@ pub use fronts::Front;
 pub use places::Places;
 pub use report::Report;
 pub use savings::Savings;
+pub use search::{Course, SWEEP_CYCLES, Step};
 pub use slo::{ENOUGH_ATTAINMENT, MissedSlo};
 pub use time::Time;

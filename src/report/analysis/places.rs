@@ -8,7 +8,7 @@ use crate::report::config::Trial;
 use crate::report::results::Results;
 use crate::stats::Observation;
 use crate::store::{Role, Run};
-use crate::study::Order;
+use crate::study::{KeepEngine, Order};
 
 type Place<'a> = (Option<&'a str>, Option<&'a str>);
 
@@ -90,13 +90,22 @@ impl<'a> Places<'a> {
     }
 
     /// A block is a stretch of time: one cycle within one sitting. Cycle 1 of the runs that a replan
-    /// adds is not the cycle 1 of last week. Under `sequential` a cycle is no stretch of time at all.
+    /// adds is not the cycle 1 of last week. Under `sequential`, or in a search, a cycle is no stretch of
+    /// time at all. Starts count only where each cycle has its own, which tells how much they vary.
     pub fn observe(&self, results: &Results, trial: &Trial<'a>, metric: &str) -> Option<Observation> {
-        let is_sequential = results.runs[trial.source].study.execution.order == Order::Sequential;
-        let cycle = if is_sequential { 0 } else { trial.cycle as usize };
+        let execution = &results.runs[trial.source].study.execution;
+        let is_searched = execution.search.is_some();
+        let start = trial.start.filter(|_| execution.keep_engine == KeepEngine::Cycle && !is_searched);
+        let cycle =
+            if execution.order == Order::Sequential || is_searched { 0 } else { trial.cycle as usize };
         let cycle = cycle * self.sittings[trial.source].len().max(1) + self.sitting(trial);
         let cycle = cycle * results.runs.len() + trial.source;
-        Some(Observation { value: trial.value(metric)?, cycle, place: self.number(trial), start: None })
+        Some(Observation {
+            value: trial.value(metric)?,
+            cycle,
+            place: self.number(trial),
+            start: start.map(|start| start.number),
+        })
     }
 }
 

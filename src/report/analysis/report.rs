@@ -1,6 +1,7 @@
 //! The runs, the question and its answer: what every format is written from.
 
 use super::answer::Answer;
+use super::search::Course;
 use crate::refuse;
 use crate::report::config::Config;
 use crate::report::names;
@@ -58,7 +59,9 @@ impl<'a> Report<'a> {
         if let Some(name) = param {
             results.measure_param(name);
         }
-        let mut answer = Answer::new(&results, &question, limits, param.is_some());
+        let searches = Course::of_each_group(&results, &question);
+        searches.values().for_each(|course| course.keep_only_confirming_runs(&mut results));
+        let mut answer = Answer::new(&results, &question, limits, param.is_some(), searches);
         answer.rebase(&results, &question)?;
         Ok(Self { results, question, choices, answer })
     }

@@ -1,8 +1,8 @@
 //! The headline: the answer in sentences, with what is clear first and what undermines it beside it.
 
 use super::caveats::SIMULATED;
-use super::doubts;
 use super::ratios::contrast;
+use super::{doubts, search};
 use crate::record::text::{self, list};
 use crate::report::analysis::{Findings, Group, Report, Verdict};
 use crate::stats::{Contrast, Scale};
@@ -72,6 +72,9 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let (title, superlative) = (&answer.reading.title, answer.better.superlative());
     let within = if group.params.is_empty() { String::new() } else { format!(" for {}", group.label()) };
     let Some((best, summary)) = group.best.and_then(|best| Some((best, answer.summaries[best]?))) else {
+        if let Some(course) = &group.search {
+            return search::no_winner(report, course, &within);
+        }
         if group.ranked.iter().any(|&config| answer.verdicts[config] == Verdict::OutsideLimit) {
             return vec![format!("No experiment{within} meets {}.", Condition::join(&answer.limits))];
         }
@@ -99,14 +102,26 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
         format!("{label}: {title} {value}{limits}.")
     };
     // These change what the lead means, so they are never parted from it.
-    let lead = [Some(lead), doubts::missed_slo(report, group), doubts::unequal_work(report, group, best)];
+    let at_a_limit = search::at_a_limit(report, best);
+    let near_limits = at_a_limit.is_none().then(|| doubts::near_limits(report, best)).flatten();
+    let lead = [
+        Some(lead),
+        at_a_limit,
+        doubts::missed_slo(report, group),
+        doubts::unequal_work(report, group, best),
+    ];
     let further = [
+        group.search.as_ref().map(|course| search::assurance(report, course, best)),
         doubts::failures(report, best),
         doubts::warnings(report, best),
         against_baseline(report, group, best),
-        if answer.is_param { beyond(report, group, best) } else { rivals(report, group) },
+        if answer.is_param {
+            beyond(report, group, best)
+        } else {
+            rivals(report, group).filter(|_| group.search.is_none())
+        },
         doubts::too_few_runs(report, group, best),
-        doubts::near_limits(report, best),
+        near_limits,
     ];
     let lead = lead.into_iter().flatten().collect::<Vec<_>>().join(" ");
     [lead].into_iter().chain(further.into_iter().flatten()).collect()

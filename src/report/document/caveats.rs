@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use crate::record::text::{self, list};
 use crate::record::{NodeStatus, RunStatus, metric};
 use crate::report::analysis::{Places, Report, Savings};
-use crate::report::config::Config;
+use crate::report::config::{Config, Trial};
 use crate::report::names::absences;
 use crate::report::results::{Results, describe_scope};
 use crate::report::split::gpu_model;
 use crate::store::Run;
-use crate::study::{Condition, Order};
+use crate::study::{Condition, KeepEngine, Order};
 
 pub const SIMULATED: &str = "simulated device";
 
@@ -50,6 +50,7 @@ fn of_question(report: &Report) -> Vec<String> {
     let Report { results, question, answer, .. } = report;
     let limited = answer.limits.iter().map(|limit| limit.name.as_str());
     let mut lines = absences(question.measure.metric.as_deref().into_iter().chain(limited.clone()), results);
+    lines.extend(super::search::other_question(report));
     let mut others = limited.chain(question.columns.iter().chain(&question.against).map(String::as_str));
     if others.any(|name| name == metric::EDP) && results.configs.iter().any(Config::has_set_duration) {
         lines.push(format!(
@@ -114,6 +115,28 @@ fn added_later(results: &Results) -> Option<String> {
     })
 }
 
+/// An interval holds the variation between starts only if each of its runs had another.
+fn shared_starts(results: &Results) -> Option<String> {
+    let is_kept_throughout = |trial: &Trial| {
+        trial.start.is_some() && results.runs[trial.source].study.execution.keep_engine == KeepEngine::Study
+    };
+    if results.trials().any(|(_, trial)| is_kept_throughout(trial)) {
+        let line = "Each server was kept for the whole study, so the variation between starts is not in the \
+                    intervals; keep_engine = 'cycle would include it.";
+        return Some(line.to_owned());
+    }
+    let repeats_a_start = |config: &&Config| {
+        let mut seen = BTreeSet::new();
+        let counted = config.trials.iter().filter(|trial| trial.counts());
+        !counted.filter_map(|trial| trial.start).all(|start| seen.insert(start.number))
+    };
+    let labels: Vec<&String> =
+        results.configs.iter().filter(repeats_a_start).map(|config| &config.label).collect();
+    (!labels.is_empty()).then(|| {
+        format!("The variation between starts is not wholly in the intervals of those with runs on one start: {}.", list(&labels, 3))
+    })
+}
+
 fn of_measurement(results: &Results) -> Vec<String> {
     let scope = match results.scope() {
         [] => None,
@@ -124,7 +147,7 @@ fn of_measurement(results: &Results) -> Vec<String> {
     let energy =
         [scope, simulated].into_iter().flatten().reduce(|scope, simulated| format!("{scope} {simulated}"));
     let until = Savings::of(results).map(until);
-    [energy, hardware(results), added_later(results), until].into_iter().flatten().collect()
+    [energy, hardware(results), shared_starts(results), added_later(results), until].into_iter().flatten().collect()
 }
 
 fn of_folder(run: &Run, is_pooled: bool) -> impl Iterator<Item = String> {

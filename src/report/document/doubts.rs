@@ -144,6 +144,7 @@ pub fn drift(report: &Report, findings: &Findings) -> Vec<String> {
     let trends = [
         (findings.checks.order, "run order", "from first run to last"),
         (findings.checks.temperature, "start temperature", "per °C"),
+        (findings.checks.life, "a server's age", "from its first run to its last"),
     ];
     let sentence = |(found, cause, span): (Option<Contrast>, &str, &str)| {
         let found = found.filter(|found| found.is_clear() == Some(true))?;

@@ -100,6 +100,15 @@ pub fn checks(report: &Report, findings: &Findings) -> Section {
         checks
             .temperature
             .map(|found| trend(&found, "start temperature", "per °C", "Try execution.cool_down.")),
+        checks.life.map(|found| {
+            let fix = "Start it more often: see execution.keep_engine.";
+            trend(&found, "a server's age", "from its first run to its last", fix)
+        }),
+        checks.life_is_hidden.then(|| {
+            "Each experiment met its server at the same age in every cycle, so drift over a server's life would \
+             be part of any difference. Use order = 'shuffle to check for it."
+                .to_owned()
+        }),
     ];
     let lines =
         trends.into_iter().flatten().chain(places.iter().map(|(kind, found)| place_verdict(kind, found)));

@@ -89,9 +89,20 @@ fn design(run: &Run) -> String {
     let starts = match execution.keep_engine {
         _ if !starts_engine => "",
         KeepEngine::Run => " The engine was started anew for each run.",
+        KeepEngine::Cycle if execution.search.is_some() => {
+            " Servers were kept between runs, and each confirming run had a start of its own."
+        }
         KeepEngine::Cycle => " Each server was started once in each cycle, and kept between its runs.",
         KeepEngine::Study => " Each server was kept between its runs, across cycles.",
     };
+    if let Some(search) = execution.search {
+        return format!(
+            "The study has {experiments}, among which a Bayesian search chose each run{lanes}, until it had a winner \
+             within {} of the best or had made {}. The winner's numbers are from runs made after it was chosen.{starts}",
+            text::percent(search.tolerance),
+            text::counted(search.max_runs as usize, "run")
+        );
+    }
     format!("The study has {experiments} in {cycles}, {order}{lanes}.{}{starts}", until.unwrap_or_default())
 }
 
@@ -222,7 +233,13 @@ fn statistics(report: &Report) -> String {
         ),
     };
     let title = &report.answer.reading.title;
-    format!("{intervals} Experiments are compared on {scale}{title} {method}, with Bonferroni's correction.")
+    let starts = match model.has_start_effects() {
+        true => " Runs on one start of an engine share a random effect, as in a split-plot design.",
+        false => "",
+    };
+    format!(
+        "{intervals} Experiments are compared on {scale}{title} {method}, with Bonferroni's correction.{starts}"
+    )
 }
 
 fn exclusions(results: &Results) -> String {

@@ -10,6 +10,7 @@ mod legend;
 mod methods;
 mod problems;
 mod ratios;
+mod search;
 mod setup;
 mod table;
 mod time;
@@ -25,6 +26,7 @@ pub use legend::{TOO_FEW, interval_legend};
 pub use methods::methods;
 pub use problems::problems;
 pub use ratios::contrasts;
+pub use search::sections as searches;
 pub use table::names;
 pub use time::time;
 
@@ -44,7 +46,8 @@ pub struct Document {
 
 impl Document {
     pub fn of(report: &Report, findings: &Findings, medium: Medium, per_run: bool) -> Self {
-        let mut sections = vec![effects(report, findings)];
+        let mut sections = searches(report, medium);
+        sections.push(effects(report, findings));
         sections.extend(findings.fronts.iter().map(|found| front(report, found, medium)));
         sections.extend([checks(report, findings), problems(report, 10), time(report)]);
         sections.extend((medium != Medium::Terminal).then(|| Section::new("Methods", vec![methods(report)])));
@@ -73,7 +76,7 @@ impl Document {
         let mut legend = legend::explain(&marks, report.results.confidence);
         legend.extend(time(report).lines.into_iter().filter(|_| report.results.first.study.has_engine()));
         let command = report.results.first.command("report");
-        legend.push(match report.results.configs.len() - table.rows.len() {
+        legend.push(match table::shown(report).count() - table.rows.len() {
             0 => format!("In full: {command}"),
             hidden => format!("{} not shown. In full: {command}", text::counted(hidden, "more experiment")),
         });

@@ -12,10 +12,15 @@ use crate::report::question::Statistic;
 use crate::report::results::Results;
 use crate::stats::Summary;
 
+/// The experiments that get a row, in order. The candidates that a search never ran get none.
+pub fn shown<'r>(report: &'r Report) -> impl Iterator<Item = (usize, &'r Group)> {
+    report.answer.ranked().filter(|(config, _)| !report.results.configs[*config].trials.is_empty())
+}
+
 /// With the marks that its cells use.
 pub fn experiments(report: &Report, medium: Medium, most_rows: usize) -> (Table, Marks) {
     let Report { results, answer, .. } = report;
-    let rows: Vec<(usize, &Group)> = answer.ranked().take(most_rows).collect();
+    let rows: Vec<(usize, &Group)> = shown(report).take(most_rows).collect();
     let configs: Vec<usize> = rows.iter().map(|(config, _)| *config).collect();
     let (mut columns, mut marks) = (names(results, &configs, medium), Marks::new());
     let counts = configs.iter().map(|&config| count(answer, &results.configs[config], medium, &mut marks));
@@ -137,7 +142,10 @@ fn summarised(
 
 /// `3`, or `2/3` where not every run counts; marked where a run is in doubt.
 fn count(answer: &Answer, config: &Config, medium: Medium, marks: &mut Marks) -> String {
-    let (counted, asked) = (config.values(&answer.reading.metric).len(), config.asked().count());
+    let (counted, asked) = (
+        config.values(&answer.reading.metric).len(),
+        config.asked().filter(|trial| !trial.chose_winner).count(),
+    );
     let is_warned =
         config.trials.iter().any(|trial| trial.counts() && !trial.state.outcome.warnings.is_empty());
     let is_doubted = medium != Medium::Latex && (is_warned || !answer.outliers(config).is_empty());

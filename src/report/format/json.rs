@@ -6,7 +6,9 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::record::NodeStatus;
-use crate::report::analysis::{Effect, Front, Group, MissedSlo, Report, Savings, Time, Verdict, Where};
+use crate::report::analysis::{
+    Course, Effect, Front, Group, MissedSlo, Report, Savings, Step, Time, Verdict, Where,
+};
 use crate::report::config::{Config, Trial};
 use crate::report::document;
 use crate::report::results::Results;
@@ -75,6 +77,9 @@ fn head(report: &Report) -> Value {
         let tied = group.ranked.iter().filter(|&&config| answer.verdicts[config] == Verdict::Tied);
         let label = group.best.map(|best| &results.configs[best].label);
         let mut entry = json!({"by": group.params, "best": group.best, "best_label": label, "tied": tied.collect::<Vec<_>>(), "baseline": group.baseline});
+        if let Some(course) = &group.search {
+            entry["search"] = search(results, course);
+        }
         if let Some(missed) = MissedSlo::of(results, answer, group) {
             entry["missed_slo"] =
                 json!({"attainment": missed.attainment, "best_meeting": missed.best_meeting});
@@ -101,16 +106,32 @@ fn head(report: &Report) -> Value {
             "better": answer.better,
             "limits": answer.limits.iter().map(ToString::to_string).collect::<Value>(),
             "blocks": answer.model.blocks,
+            "start_effects": answer.model.has_start_effects(),
             "unpooled": answer.model.unpooled,
             "moderated": answer.model.is_moderated(),
             "groups": answer.groups.iter().map(group).collect::<Value>(),
         },
         "effects": findings.effects.iter().map(|found| effect(results, found)).collect::<Value>(),
         "pareto": findings.fronts.iter().map(front).collect::<Value>(),
-        "drift": {"order": findings.checks.order, "per_celsius": findings.checks.temperature},
+        "drift": {"order": findings.checks.order, "per_celsius": findings.checks.temperature, "server_life": findings.checks.life},
         "devices": findings.checks.devices.as_ref().map(places),
         "hosts": findings.checks.hosts.as_ref().map(places),
         "methods": document::methods(report),
+    })
+}
+
+fn search(results: &Results, course: &Course) -> Value {
+    let step = |step: &Step| json!({"id": step.trial(results).id, "experiment": step.config, "purpose": step.purpose});
+    json!({
+        "runs": course.runs,
+        "candidates": course.candidates,
+        "settled": course.settled,
+        "confirming_runs": course.confirming,
+        "never_run": course.candidates - course.tried(),
+        "seconds": course.seconds,
+        "runs_saved": course.runs_saved(),
+        "estimated_seconds_saved": course.seconds_saved(),
+        "order": course.steps.iter().map(step).collect::<Value>(),
     })
 }
 
@@ -145,8 +166,10 @@ fn run(results: &Results, trial: &Trial) -> Value {
         "run": results.runs[trial.source].dir.to_string_lossy(),
         "host": state.host.as_deref(),
         "device": state.device,
+        "engine_start": outcome.engine_start,
         "started_at": state.started_at,
         "excluded": trial.excluded,
+        "purpose": state.choice.and_then(|choice| choice.purpose),
         "error": outcome.error,
         "metrics": trial.metrics,
         "warnings": outcome.warnings,

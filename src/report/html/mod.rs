@@ -6,7 +6,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::analysis::{Findings, Report};
 use super::document::{self, Document, Medium, Section};
-use super::figure::kinds::{deciding_metric, drift, heatmap, intervals, latency, lines, pareto, power};
+use super::figure::kinds::{
+    deciding_metric, drift, heatmap, intervals, latency, lines, pareto, power, search,
+};
 use super::figure::{Figure, HALF, WIDE};
 use crate::record::text::printable;
 use table::table;
@@ -71,6 +73,14 @@ fn sections(
         @for line in &document.legend { p.legend { (line) } }
         (further_metrics(report))
     };
+    let searches = document::searches(report, Medium::Page);
+    let search = html! {
+        @if !searches.is_empty() { (gallery(Vec::from_iter(search::figure(report, WIDE, own)))) }
+        @for section in &searches {
+            @if searches.len() > 1 { h3 { (printable(&section.title)) } }
+            (body(section))
+        }
+    };
     let params = param_figures(report, findings);
     let checks = html! { (body(&document::checks(report, findings))) (gallery(drift::figures(report))) };
     let time = document::time(report);
@@ -80,6 +90,7 @@ fn sections(
     };
     vec![
         ("results", "Results", results),
+        ("search", "Search", search),
         ("params", "Effect of each param", part(document::effects(report, findings), params)),
         ("pareto", "Trade-offs", fronts),
         ("power", "Power and temperature", gallery(power::figures(report))),

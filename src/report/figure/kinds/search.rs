@@ -34,13 +34,13 @@ pub fn figure(report: &Report, width: f64, metric: &str) -> Option<Figure> {
     let positions: HashMap<(usize, &str), usize> = ids.zip(0..).collect();
     let panels = panels(report, &[]);
     let height = height_for(width) * if panels.len() > 1 { 0.75 } else { 1.0 };
-    let values = results.trials().filter_map(|(_, trial)| trial.value(metric));
+    let values = results.trials().filter_map(|(_, trial)| trial.measured(metric));
     let values = measured.axis(&[], values.map(|value| measured.reading.scaled(value)));
     let panel = |(label, configs): &(String, Vec<usize>)| {
         let trials =
             |&config: &usize| results.configs[config].trials.iter().map(move |trial| (config, trial));
         let mut steps: Vec<Step> = configs.iter().flat_map(trials).collect();
-        steps.retain(|(_, trial)| trial.counts() || trial.state.status() == NodeStatus::Failed);
+        steps.retain(|(_, trial)| trial.is_measured() || trial.state.status() == NodeStatus::Failed);
         steps.sort_by_key(|(_, trial)| positions.get(&(trial.source, trial.id)));
         let mut chart = chart(report, &measured, &steps, values.clone(), [width, height]);
         let tried = steps.iter().map(|(config, _)| config).collect::<BTreeSet<_>>().len();
@@ -64,7 +64,7 @@ pub fn figure(report: &Report, width: f64, metric: &str) -> Option<Figure> {
 
 fn chart(report: &Report, measured: &Measured, steps: &[Step], values: Axis, size: Point) -> Chart {
     let value =
-        |trial: &Trial| trial.value(&measured.reading.metric).map(|value| measured.reading.scaled(value));
+        |trial: &Trial| trial.measured(&measured.reading.metric).map(|value| measured.reading.scaled(value));
     let mut chart = Chart::new(size, Axis::counting("run".into(), steps.len()), values);
     let best = format!("run of the {}", measured.best_label(report));
     let mut marks: Vec<(usize, usize, Point)> = Vec::new();
@@ -73,7 +73,7 @@ fn chart(report: &Report, measured: &Measured, steps: &[Step], values: Axis, siz
             Some(y) if has_verdict(report, config, Verdict::Best) => (0, y),
             Some(y) if has_verdict(report, config, Verdict::OutsideLimit) => (2, y),
             Some(y) => (1, y),
-            None if trial.counts() => continue,
+            None if trial.is_measured() => continue,
             None => (3, f64::MIN),
         };
         marks.push((look, config, [at as f64 + 1.0, y]));
@@ -116,7 +116,7 @@ fn leads(report: &Report, measured: &Measured, steps: &[Step]) -> Vec<Vec<Point>
         let trials = so_far.entry(config).or_default();
         trials.push(trial);
         let mean = |metric: &str| {
-            stats::mean(&trials.iter().filter_map(|trial| trial.value(metric)).collect::<Vec<_>>())
+            stats::mean(&trials.iter().filter_map(|trial| trial.measured(metric)).collect::<Vec<_>>())
         };
         let meets =
             answer.limits.iter().all(|limit| mean(&limit.name).is_some_and(|mean| limit.holds_for(mean)));

@@ -1,0 +1,151 @@
+//! What a search did for each `by` group: its runs in order, its winner, and what it saved.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::record::{NodeStatus, Purpose};
+use crate::report::config::Trial;
+use crate::report::question::Question;
+use crate::report::results::Results;
+use crate::store::Run;
+use crate::study::{Goal, KeepEngine, Params};
+
+/// Savings are counted against a sweep of so many cycles.
+pub const SWEEP_CYCLES: usize = 3;
+
+pub struct Course {
+    /// The runs that have ended, in the order of their choice.
+    pub steps: Vec<Step>,
+    /// A position in the results' experiments.
+    pub leader: Option<usize>,
+    /// The leader's completed confirming runs.
+    pub confirming: usize,
+    pub runs: usize,
+    pub candidates: usize,
+    pub settled: bool,
+    /// What the runs took, with the starts of engines and without gaps.
+    pub seconds: f64,
+    /// An estimate of the same for the sweep, from these runs' means.
+    pub sweep_seconds: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub config: usize,
+    /// Its position among that experiment's runs.
+    trial: usize,
+    pub purpose: Purpose,
+}
+
+impl Step {
+    pub fn trial<'r, 'a>(&self, results: &'r Results<'a>) -> &'r Trial<'a> {
+        &results.configs[self.config].trials[self.trial]
+    }
+}
+
+impl Course {
+    /// By group. Empty unless the report is of one search, and asks what that search asked.
+    pub fn of_each_group(results: &Results, question: &Question) -> HashMap<Params, Self> {
+        let run = results.first;
+        let Some(search) = run.search().filter(|_| asks_the_same(results, question)) else {
+            return HashMap::new();
+        };
+        let mut places = HashMap::new();
+        for (config, each) in results.configs.iter().enumerate() {
+            places.extend(each.trials.iter().enumerate().map(|(trial, run)| (run.id, (config, trial))));
+        }
+        let (nodes, trials): (Vec<_>, Vec<_>) = run.trials().into_iter().unzip();
+        let standings = search.standing(&trials);
+        let (mut steps, mut configs) = (vec![Vec::new(); standings.len()], HashMap::new());
+        for (node, chosen) in
+            nodes.into_iter().zip(&trials).filter(|(node, _)| run.state(*node).status().has_ended())
+        {
+            let place = places.get(run.plan[node].id.as_str());
+            let Some((group, &(config, trial))) = search.group_of(chosen.candidate).zip(place) else {
+                continue;
+            };
+            steps[group].push(Step { config, trial, purpose: chosen.purpose });
+            configs.insert(chosen.candidate, config);
+        }
+        let mut servers = vec![BTreeSet::new(); standings.len()];
+        for (experiment, server) in run.plan.servers().iter().enumerate() {
+            search.group_of(experiment).into_iter().for_each(|group| servers[group].extend(*server));
+        }
+        let course =
+            |((standing, steps), servers): ((crate::search::Standing, Vec<Step>), BTreeSet<usize>)| {
+                let leader = standing.leader.and_then(|leader| configs.get(&leader).copied());
+                let confirms = |step: &&Step| {
+                    Some(step.config) == leader
+                        && step.purpose == Purpose::Confirm
+                        && step.trial(results).counts()
+                };
+                let trials: Vec<&Trial> = steps.iter().map(|step| step.trial(results)).collect();
+                let course = Self {
+                    leader,
+                    confirming: steps.iter().filter(confirms).count(),
+                    runs: standing.runs,
+                    candidates: standing.candidates,
+                    settled: standing.settled,
+                    seconds: trials
+                        .iter()
+                        .filter_map(|trial| trial.state.seconds())
+                        .fold(0.0, |sum, each| sum + each),
+                    sweep_seconds: sweep_seconds(run, &trials, standing.candidates, servers.len()),
+                    steps,
+                };
+                (standing.group, course)
+            };
+        standings.into_iter().zip(steps).zip(servers).map(course).collect()
+    }
+
+    /// The runs that made the winner win flatter it, so only its confirming runs count.
+    pub fn keep_only_confirming_runs(&self, results: &mut Results) {
+        let Some(leader) = self.leader.filter(|_| self.confirming > 0) else { return };
+        let config = &mut results.configs[leader];
+        for step in self.steps.iter().filter(|step| step.config == leader) {
+            let trial = &mut config.trials[step.trial];
+            trial.chose_winner =
+                step.purpose != Purpose::Confirm && trial.state.status() == NodeStatus::Completed;
+        }
+        config.close();
+    }
+
+    pub fn tried(&self) -> usize {
+        self.steps.iter().map(|step| step.config).collect::<BTreeSet<_>>().len()
+    }
+
+    pub fn runs_saved(&self) -> usize {
+        (SWEEP_CYCLES * self.candidates).saturating_sub(self.runs)
+    }
+
+    pub fn seconds_saved(&self) -> Option<f64> {
+        Some((self.sweep_seconds? - self.seconds).max(0.0))
+    }
+}
+
+fn asks_the_same(results: &Results, question: &Question) -> bool {
+    let study = &results.first.study;
+    let Some(goal) = Goal::of(study).filter(|_| results.runs.len() == 1) else { return false };
+    let measure = &question.measure;
+    let is_read = |name: &str| goal.metric == name || goal.limits.iter().any(|limit| limit.name == name);
+    let may_be_redefined = !measure.define.is_empty() || !measure.cost.is_empty();
+    let own = BTreeSet::from_iter(study.conditions().map(|condition| condition.to_string()));
+    measure.metric.as_ref() == Some(&goal.metric)
+        && measure.better.is_none_or(|better| better == goal.better)
+        && BTreeSet::from_iter(&question.by) == BTreeSet::from_iter(&goal.by)
+        && own == question.parsed_conditions().map(|condition| condition.to_string()).collect()
+        && results.places.is_empty()
+        && !(may_be_redefined && results.derived.names().any(is_read))
+}
+
+fn sweep_seconds(run: &Run, trials: &[&Trial], candidates: usize, servers: usize) -> Option<f64> {
+    let kept_start = |trial: &Trial| trial.metrics.get("startup_seconds").filter(|_| servers > 0);
+    let without_start = |trial: &&Trial| Some(trial.state.seconds()? - kept_start(trial).unwrap_or_default());
+    let each_run = crate::stats::mean(&Vec::from_iter(trials.iter().filter_map(without_start)))?;
+    let each_start = crate::stats::mean(&Vec::from_iter(trials.iter().filter_map(|trial| kept_start(trial))));
+    let starts =
+        servers * if run.study.execution.keep_engine == KeepEngine::Cycle { SWEEP_CYCLES } else { 1 };
+    Some(
+        each_run.max(0.0) * (SWEEP_CYCLES * candidates) as f64
+            + each_start.unwrap_or_default() * starts as f64,
+    )
+}

@@ -1,0 +1,169 @@
+//! A search in words: how sure its answer is, what it tried, and what it saved.
+
+use super::layout::{ABSENT, Column, Medium, Role, Section, Table};
+use super::table::names;
+use crate::record::NodeStatus;
+use crate::record::text::{counted, duration, list, percent};
+use crate::report::analysis::{Course, Group, Report, SWEEP_CYCLES, Step};
+use crate::study::Condition;
+
+const MOST_GROUPS: usize = 12;
+const MOST_STEPS: usize = 100;
+
+fn effort(course: &Course) -> String {
+    format!(
+        "{} on {} of {}",
+        counted(course.runs, "run"),
+        course.tried(),
+        counted(course.candidates, "candidate")
+    )
+}
+
+/// Why a search that has not settled has no better answer.
+fn unsettled(report: &Report, course: &Course, question: &str) -> String {
+    let run = report.results.first;
+    if !run.history.search_is_over {
+        return format!("The search has not ended: {} so far.", effort(course));
+    }
+    let most = run.study.execution.search.unwrap_or_default().max_runs;
+    let advice = if course.runs >= most as usize {
+        format!(" To go on, raise max_runs and use `{} --replan`.", run.command("resume"))
+    } else {
+        String::new()
+    };
+    format!("After {}, the search cannot tell whether {question}.{advice}", effort(course))
+}
+
+/// The headline of a group that has no winner.
+pub fn no_winner(report: &Report, course: &Course, within: &str) -> Vec<String> {
+    let answer = &report.answer;
+    let limits = Condition::join(&answer.limits);
+    let has_result = course.steps.iter().any(|step| answer.summaries[step.config].is_some());
+    let lead = match (has_result && !answer.limits.is_empty(), course.settled) {
+        (false, _) => format!("There is no result of {}{within}.", answer.reading.title),
+        (true, true) => format!("No experiment{within} meets {limits}."),
+        (true, false) => format!("No experiment{within} that was run meets {limits}."),
+    };
+    let basis = match course.settled {
+        true => format!("The search settled on that after {}.", effort(course)),
+        false => unsettled(report, course, "another would do"),
+    };
+    vec![lead, basis]
+}
+
+/// How sure the winner is, and where its number comes from.
+pub fn assurance(report: &Report, course: &Course, best: usize) -> String {
+    let tolerance = percent(report.results.first.study.execution.search.unwrap_or_default().tolerance);
+    let verdict = match course.settled {
+        true => {
+            format!("The search settled on it, as within {tolerance} of the best, after {}.", effort(course))
+        }
+        false => unsettled(report, course, &format!("it is within {tolerance} of the best")),
+    };
+    let source = match course.confirming {
+        count if count > 0 && course.leader == Some(best) => {
+            format!("Its numbers are from {} alone.", counted(count, "confirming run"))
+        }
+        _ => "It has no confirming run, so its numbers may flatter it.".to_owned(),
+    };
+    format!("{verdict} {source}")
+}
+
+/// A winner may lie so near a limit that its mean falls on the wrong side.
+pub fn at_a_limit(report: &Report, best: usize) -> Option<String> {
+    let Report { results, answer, .. } = report;
+    answer.limits.iter().find_map(|limit| {
+        let mean = results.configs[best].mean(&limit.name).filter(|&mean| !limit.holds_for(mean))?;
+        let mean = results.reading(&limit.name).quantity(mean);
+        Some(format!("Its mean, {mean}, misses {limit}, by too little to tell whether it meets that limit."))
+    })
+}
+
+/// For a report that asks something else than the search did, or pools it with other runs.
+pub fn other_question(report: &Report) -> Option<String> {
+    let has_search = report.results.runs.iter().any(|run| run.study.execution.search.is_some());
+    (has_search && report.answer.groups.iter().all(|group| group.search.is_none())).then(|| {
+        "A search chose these runs, and this is not its own answer: an experiment that was never run may be better, \
+         and the best of single runs flatters itself."
+            .to_owned()
+    })
+}
+
+pub fn sections(report: &Report, medium: Medium) -> Vec<Section> {
+    let section = |group: &Group| {
+        let course = group.search.as_ref()?;
+        let title = if group.params.is_empty() {
+            "Search".to_owned()
+        } else {
+            format!("Search for {}", group.label())
+        };
+        let more = course.steps.len().checked_sub(MOST_STEPS).filter(|more| *more > 0);
+        let more = more
+            .map(|more| format!("The first {} are not shown; --format json has all.", counted(more, "run")));
+        let lines = [savings(course), never_run(report, group), more].into_iter().flatten().collect();
+        let table =
+            (medium != Medium::Latex && !course.steps.is_empty()).then(|| steps(report, course, medium));
+        Some(Section { title, lines, table })
+    };
+    report.answer.groups.iter().filter_map(section).take(MOST_GROUPS).collect()
+}
+
+fn savings(course: &Course) -> Option<String> {
+    let took = format!("It took {} and {}.", counted(course.runs, "run"), duration(course.seconds));
+    let (runs, seconds) = (counted(course.runs_saved(), "run"), duration(course.seconds_saved()?));
+    Some(match course.runs_saved() {
+        0 => format!("{took} A sweep of {SWEEP_CYCLES} cycles would have taken no more runs."),
+        _ => format!(
+            "{took} Against a sweep of {SWEEP_CYCLES} cycles that saved {runs}, and at their mean length about {seconds}."
+        ),
+    })
+}
+
+fn never_run(report: &Report, group: &Group) -> Option<String> {
+    let configs = group.ranked.iter().map(|&config| &report.results.configs[config]);
+    let labels: Vec<&String> =
+        configs.filter(|config| config.trials.is_empty()).map(|config| &config.label).collect();
+    (!labels.is_empty())
+        .then(|| format!("Never run, {}: {}.", counted(labels.len(), "candidate"), list(&labels, 5)))
+}
+
+/// What each run measured, in the order of their choice.
+fn steps(report: &Report, course: &Course, medium: Medium) -> Table {
+    let Report { results, answer, .. } = report;
+    let first = course.steps.len().saturating_sub(MOST_STEPS);
+    let steps = &course.steps[first..];
+    let mut columns = vec![Column::numbers(
+        "run",
+        "",
+        Role::Key,
+        (first + 1..=course.steps.len()).map(|at| at.to_string()),
+    )];
+    columns.extend(names(results, &Vec::from_iter(steps.iter().map(|step| step.config)), medium));
+    columns.push(Column::text("to", Role::Main, steps.iter().map(|step| step.purpose.name().to_owned())));
+    let mut readings = Vec::from_iter((!answer.is_param).then(|| answer.reading.clone()));
+    for limit in &answer.limits {
+        if readings.iter().all(|reading| reading.metric != limit.name) {
+            readings.push(results.reading(&limit.name));
+        }
+    }
+    for reading in readings {
+        let cell = |step: &Step| {
+            step.trial(results).measured(&reading.metric).map_or(ABSENT.into(), |value| reading.number(value))
+        };
+        columns.push(Column::numbers(&reading.title, &reading.unit, Role::Main, steps.iter().map(cell)));
+    }
+    let note = |step: &Step| {
+        let trial = step.trial(results);
+        let misses =
+            |limit: &Condition| trial.measured(&limit.name).is_some_and(|value| !limit.holds_for(value));
+        match trial.state.status() {
+            NodeStatus::Completed if trial.excluded => "excluded",
+            NodeStatus::Completed if trial.state.outcome.is_overloaded() => "overloaded",
+            NodeStatus::Completed if answer.limits.iter().any(misses) => "outside",
+            NodeStatus::Completed => "",
+            status => status.name(),
+        }
+    };
+    columns.push(Column::text("", Role::Main, steps.iter().map(|step| note(step).to_owned())));
+    Table::new(columns)
+}

@@ -1,0 +1,8 @@
+//! Searches through the real binary, on commands whose true results are known.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod answers;
+mod going_on;
+mod rig;
