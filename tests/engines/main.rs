@@ -19,6 +19,7 @@ mod real;
 mod real_containers;
 mod rig;
 mod running_servers;
+mod searched;
 mod startup;
 mod streams;
 mod windows;

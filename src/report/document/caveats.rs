@@ -147,7 +147,10 @@ fn of_measurement(results: &Results) -> Vec<String> {
     let energy =
         [scope, simulated].into_iter().flatten().reduce(|scope, simulated| format!("{scope} {simulated}"));
     let until = Savings::of(results).map(until);
-    [energy, hardware(results), shared_starts(results), added_later(results), until].into_iter().flatten().collect()
+    [energy, hardware(results), shared_starts(results), added_later(results), until]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn of_folder(run: &Run, is_pooled: bool) -> impl Iterator<Item = String> {
