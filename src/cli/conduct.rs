@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{detach, output};
 use crate::meter::{self, Meters};
 use crate::notify::Notifier;
+use crate::process::GPU_LOG;
 use crate::record::{Exit, NodeStatus, Refuse};
 use crate::run::{Inbox, Ledger, Options, Session, Stop};
 use crate::store::{Displaced, Lock, Run};
@@ -140,7 +141,11 @@ pub fn conclude(run: &Run, stop: Option<&Stop>, notifier: &Notifier) -> Exit {
     }
     let mut reason = stop.map(Stop::reason);
     for settings in run.unrestored_here() {
-        output::note(&format!("error: {}\n`{}` tries again.", settings.describe(), run.command("stop")));
+        output::note(&format!("error: {}", settings.describe()));
+        output::note(&format!(
+            "The attempt's {GPU_LOG} has the cause, and `{}` tries again.",
+            run.command("stop")
+        ));
         (exit, reason) = (Exit::FAILED, Some(settings.describe()));
     }
     notifier.tell_end(run, exit, reason);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::context::{Live, RecordingContext, Rules};
-use super::idle::Idle;
+use super::idle::{Idle, LoadedIdle};
 use super::method::AttemptTimes;
 use super::method::phases::{LOADED_IDLE, MEASURE, Phases, Span, total_seconds};
 use super::results::Results;
@@ -40,8 +40,10 @@ pub struct Findings {
 /// Dropping it ends the recording.
 pub struct Recording {
     context: RecordingContext,
-    /// The lane's, which learns from each attempt.
-    idle: Arc<Mutex<Idle>>,
+    /// Brought up to date when an attempt is finished.
+    lane_idle: Arc<Mutex<Idle>>,
+    /// The idle state of the attempt's server, measured now or by an earlier attempt.
+    loaded: Option<LoadedIdle>,
     dir: PathBuf,
     origin: f64,
     recorder: Option<io::Result<Recorder>>,
@@ -50,12 +52,12 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub(super) fn start(context: RecordingContext, idle: Arc<Mutex<Idle>>, dir: &Path) -> Self {
+    pub(super) fn start(context: RecordingContext, lane_idle: Arc<Mutex<Idle>>, dir: &Path) -> Self {
         let origin = sys::monotonic();
         let Rules { scope, interval_seconds, .. } = &context.rules;
         let start = || Recorder::start(&context.feeds, dir, scope, origin, *interval_seconds);
         let recorder = (!context.feeds.is_empty()).then(start);
-        Self { context, idle, dir: dir.to_owned(), origin, recorder, is_remote: false }
+        Self { context, lane_idle, loaded: None, dir: dir.to_owned(), origin, recorder, is_remote: false }
     }
 
     pub(super) fn live(&self) -> Live {
@@ -64,7 +66,11 @@ impl Recording {
 
     /// Adds the attempt's metrics to those of its command. Waits for the counters' next steps.
     pub fn finish(mut self, observed: &Observed, metrics: &mut Metrics) -> Findings {
-        self.add_metrics(observed, metrics)
+        let findings = self.add_metrics(observed, metrics);
+        let mut idle = self.lane_idle.lock();
+        idle.loaded = observed.freed_at.is_none().then(|| self.loaded.take().unwrap_or_default());
+        idle.since = observed.freed_at.unwrap_or_else(sys::monotonic);
+        findings
     }
 
     /// As `finish`, but the recording goes on, so that `finish` still sees what follows the command.
@@ -115,10 +121,7 @@ impl Recording {
             findings.missing_energy = self.context.rules.requires_energy.then(|| cause.to_owned());
         }
         findings.warnings.extend(found.into_iter().chain(self.context.warnings.iter().cloned()));
-
-        let mut idle = self.idle.lock();
-        idle.loaded = observed.freed_at.is_none().then(|| loaded.unwrap_or_default());
-        idle.since = observed.freed_at.unwrap_or(observed.ended);
+        self.loaded = loaded;
         findings
     }
 

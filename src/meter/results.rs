@@ -169,7 +169,10 @@ impl Results<'_> {
         warnings::slow_refresh(measured, spans).or_else(|| {
             let mut warning = warnings::sensor(measured.device, measured.energy(spans))?;
             let feed = self.context.feeds.iter().find(|feed| feed.device == *measured.device);
-            if let Some(error) = feed.and_then(|feed| feed.exporter_status()?.last_error) {
+            let is_about_errors = matches!(&*warning.code, "sensor_failed" | "sensor_gap");
+            if let Some(error) =
+                feed.and_then(|feed| feed.exporter_status()?.last_error).filter(|_| is_about_errors)
+            {
                 warning.message += &format!(" ({error})");
             }
             Some(warning)

@@ -168,7 +168,7 @@ def unpolled(args: argparse.Namespace) -> None:
     while time.monotonic() < began + 1:
         asked = time.monotonic()
         readings.append((gpu.millijoules(), time.monotonic() - asked))
-        time.sleep(0.005)
+        time.sleep(0.025)
     steps = len({millijoules for millijoules, _ in readings}) - 1
     call_ms = 1000 * statistics.median(seconds for _, seconds in readings)
     facts = (

@@ -25,7 +25,7 @@ fn gpu_check_passes_on_a_sound_gpu_and_fails_for_each_of_its_reasons() {
             0,
             &["read by nvidia-ml-py", " W, 35 °C", " | 10 | 35 | ", "| throttled |"],
         ),
-        ("read_loss_seconds 0.01", "first", 0, &["| sparse_counter |"]),
+        ("read_loss_seconds 0.01", "first", 0, &["sparse_counter |"]),
         ("counter_gain 1.09", "first", 1, &["nothing polling: yes", "integrated power: NO"]),
         (
             "throttle_bits 64",

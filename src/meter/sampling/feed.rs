@@ -45,6 +45,8 @@ struct Shared {
     stepped_after: [f64; 2],
     stepped_by: f64,
     steps: Pace,
+    /// How long the counter was seen to stand still before its first step.
+    first_wait: f64,
     powered_at: f64,
     powers: Pace,
     heard_at: f64,
@@ -101,6 +103,9 @@ impl Feed {
         {
             if let CounterUse::Seldom { step_seconds } = self.device.counter {
                 after = sample.at - step_seconds;
+            }
+            if shared.first_wait == 0.0 {
+                shared.first_wait = sample.at - shared.stepped_by;
             }
             (shared.stepped_after, shared.stepped_by) = ([shared.stepped_after[1], after], sample.at);
             shared.steps.note(sample.at);
@@ -186,7 +191,7 @@ impl Feed {
     pub fn refresh_seconds(&self) -> Option<f64> {
         let shared = self.shared.lock();
         let (read_at, _) = shared.counter.filter(|_| self.device.is_exporter())?;
-        Some(shared.steps.seconds().unwrap_or(0.0).max(read_at - shared.stepped_by))
+        Some(shared.steps.seconds().unwrap_or(shared.first_wait).max(read_at - shared.stepped_by))
     }
 
     /// The number of the first sample that a recording starting now needs.
