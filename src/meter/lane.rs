@@ -184,7 +184,7 @@ impl Lane {
             rules: self.rules.clone(),
             idle: self.idle_now().clone(),
             feeds: self.feeds().cloned().collect(),
-            asked: experiment.map(|experiment| experiment.gpu.clone()).unwrap_or_default(),
+            asked: experiment.map(|experiment| experiment.gpu).unwrap_or_default(),
             expects_other_users: experiment.is_some_and(lane_gpus::has_url),
             sees_no_gpu: false,
             warnings: Vec::new(),

@@ -181,11 +181,10 @@ impl LaneGpus {
                 .environment_by_index(&selected)
                 .unwrap_or_else(|| self.gpus.environment(&selected));
         }
-        let has_uuids = variables(CUDA_VISIBLE).is_some_and(|list| list.contains("GPU-"));
-        self.gpus
-            .environment_by_index(&self.gpus.visible(&variables))
-            .filter(|_| has_uuids)
-            .unwrap_or_default()
+        let (list, visible) = (variables(CUDA_VISIBLE).unwrap_or_default(), self.gpus.visible(&variables));
+        // A UUID that the driver does not know has no index, and is left for CUDA to judge.
+        let is_translatable = list.contains("GPU-") && visible.len() == list.split_terminator(',').count();
+        self.gpus.environment_by_index(&visible).filter(|_| is_translatable).unwrap_or_default()
     }
 
     fn boards_of(&self, experiment: &Experiment) -> BTreeSet<usize> {

@@ -199,7 +199,11 @@ impl Results<'_> {
             self.window,
         );
         let disagreement = disagreement.filter(|_| !warnings::is_short(measured, self.window));
-        self.sensor_warning(measured, self.window).or_else(in_a_phase).into_iter().chain(disagreement)
+        self.sensor_warning(measured, self.window)
+            .or_else(in_a_phase)
+            .or_else(|| warnings::wide_swing(measured.device, &measured.conditions))
+            .into_iter()
+            .chain(disagreement)
     }
 
     fn condition_warnings(&self, measured: &Measured) -> impl Iterator<Item = Warning> + use<> {

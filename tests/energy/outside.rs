@@ -68,12 +68,18 @@ fn a_meter_that_does_not_start_is_named_and_refused_if_energy_is_required() {
 }
 
 #[test]
-fn one_wild_reading_is_left_out_and_flagged() {
-    let meter = "while :; do if rm spike 2>/dev/null; then echo 65535; else echo 100; fi; sleep 0.1; done";
-    let sandbox = script("sleep 0.5; touch spike; sleep 1", meters(&[("wall", meter)]));
+fn one_wild_reading_is_left_out_and_a_long_run_of_them_is_flagged() {
+    let meter = |file: &str, count: u32| {
+        let wild = format!("for _ in $(seq {count}); do echo 65535; sleep 0.1; done");
+        format!("while :; do if rm {file} 2>/dev/null; then {wild}; fi; echo 100; sleep 0.1; done")
+    };
+    let both = meters(&[("wall", &meter("one", 1)), ("stuck", &meter("many", 6))]);
+    let sandbox = script("sleep 0.5; touch one many; sleep 1.5", both);
     sandbox.exec().exits(0);
-    assert_watts(&sandbox.result("it"), "energy_joules", 100.0, 1e-3);
-    assert_warns(&sandbox.result("it"), "sensor_spike", "meter.wall gave a reading over ten times");
+    let it = sandbox.result("it");
+    assert_watts(&it, "meter.wall.joules", 100.0, 1e-3);
+    assert_warns(&it, "sensor_spike", "meter.wall gave a reading over ten times");
+    assert_warns(&it, "sensor_spike", "meter.stuck gave readings from 100 to 65535 W");
 }
 
 #[test]

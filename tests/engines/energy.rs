@@ -56,3 +56,14 @@ fn a_preset_in_a_lane_gets_indices_unless_only_a_uuid_is_safe() {
         assert_eq!(sandbox.read("seen").lines().next(), Some(expected.as_str()));
     }
 }
+
+#[test]
+fn a_preset_gets_inherited_uuids_as_indices_only_if_the_driver_knows_them() {
+    for (inherited, expected) in [(gpus::uuid(1), "1"), ("GPU-unknown".to_owned(), "GPU-unknown")] {
+        let rig =
+            on_gpus(2, "vllm", "echo $CUDA_VISIBLE_DEVICES >>seen").env("CUDA_VISIBLE_DEVICES", &inherited);
+        let rig = rig.engine(json!({"kind": "vllm", "model": "mock"}));
+        rig.write_study(json!({"measurement": {"baseline_seconds": 0}})).exec().exits(0);
+        assert_eq!(rig.sandbox.read("seen").lines().next(), Some(expected));
+    }
+}

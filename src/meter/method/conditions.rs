@@ -21,7 +21,8 @@ pub struct Conditions {
     pub peak_celsius: Option<f64>,
     /// At the end of that phase.
     pub loaded_idle_celsius: Option<f64>,
-    watts: Option<(f64, f64)>,
+    /// The lowest and highest power reading in the window.
+    pub watts: Option<(f64, f64)>,
     /// The lowest and highest power limit in the window.
     pub limit_watts: Option<(f64, f64)>,
     pub celsius: Mean,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use prometheus_parse::{Scrape, Value};
 
+use crate::meter::device::Part;
 use crate::meter::sensor::{DeviceState, ExporterStatus, Fault, Reading, Sensor, Wanted};
 use crate::record::text;
 use crate::sys;
@@ -150,7 +151,11 @@ impl Exporter {
         match values(MILLIJOULES).filter(|_| wanted.counter) {
             Some(millijoules) => reading.joules = self.counter.add(millijoules),
             None if !self.counter.last.is_empty() => bail!(lacks(MILLIJOULES)),
-            None => reading.watts = Ok(values(WATTS).with_context(|| lacks(WATTS))?.iter().sum()),
+            None => {
+                let each = values(WATTS).with_context(|| lacks(WATTS))?;
+                let is_possible = each.iter().all(|&watts| watts < Part::Gpu.impossible_watts());
+                reading.watts = if is_possible { Ok(each.iter().sum()) } else { Err(Fault::Nonsense) };
+            }
         }
         Ok(reading)
     }

@@ -10,6 +10,7 @@ use crate::record::{Warning, text};
 const FEWEST_READINGS: u64 = 8;
 /// A counter that is read seldom still steps often, so each reading is timed to a tenth of their gap.
 const FEWEST_SELDOM_READINGS: u64 = 5;
+const WIDEST_SWING: f64 = 100.0;
 const DISAGREEMENT: f64 = 0.1;
 /// Many cards report power as the mean of the last second, which puts it half a second behind.
 const POWER_LAG_SECONDS: f64 = 0.5;
@@ -88,6 +89,18 @@ pub fn sensor(device: &Device, energy: Energy) -> Option<Warning> {
             }
         },
     }
+}
+
+/// Wild readings that lasted too long to be told from a real load, and so were counted.
+pub fn wide_swing(device: &Device, conditions: &Conditions) -> Option<Warning> {
+    let (lowest, highest) = conditions.watts.filter(|_| device.is_command())?;
+    (highest > WIDEST_SWING * lowest).then(|| {
+        let message = format!(
+            "{} gave readings from {lowest} to {highest} W, and all are counted. Look at series.csv, and check the meter",
+            device.name
+        );
+        Warning::new("sensor_spike", message)
+    })
 }
 
 /// For an exporter that answers, but with the same page for too much of the window.
