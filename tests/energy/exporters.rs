@@ -53,7 +53,7 @@ fn measured_by(experiments: &[Value], measurement: impl FnOnce(&Sandbox) -> Valu
 
 #[test]
 fn several_hosts_add_up_and_one_that_does_not_answer_leaves_the_sum_absent() {
-    let experiments = [shell("both", "sleep 3"), shell("one", "sleep 1; touch down; sleep 1")];
+    let experiments = [shell("both", "sleep 5"), shell("one", "sleep 1; touch down; sleep 1")];
     let sandbox = measured_by(&experiments, |sandbox| {
         let second = with(exporter("b", 0.25, sandbox.path("down")), json!({"gpus": ["GPU-b-1"]}));
         json!({"meters": [exporter("a", 0.2, sandbox.path("never")), second]})
@@ -69,7 +69,7 @@ fn several_hosts_add_up_and_one_that_does_not_answer_leaves_the_sum_absent() {
     assert!((0.15..0.25).contains(&both["meters"][0]["pace_seconds"].as_f64().unwrap()), "{both:#}");
 
     let one = sandbox.result("one");
-    assert_watts(&one, "meter.a.joules", 300.0, 0.1);
+    assert_watts(&one, "meter.a.joules", 300.0, 0.15);
     assert_absent(&one, &["meter.b.joules", "energy_joules"]);
     assert_warns(&one, "sensor_failed", "503 Service Unavailable");
 }

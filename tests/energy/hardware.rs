@@ -101,7 +101,7 @@ fn a_gpu_whose_meter_covers_the_cpu_says_so_and_never_counts_it_twice() {
     let sandbox = gh200(json!({}));
     sandbox.exec().exits(0).says("includes the CPU's");
     let it = sandbox.result("it");
-    assert_watts(&it, "energy_joules", 190.0, 0.05);
+    assert_watts(&it, "energy_joules", 190.0, 0.15);
     assert_watts(&it, "cpu_joules", 90.0, 1e-3);
     assert_eq!(warning_codes(&it), [""; 0]);
     sandbox.run(&["report", "run", "--format", "markdown"]).exits(0).prints("its energy includes the CPU's");

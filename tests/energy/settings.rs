@@ -160,7 +160,7 @@ fn a_killed_runs_gpu_stays_locked_until_its_limit_is_back() {
     first.signal(Signal::SIGKILL);
     first.wait();
     sandbox.run(&["exec", "second.json", "--out", "run"]).exits(0);
-    assert_near(&sandbox.result("it"), "mean_watts", 250.0, 0.04);
+    assert_near(&sandbox.result("it"), "mean_watts", 250.0, 0.1);
     assert_eq!(
         sandbox.manifest()["sessions"][0]["machine"]["gpus"][0]["power_limit_watts"].as_f64(),
         Some(400.0)

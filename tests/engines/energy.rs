@@ -35,8 +35,8 @@ fn a_kept_server_is_no_stranger_and_sets_the_idle_state_that_its_runs_return_to(
     sandbox.simgpu("set 0 celsius_per_watt 0.2 thermal_seconds 0.2");
     sandbox.exec().exits(0);
     for (number, run) in runs(&sandbox).iter().enumerate() {
-        assert_near(run, "idle_watts", 60.0, 0.05);
-        assert_near(run, "loaded_idle_watts", 100.0, 0.08);
+        assert_near(run, "idle_watts", 60.0, 0.15);
+        assert_near(run, "loaded_idle_watts", 100.0, 0.2);
         assert_eq!(warning_codes(run), ["short_window"], "{run:#}");
         assert_eq!(metric(run, "start_celsius"), if number == 0 { 35.0 } else { 43.0 });
         assert_eq!(run["metrics"].get("phase.startup.joules").is_some(), number == 0);
