@@ -11,20 +11,22 @@ let quantisations = ["f16", "q8_0", "q4_0"] in
 {
   name = "least-energy-cpu",
   question = { metric = "output_tokens_per_second", where = ["slo_attainment>=0.95"] },
-  execution = { keep_engine = 'cycle, search = { tolerance = 0.1, max_runs = 30 }, config_gap_seconds = 1 },
+  execution = { keep_engine = 'cycle, search = { tolerance = 0.1, max_runs = 20 }, config_gap_seconds = 1 },
   measurement.baseline_seconds = 5,
   setup = smollm2.llama_cpp_setup quantisations,
   experiments =
-    llem.sweep { quantisation = quantisations, streams = [1, 2, 3, 4] } (fun p =>
+    llem.sweep { quantisation = quantisations, streams = [1, 2, 4] } (fun p =>
       smollm2.llama_cpp p.quantisation 1
       & {
+        # Tiny requests keep this to minutes. A study to publish needs longer ones, and more.
         workload = {
           concurrency = p.streams,
-          requests = 2 * p.streams,
-          input_tokens = 16,
-          max_tokens = 32,
+          requests = 4,
+          api = 'completions,
+          input_tokens = 8,
+          max_tokens = 12,
           warmup = 1,
-          slo.tpot_seconds = 0.1,
+          slo.tpot_seconds = 0.5,
         },
       }
     ),

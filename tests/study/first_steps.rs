@@ -89,7 +89,7 @@ fn the_quickstart_measures_real_work_and_leaves_nothing_beside_itself() {
 #[test]
 fn the_docs_examples_plan_without_a_slip() {
     let pages = [
-        ("studies", &["= 18 runs", "= 12 runs"][..]),
+        ("studies", &["= 12 runs"][..]),
         ("dhall", &["= 12 runs", "= 11 runs"]),
         ("llenergymeasure", &["= 18 runs"]),
         ("first-study", &["compress: "]),
