@@ -8,7 +8,7 @@ let question = llem.Question::{ metric = Some "@METRIC@", where = [ "slo_attainm
 -- To run them all instead, replace `search` with `cycles = 3`. The gaps let the hardware cool.
 let execution =
       llem.Execution::{
-      , search = Some llem.Search::{ max_runs = 30 }
+      , search = Some llem.Search::{ tolerance = 0.05, max_runs = 30 }
       , keep_engine = llem.KeepEngine.cycle
       , config_gap_seconds = 5.0
       }
@@ -19,13 +19,14 @@ let engine = llem.Engine::{ kind = llem.EngineKind.@KIND@, @FIELD@ = Some "@VALU
 -- Put your own limits here: the time to the first token, and for each token after it.
 let slo = llem.Slo::{ ttft_seconds = Some 2.0, tpot_seconds = Some 0.2 }
 
--- Built-in prompts; add `prompts = Some "file.jsonl"` for your own.
+-- Synthetic prompts. For your own, replace `input_tokens` with `prompts = Some "file.jsonl"`.
 let serve =
       \(concurrency : Natural) ->
         let workload =
               llem.Workload::{
               , concurrency = Some concurrency
               , requests = Some (8 * concurrency)
+              , input_tokens = Some 64
               , max_tokens = Some 64
               -- Each repeat draws its own requests, so that the answer does not rest on one draw.
               , seed_per_cycle = True

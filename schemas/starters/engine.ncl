@@ -8,17 +8,18 @@ let llem = import "llem.ncl" in
 
   # The search runs only the experiments that the question needs, and one server serves many of them.
   # To run them all instead, replace `search` with `cycles = 3`. The gaps let the hardware cool.
-  execution = { search = { max_runs = 30 }, keep_engine = 'cycle, config_gap_seconds = 5 },
+  execution = { search = { tolerance = 0.05, max_runs = 30 }, keep_engine = 'cycle, config_gap_seconds = 5 },
 
   # One experiment for each combination of these lists.
   experiments =
     llem.sweep { concurrency = llem.powers_of_two 1 @MOST@ } (fun p => {
       # @NOTE@
       engine = { kind = '@KIND@, @FIELD@ = "@VALUE@" },
-      # Built-in prompts; add `prompts = "file.jsonl"` for your own.
+      # Synthetic prompts. For your own, replace `input_tokens` with `prompts = "file.jsonl"`.
       workload = {
         concurrency = p.concurrency,
         requests = 8 * p.concurrency,
+        input_tokens = 64,
         max_tokens = 64,
         # Each repeat draws its own requests, so that the answer does not rest on one draw.
         seed_per_cycle = true,

@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::output;
 use crate::record::{Machine, Refuse, text};
 use crate::refuse;
-use crate::store::study_files::{self, StudyFile, StudyFiles};
+use crate::store::study_files::{self, LeftOut, StudyFile, StudyFiles};
 use crate::store::{self, Prefer, Run, layout};
 use crate::study::{self, Loaded, Naming, Overrides, Study};
 
@@ -40,7 +40,8 @@ impl Original {
             if file.is_copied() {
                 original.check_copy(&file)?;
             } else if file.left_out.is_some() && !original.look_for(&mut file)? {
-                is_hopeless |= matches!(file.named_as, Naming::Model | Naming::Input);
+                is_hopeless |= matches!(file.named_as, Naming::Model | Naming::Input)
+                    || matches!(file.left_out, Some(LeftOut::Large | LeftOut::NoRoom));
                 missing.push(file.describe());
             }
             original.files.files.push(file);
@@ -57,7 +58,7 @@ impl Original {
         let may_be_made =
             !study.setup.is_empty() || study.experiments.iter().any(|each| !each.prepare.is_empty());
         if is_hopeless && !may_be_made {
-            refuse!("{message}");
+            refuse!("{message} (an empty file will do for one that the study writes)");
         }
         output::warn(&format!("{message}, unless the study makes it"));
         Ok(original)
@@ -116,7 +117,7 @@ impl Original {
         study::with_overrides(Study::clone(&self.run.study), overrides)
     }
 
-    /// Gives the study a folder of its own, `work`, so that its commands change no file of the original's.
+    /// Gives the study a folder of its own, `work`, so that its commands cannot change the original run's copy.
     pub fn restore(&self, study: Study, overrides: Overrides, work: &Path) -> anyhow::Result<Loaded> {
         let (files, definition) = (&self.files, &self.run.definition);
         let root = if files.files.is_empty() {

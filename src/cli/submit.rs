@@ -99,7 +99,7 @@ fn begin(args: &Args) -> anyhow::Result<(Ledger, Option<Lock>)> {
     let loaded = args.study.load()?;
     conduct::check_workloads(&loaded.study, &loaded.root)?;
     let dir = runs::choose_dir(args.out.as_deref(), &loaded.study)?;
-    crate::plan::advice(&loaded.study).iter().for_each(|warning| output::warn(&warning.message));
+    plan::advice(&loaded.study, &loaded.root).iter().for_each(|warning| output::warn(&warning.message));
     let files = StudyFiles::survey(&loaded, &output::note);
     let mut run = runs::draft(&dir, loaded, args.no_gaps);
     run.definition.files = files;

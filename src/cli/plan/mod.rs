@@ -86,12 +86,16 @@ fn engine_starts(study: &Study, plan: &Plan) -> Vec<NodeIndex> {
 }
 
 pub fn warnings(study: &Study, root: &Path) -> Vec<Warning> {
+    [advice(study, root), missing_programs(study, root)].concat()
+}
+
+/// The warnings that hold on any host.
+pub fn advice(study: &Study, root: &Path) -> Vec<Warning> {
     let mut warnings = crate::plan::advice(study);
     let is_idle_param = |warning: &Warning| warning.code == crate::plan::IDLE_PARAM;
     if warnings.iter().any(is_idle_param) && reads_params(study, root) {
         warnings.retain(|warning| !is_idle_param(warning));
     }
-    warnings.extend(missing_programs(study, root));
     warnings
 }
 
