@@ -124,10 +124,14 @@ struct Results<'a> {
 impl<'a> Results<'a> {
     fn new(job: &HarnessJob, shape: Shape, files: RequestFiles<'a>) -> Self {
         let workload = &job.workload;
+        // An overloaded engine may refuse requests instead of queueing them, which should end a probe too.
+        let arrivals =
+            early_end(job).zip(shape.seconds).map(|(end, seconds)| (end.rate * seconds).ceil() as u64);
+        let most_requests = arrivals.map(|arrivals| arrivals.saturating_mul(shape.turns.into()));
         Self {
             shape,
             files,
-            checks: Checks::new(shape, workload.output_length, &job.engine),
+            checks: Checks::new(shape, workload.output_length, &job.engine).of_at_most(most_requests),
             whole: Tally::new(workload.slo),
             steady: (workload.window == Window::Steady).then(|| Tally::new(workload.slo)),
             first_send: f64::INFINITY,

@@ -74,4 +74,9 @@ fn a_url_for_completions_is_not_sent_to_chat_in_silence() {
 #[test]
 fn a_redirect_names_its_target() {
     Rig::new().quirks("redirects").fails("/moved/v1/chat/completions; put that address in engine.url");
+    let rig = Rig::new().quirks("has-moved");
+    let (_server, port) = rig.serve("0");
+    let engine =
+        json!({"kind": "openai", "url": format!("http://127.0.0.1:{port}"), "ready_timeout_seconds": 600});
+    rig.engine(engine).fails(&format!("redirected to http://127.0.0.1:{port}/moved/"));
 }

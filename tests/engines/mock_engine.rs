@@ -100,6 +100,7 @@ fn plain_reply(request: &Request) -> Option<(u16, String)> {
     let version =
         || env::var("MOCK_VERSION_FILE").map_or("1.0".into(), |file| fs::read_to_string(file).unwrap());
     match request.path.as_str() {
+        _ if quirk("has-moved") => Some((308, String::new())),
         _ if quirk("never-ready") => error(503, "Loading model"),
         "/v1/models" => Some((200, r#"{"data": [{"id": "listed-first"}, {"id": "second"}]}"#.into())),
         "/props" => Some((200, format!(r#"{{"build_info": "{}"}}"#, version().trim()))),

@@ -80,11 +80,18 @@ impl Checks {
         }
     }
 
+    /// For a timed load that can send no more than this.
+    pub fn of_at_most(mut self, requests: Option<u64>) -> Self {
+        self.shape.requests = self.shape.requests.or(requests);
+        self
+    }
+
     /// Whether going on could only waste time.
     pub fn is_hopeless(&self) -> bool {
         match self.shape.requests {
-            Some(planned) => self.exceeds_limit(planned),
-            None => self.has_long_streak() && self.exceeds_limit(self.requests),
+            Some(planned) if self.exceeds_limit(planned) => true,
+            Some(_) if self.shape.seconds.is_none() => false,
+            _ => self.has_long_streak() && self.exceeds_limit(self.requests),
         }
     }
 
@@ -150,7 +157,7 @@ impl Checks {
                 "buffered_output",
                 if_over(self.hidden_pace, MOST_HIDDEN_SHARE, self.requests - self.failed - self.given_up),
                 "got many tokens at once with their first, so TPOT, ITL and what depends on them are absent, and TTFT \
-                 includes decoding; turn off buffering in the server or its proxy, or have it send `usage` with each chunk",
+                 includes decoding; turn off buffering in the server or its proxy, have it send `usage` with each chunk, or free a core for llem",
             ),
             (
                 "repeated_prompts",
@@ -229,6 +236,14 @@ mod tests {
         assert_eq!((failing(2).failure(), failing(2).is_hopeless()), (None, false));
         assert_eq!(codes(&failing(2)), ["failed_requests"]);
         assert!(failing(3).failure().is_some() && failing(3).is_hopeless());
+    }
+
+    #[test]
+    fn a_timed_load_of_a_known_size_is_hopeless_once_it_is_sure_to_fail() {
+        let timed = Shape { seconds: Some(60.0), ..OPEN };
+        let half_fail = || checks(timed, 40, |at, outcome| outcome.error = (at % 2 == 0).then(String::new));
+        let hopeless = [None, Some(400), Some(399)].map(|most| half_fail().of_at_most(most).is_hopeless());
+        assert_eq!(hopeless, [false, false, true]);
     }
 
     #[test]

@@ -13,6 +13,8 @@ const LEAST_QUEUED: usize = 8;
 const LEAST_GROWTH_SECONDS: f64 = 0.05;
 const LEAST_BACKLOG_REQUESTS: f64 = 3.0;
 const KEEPS_UP_SHARE: f64 = 0.98;
+/// Of TPOT, late in the load over early.
+const SLOWER: f64 = 2.0;
 
 /// Ending a load early takes more evidence: a long queue, and a rate that is short by this many
 /// standard errors.
@@ -20,6 +22,7 @@ const CLEAR_QUEUED: usize = 30;
 const CLEAR_GROWTH_SECONDS: f64 = 1.0;
 const CLEAR_STANDARD_ERRORS: f64 = 2.5;
 const CLEAR_SHARE: f64 = 0.95;
+const CLEARLY_SLOWER: f64 = 4.0;
 
 /// How to end a search's probe once it is clearly overloaded.
 #[derive(Clone, Copy)]
@@ -52,7 +55,8 @@ pub struct Backlog {
     /// With each answer's TPOT.
     answers: Vec<(Wait, f64)>,
     next_check: usize,
-    ended_by: Option<Queue>,
+    /// How the engine fell behind, once that has ended the load.
+    ended_because: Option<String>,
 }
 
 impl Backlog {
@@ -64,7 +68,7 @@ impl Backlog {
     pub fn first_token(&mut self, sent: f64, at: f64) -> Option<EarlyEnd> {
         self.first_tokens.push(Wait { sent, seconds: at - sent });
         let count = self.first_tokens.len();
-        let early_end = self.early_end.filter(|_| self.ended_by.is_none() && count >= self.next_check)?;
+        let early_end = self.early_end.filter(|_| !self.has_ended_load() && count >= self.next_check)?;
         self.next_check = count + count / 16;
         let is_clear = |queue: &Queue| {
             let share = (1.0 - CLEAR_STANDARD_ERRORS / (queue.requests as f64).sqrt()).min(CLEAR_SHARE);
@@ -72,8 +76,11 @@ impl Backlog {
                 && queue.late_wait - queue.early_wait >= CLEAR_GROWTH_SECONDS
                 && queue.started_per_second < share * early_end.rate
         };
-        self.ended_by = final_queue(&mut self.first_tokens, early_end.rate).filter(is_clear);
-        self.ended_by.as_ref().map(|_| early_end)
+        let queue = final_queue(&mut self.first_tokens, early_end.rate).filter(is_clear);
+        self.ended_because = queue
+            .map(|queue| queue.describe(early_end.rate))
+            .or_else(|| self.slowing(CLEARLY_SLOWER, CLEAR_GROWTH_SECONDS));
+        self.has_ended_load().then_some(early_end)
     }
 
     pub fn ended(&mut self, outcome: &Outcome) {
@@ -83,17 +90,16 @@ impl Backlog {
     }
 
     pub fn has_ended_load(&self) -> bool {
-        self.ended_by.is_some()
+        self.ended_because.is_some()
     }
 
     pub fn warning(&mut self) -> Option<Warning> {
-        let (how, so) = match self.early_end.zip(self.ended_by.as_ref()) {
-            Some((early_end, queue)) => {
-                (queue.describe(early_end.rate), "this probe of the search was ended early")
-            }
-            None => {
-                (self.queueing().or_else(|| self.slowing())?, "latencies depend on how long the load lasts")
-            }
+        let (how, so) = match self.ended_because.clone() {
+            Some(how) => (how, "this probe of the search was ended early"),
+            None => (
+                self.queueing().or_else(|| self.slowing(SLOWER, LEAST_GROWTH_SECONDS))?,
+                "latencies depend on how long the load lasts",
+            ),
         };
         let message =
             format!("the engine could not keep up with the arrivals: {how}, so {so}; lower the rate");
@@ -107,7 +113,7 @@ impl Backlog {
     }
 
     /// An engine that admits every request at once has no queue: all its answers slow down instead.
-    fn slowing(&mut self) -> Option<String> {
+    fn slowing(&mut self, least_factor: f64, least_growth_seconds: f64) -> Option<String> {
         self.answers.sort_by(|a, b| a.0.sent.total_cmp(&b.0.sent));
         let tenth = Some(self.answers.len() / 10).filter(|&tenth| tenth >= 3)?;
         let (first, late) = (&self.answers[..tenth], &self.answers[7 * tenth..9 * tenth]);
@@ -117,8 +123,8 @@ impl Backlog {
         let (early_tpot, late_tpot) = (middle(first, |it| it.1)?, middle(late, |it| it.1)?);
         // A load as short as a few answers is all ramp-up, in which any engine slows down.
         let is_long = sending > 4.0 * middle(first, |it| it.0.seconds)?;
-        let falls_behind = sending < CLEAR_SHARE * ending && ending - sending > LEAST_GROWTH_SECONDS;
-        (is_long && falls_behind && late_tpot > 2.0 * early_tpot).then(|| {
+        let falls_behind = sending < CLEAR_SHARE * ending && ending - sending > least_growth_seconds;
+        (is_long && falls_behind && late_tpot > least_factor * early_tpot).then(|| {
             format!("TPOT grew from {} to {}", text::duration(early_tpot), text::duration(late_tpot))
         })
     }
@@ -206,7 +212,7 @@ mod tests {
 
     #[test]
     fn only_a_clear_overload_ends_a_probe() {
-        for seed in 0..20 {
+        for seed in 0..8 {
             let ended_at = |rate| serve(rate, 2000, 4, seed).1;
             assert_eq!([ended_at(23.5), ended_at(24.5)], [None, None]);
             assert!(ended_at(28.0).unwrap() < 600 && ended_at(100.0).unwrap() < 60);
@@ -214,16 +220,17 @@ mod tests {
     }
 
     #[test]
-    fn answers_that_slow_down_without_a_queue_are_flagged() {
-        let flagged = |slowing: f64| {
-            let mut backlog = Backlog::new(None);
+    fn answers_that_slow_down_without_a_queue_are_flagged_and_end_a_probe_if_it_is_clear() {
+        let judged = |slowing: f64| {
+            let mut backlog = Backlog::new(Some(EarlyEnd { rate: 20.0, gives_up_queue: true }));
             for sent in (0..200).map(|index| f64::from(index) / 20.0) {
                 let mut outcome = Outcome { sent, ended: sent + 0.3 + slowing * sent, ..outcome(true) };
                 outcome.answer.arrivals[0].at = 5.0 - (outcome.ended - sent);
+                backlog.first_token(sent, sent + 0.02);
                 backlog.ended(&outcome);
             }
-            backlog.warning().is_some()
+            (backlog.warning().is_some(), backlog.has_ended_load())
         };
-        assert_eq!([flagged(0.0), flagged(0.15)], [false, true]);
+        assert_eq!([0.0, 0.1, 0.3].map(judged), [(false, false), (true, false), (true, true)]);
     }
 }

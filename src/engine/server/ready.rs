@@ -138,6 +138,9 @@ impl Waiting<'_> {
                 let said = self.endpoint.describe_refusal(response).await;
                 bail!("{}: {said}; api_key_env must name a variable that holds a valid key", self.place())
             }
+            status if status.is_redirection() && self.server.is_none() => {
+                bail!("{}: {}", self.place(), self.endpoint.describe_refusal(response).await)
+            }
             _ => Ok(Some(self.endpoint.describe_refusal(response).await)),
         }
     }

@@ -92,7 +92,13 @@ fn at_path<'v>(record: &'v Value, path: &str) -> Option<&'v Value> {
 }
 
 fn its_fields(record: &Value) -> String {
-    let names: Vec<&str> = record.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+    let names: Vec<&str> = record
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, _)| name.as_str())
+        .collect();
     if names.is_empty() { String::new() } else { format!(" (it has {:.200})", names.join(", ")) }
 }
 
