@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::load::Activity;
+use super::load::RequestCounts;
 use crate::record::{Metrics, Notes, Warning};
 
 pub struct Attempt {
     pub dir: PathBuf,
-    pub activity: Activity,
+    pub activity: RequestCounts,
     pub metrics: RefCell<Metrics>,
     pub notes: RefCell<Notes>,
     marks: File,
@@ -26,7 +26,7 @@ impl Attempt {
         let marks = File::options().create(true).append(true).open(path("LLEM_MARKS")?);
         Ok(Self {
             dir: path("LLEM_NODE_DIR")?,
-            activity: Activity::default(),
+            activity: RequestCounts::default(),
             metrics: RefCell::default(),
             notes: RefCell::default(),
             marks: marks.context("cannot open LLEM_MARKS")?,

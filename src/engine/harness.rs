@@ -13,7 +13,7 @@ use super::endpoint::Endpoint;
 use super::load::Client;
 use super::server::{self, Cause, HostShortage, ReadyEngine, Server, ollama};
 use super::summary::ServerSummary;
-use super::workload::Survey;
+use super::workload::FileScan;
 use super::{HarnessJob, JOB_FILE, ServerAccess, clock, phases, preset};
 use crate::process::TOKEN_VARIABLE;
 use crate::record::{Exit, text};
@@ -42,10 +42,10 @@ pub fn harness_main() -> Result<Exit> {
 }
 
 async fn run(job: &HarnessJob, attempt: &Attempt) -> Result<()> {
-    let survey = Survey::of(&job.workload, Path::new(&job.root))?;
+    let scan = FileScan::of(&job.workload, Path::new(&job.root))?;
     let endpoint = Endpoint::new(&job.engine, job.placeholders.port)?;
     let engine = server::with_model_located(&job.engine, Path::new(&job.root));
-    let harness = Harness { job, survey, engine, endpoint, attempt };
+    let harness = Harness { job, scan, engine, endpoint, attempt };
     let Some(access) = &job.server else { return harness.use_running_server().await };
     let (name, port) = (preset::of(job.engine.kind).name, job.placeholders.port);
     let server = Server::connect(&job.placeholders.attempt, access.keeper, name, port, &attempt.dir)?;
@@ -61,7 +61,7 @@ async fn run(job: &HarnessJob, attempt: &Attempt) -> Result<()> {
 
 struct Harness<'a> {
     job: &'a HarnessJob,
-    survey: Survey,
+    scan: FileScan,
     engine: Engine,
     endpoint: Endpoint,
     attempt: &'a Attempt,
@@ -166,7 +166,7 @@ impl Harness<'_> {
         let Self { job, endpoint, attempt, .. } = self;
         let client = Client { endpoint, workload: &job.workload, kind: self.engine.kind, model };
         phases::warm_up(job, &client, attempt).await?;
-        phases::measure(job, &self.survey, &client, attempt).await
+        phases::measure(job, &self.scan, &client, attempt).await
     }
 
     /// An engine that llem has no preset for shows its cache only in what it reports.

@@ -8,9 +8,10 @@ use futures_util::future::{Either, select};
 
 use super::attempt::Attempt;
 use super::load::{
-    Checks, Client, EarlyEnd, Load, Monitor, Outcome, RequestFiles, Span, Tally, has_running_usage,
+    Client, EarlyEnd, Load, Monitor, RequestChecks, RequestFiles, RequestOutcome, Span, WindowTotals,
+    has_running_usage,
 };
-use super::workload::{Conversations, Shape, Survey, USUAL_BLOCK_TOKENS};
+use super::workload::{Conversations, FileScan, LoadShape, USUAL_BLOCK_TOKENS};
 use super::{HarnessJob, clock, endpoint};
 use crate::record::text;
 use crate::study::{OutputLength, Window};
@@ -20,8 +21,8 @@ const LEAST_STEADY_SECONDS: f64 = 1.0;
 const MOST_BUSY_SHARE: f64 = 0.8;
 
 pub async fn warm_up(job: &HarnessJob, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
-    let Some(shape) = Shape::warmup(&job.workload) else { return Ok(()) };
-    let mut checks = Checks::new(shape, job.workload.output_length, &job.engine);
+    let Some(shape) = LoadShape::warmup(&job.workload) else { return Ok(()) };
+    let mut checks = RequestChecks::new(shape, job.workload.output_length, &job.engine);
     let mut any_answered = false;
     let load = Load::begin(client, &attempt.activity, shape, has_running_usage(client.kind), early_end(job));
     attempt.begin("warmup", load.began)?;
@@ -42,16 +43,16 @@ pub async fn warm_up(job: &HarnessJob, client: &Client<'_>, attempt: &Attempt) -
 
 pub async fn measure(
     job: &HarnessJob,
-    survey: &Survey,
+    scan: &FileScan,
     client: &Client<'_>,
     attempt: &Attempt,
 ) -> Result<()> {
     let workload = &job.workload;
-    let shape = Shape::measured(workload, survey);
+    let shape = LoadShape::measured(workload, scan);
     let shares_prefixes = job.engine.asks_for_prefix_cache() && workload.prompts.is_none();
-    let block_tokens = shares_prefixes.then(|| survey.block_tokens.unwrap_or(USUAL_BLOCK_TOKENS));
+    let block_tokens = shares_prefixes.then(|| scan.block_tokens.unwrap_or(USUAL_BLOCK_TOKENS));
     let conversations = conversations(job, shape).replaying_blocks(block_tokens);
-    let mut results = Results::new(
+    let mut collector = Collector::new(
         job,
         shape,
         RequestFiles::create(&attempt.dir, workload.save_responses, client.endpoint)?,
@@ -62,35 +63,35 @@ pub async fn measure(
     let (cpu_before, busy_before) = (own_cpu_seconds(), clock::busy_seconds());
     let load = Load::begin(client, &attempt.activity, shape, running_usage, early_end(job));
     let sent = {
-        let sending = load.run(conversations, |outcome, steady| results.add(outcome, load.began, steady));
+        let sending = load.run(conversations, |outcome, steady| collector.add(outcome, load.began, steady));
         match select(pin!(sending), pin!(monitor.watch(load.began, &load.window_edge))).await {
             Either::Left((sent, _)) => sent,
             Either::Right((error, _)) => Err(error),
         }
     };
-    let whole_span = Span { from: load.began, to: results.last_end.max(load.began) };
+    let whole_span = Span { from: load.began, to: collector.last_end.max(load.began) };
     report_own_work(own_cpu_seconds() - cpu_before, clock::busy_seconds() - busy_before, whole_span, attempt);
-    results.report_counts(
+    collector.report_counts(
         workload.output_length,
         load.backlog.borrow().has_ended_load(),
         load.began,
         attempt,
     );
-    let warnings = (results.checks.warnings().into_iter())
+    let warnings = (collector.checks.warnings().into_iter())
         .chain(load.backlog.borrow_mut().warning())
-        .chain(survey.warnings.iter().cloned())
-        .chain(survey.block_size_warning().filter(|_| shares_prefixes))
+        .chain(scan.warnings.iter().cloned())
+        .chain(scan.block_size_warning().filter(|_| shares_prefixes))
         .chain(endpoint::api_mismatch(&job.engine, workload.api));
     attempt.notes.borrow_mut().warnings.extend(warnings);
     sent?;
-    if let Some(failure) = results.checks.failure() {
+    if let Some(failure) = collector.checks.failure() {
         bail!(failure);
     }
     monitor.end(load.began).await?;
 
-    let steady = results.steady.and_then(|tally| judge_steady(tally, load.steady_span(), shape, attempt));
-    let (tally, span) = steady.unwrap_or((results.whole, whole_span));
-    let mut metrics = tally.into_metrics(span.seconds());
+    let steady = collector.steady.and_then(|totals| judge_steady(totals, load.steady_span(), shape, attempt));
+    let (totals, span) = steady.unwrap_or((collector.whole, whole_span));
+    let mut metrics = totals.into_metrics(span.seconds());
     monitor.add_metrics(span, &mut metrics);
     let queueing = load.occupancy.borrow().warning(metrics.get("engine.waiting_requests"), job.engine.kind);
     attempt.notes.borrow_mut().warnings.extend(queueing);
@@ -99,7 +100,7 @@ pub async fn measure(
     attempt.end("measure", span.to)
 }
 
-fn conversations(job: &HarnessJob, shape: Shape) -> Conversations<'_> {
+fn conversations(job: &HarnessJob, shape: LoadShape) -> Conversations<'_> {
     let cycle = std::env::var("LLEM_CYCLE").ok().and_then(|cycle| cycle.parse().ok());
     Conversations::new(&job.workload, Path::new(&job.root), shape, cycle.unwrap_or(1))
 }
@@ -110,19 +111,19 @@ fn early_end(job: &HarnessJob) -> Option<EarlyEnd> {
 }
 
 /// Everything that takes the outcomes of the measured requests.
-struct Results<'a> {
-    shape: Shape,
+struct Collector<'a> {
+    shape: LoadShape,
     files: RequestFiles<'a>,
-    checks: Checks,
-    whole: Tally,
-    steady: Option<Tally>,
+    checks: RequestChecks,
+    whole: WindowTotals,
+    steady: Option<WindowTotals>,
     first_send: f64,
     last_send: f64,
     last_end: f64,
 }
 
-impl<'a> Results<'a> {
-    fn new(job: &HarnessJob, shape: Shape, files: RequestFiles<'a>) -> Self {
+impl<'a> Collector<'a> {
+    fn new(job: &HarnessJob, shape: LoadShape, files: RequestFiles<'a>) -> Self {
         let workload = &job.workload;
         // An overloaded engine may refuse requests instead of queueing them, which should end a probe too.
         let arrivals =
@@ -131,24 +132,24 @@ impl<'a> Results<'a> {
         Self {
             shape,
             files,
-            checks: Checks::new(shape, workload.output_length, &job.engine).of_at_most(most_requests),
-            whole: Tally::new(workload.slo),
-            steady: (workload.window == Window::Steady).then(|| Tally::new(workload.slo)),
+            checks: RequestChecks::new(shape, workload.output_length, &job.engine).of_at_most(most_requests),
+            whole: WindowTotals::new(workload.slo),
+            steady: (workload.window == Window::Steady).then(|| WindowTotals::new(workload.slo)),
             first_send: f64::INFINITY,
             last_send: 0.0,
             last_end: 0.0,
         }
     }
 
-    fn add(&mut self, outcome: &Outcome, began: f64, steady_span: Option<Span>) -> Result<()> {
+    fn add(&mut self, outcome: &RequestOutcome, began: f64, steady_span: Option<Span>) -> Result<()> {
         (self.first_send, self.last_send) =
             (self.first_send.min(outcome.sent), self.last_send.max(outcome.sent));
         self.last_end = self.last_end.max(outcome.ended);
         self.files.add(outcome, began)?;
         self.checks.add(outcome);
         self.whole.add(outcome, Span::ALWAYS);
-        if let (Some(tally), Some(span)) = (&mut self.steady, steady_span) {
-            tally.add(outcome, span);
+        if let (Some(totals), Some(span)) = (&mut self.steady, steady_span) {
+            totals.add(outcome, span);
         }
         if self.checks.is_hopeless() {
             Err(anyhow!(self.checks.failure().unwrap_or_default()))
@@ -174,7 +175,12 @@ impl<'a> Results<'a> {
     }
 }
 
-fn judge_steady(tally: Tally, span: Option<Span>, shape: Shape, attempt: &Attempt) -> Option<(Tally, Span)> {
+fn judge_steady(
+    totals: WindowTotals,
+    span: Option<Span>,
+    shape: LoadShape,
+    attempt: &Attempt,
+) -> Option<(WindowTotals, Span)> {
     let fix = "raise `requests` or `duration_seconds`";
     let Some(span) = span else {
         let what = "the last request was sent during ramp-up, so the numbers are those of the whole window";
@@ -183,15 +189,15 @@ fn judge_steady(tally: Tally, span: Option<Span>, shape: Shape, attempt: &Attemp
     };
     // Until every stream has turned over, the window has seen only a part of a request's life.
     let least_requests = if shape.open_loop { 2 } else { shape.streams.max(2) as u64 };
-    if span.seconds() < LEAST_STEADY_SECONDS || tally.requests < least_requests {
+    if span.seconds() < LEAST_STEADY_SECONDS || totals.requests < least_requests {
         let (seconds, requests) =
-            (text::duration(span.seconds()), text::counted(tally.requests as usize, "request"));
+            (text::duration(span.seconds()), text::counted(totals.requests as usize, "request"));
         attempt.warn(
             "short_steady_window",
             format!("the steady window is too short to trust: {seconds}, {requests}; {fix}"),
         );
     }
-    Some((tally, span))
+    Some((totals, span))
 }
 
 fn report_own_work(cpu_seconds: f64, busy_seconds: f64, load: Span, attempt: &Attempt) {

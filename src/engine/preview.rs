@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::endpoint;
-use super::workload::{Survey, TraceSpan};
+use super::workload::{FileScan, TraceSpan};
 use crate::record::Warning;
 use crate::study::Study;
 
@@ -25,9 +25,9 @@ impl WorkloadPreview {
             add_new(&mut preview.warnings, endpoint::api_mismatch(engine, load.api));
             let prompts = (&load.prompts, &load.prompt_field, load.turns, load.api as u8);
             if read.insert((prompts, &load.trace, load.trace_unit.map(|unit| unit as u8))) {
-                let survey = Survey::of_whole_files(load, root)?;
-                add_new(&mut preview.warnings, survey.warnings);
-                add_new(&mut preview.traces, survey.trace);
+                let scan = FileScan::of_whole_files(load, root)?;
+                add_new(&mut preview.warnings, scan.warnings);
+                add_new(&mut preview.traces, scan.trace);
             }
         }
         Ok(preview)

@@ -30,7 +30,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, process, thread};
 
-use http::{Request, read_request};
+use http::{HttpRequest, read_request};
 use settings::{log, milliseconds, quirk};
 use state::{CACHE, metrics_page};
 use stream::generate;
@@ -91,7 +91,7 @@ fn serve(mut stream: TcpStream) -> io::Result<()> {
 }
 
 /// None where the reply is a stream.
-fn plain_reply(request: &Request) -> Option<(u16, String)> {
+fn plain_reply(request: &HttpRequest) -> Option<(u16, String)> {
     static ASKED: AtomicBool = AtomicBool::new(false);
     let error = |status, message: &str| Some((status, format!(r#"{{"error": {{"message": "{message}"}}}}"#)));
     if env::var("MOCK_KEY").is_ok_and(|key| request.authorization != format!("Bearer {key}")) {

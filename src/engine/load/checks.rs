@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use super::outcome::{GIVEN_UP, Outcome};
+use super::outcome::{GIVEN_UP, RequestOutcome};
 use super::pace::{MOST_HIDDEN_SHARE, Pace};
 use super::truncation::CutPrompts;
-use crate::engine::workload::Shape;
+use crate::engine::workload::LoadShape;
 use crate::record::{Warning, text};
 use crate::study::{Engine, OutputLength};
 
@@ -17,8 +17,8 @@ const LATE_SECONDS: f64 = 0.05;
 const MOST_LATE_SHARE: f64 = 0.05;
 
 #[derive(Default)]
-pub struct Checks {
-    shape: Shape,
+pub struct RequestChecks {
+    shape: LoadShape,
     output_length: OutputLength,
     cache_wanted: bool,
     requests: u64,
@@ -42,14 +42,14 @@ pub struct Checks {
     cut_prompts: CutPrompts,
 }
 
-impl Checks {
-    pub fn new(shape: Shape, output_length: OutputLength, engine: &Engine) -> Self {
+impl RequestChecks {
+    pub fn new(shape: LoadShape, output_length: OutputLength, engine: &Engine) -> Self {
         let (cache_wanted, cut_prompts) = (engine.asks_for_prefix_cache(), CutPrompts::new(engine));
         Self { shape, output_length, cache_wanted, cut_prompts, ..Self::default() }
     }
 
-    pub fn add(&mut self, outcome: &Outcome) {
-        let Outcome { request, answer, .. } = outcome;
+    pub fn add(&mut self, outcome: &RequestOutcome) {
+        let RequestOutcome { request, answer, .. } = outcome;
         self.requests += 1;
         self.repeated +=
             u64::from(request.turn == 1 && !self.openings.insert(self.hasher.hash_one(&request.messages)));
@@ -199,25 +199,25 @@ mod tests {
 
     use super::super::outcome::tests::outcome;
     use super::*;
-    use crate::engine::workload::Message;
+    use crate::engine::workload::ChatMessage;
 
-    fn checks(shape: Shape, requests: u32, change: impl Fn(u32, &mut Outcome)) -> Checks {
+    fn checks(shape: LoadShape, requests: u32, change: impl Fn(u32, &mut RequestOutcome)) -> RequestChecks {
         let engine = serde_json::from_value(json!({"kind": "openai"})).unwrap();
-        let mut checks = Checks::new(shape, OutputLength::Fixed, &engine);
+        let mut checks = RequestChecks::new(shape, OutputLength::Fixed, &engine);
         for index in 0..requests {
             let mut outcome = outcome(true);
-            outcome.request.messages = vec![Rc::new(Message::user(index.to_string()))];
+            outcome.request.messages = vec![Rc::new(ChatMessage::user(index.to_string()))];
             change(index, &mut outcome);
             checks.add(&outcome);
         }
         checks
     }
 
-    fn codes(checks: &Checks) -> Vec<String> {
+    fn codes(checks: &RequestChecks) -> Vec<String> {
         checks.warnings().into_iter().map(|warning| warning.code.into()).collect()
     }
 
-    const CLOSED: Shape = Shape {
+    const CLOSED: LoadShape = LoadShape {
         is_warmup: false,
         open_loop: false,
         streams: 1,
@@ -226,7 +226,7 @@ mod tests {
         conversations: Some(40),
         seconds: None,
     };
-    const OPEN: Shape = Shape { open_loop: true, requests: None, ..CLOSED };
+    const OPEN: LoadShape = LoadShape { open_loop: true, requests: None, ..CLOSED };
 
     #[test]
     fn exactly_five_percent_may_fail() {
@@ -240,7 +240,7 @@ mod tests {
 
     #[test]
     fn a_timed_load_of_a_known_size_is_hopeless_once_it_is_sure_to_fail() {
-        let timed = Shape { seconds: Some(60.0), ..OPEN };
+        let timed = LoadShape { seconds: Some(60.0), ..OPEN };
         let half_fail = || checks(timed, 40, |at, outcome| outcome.error = (at % 2 == 0).then(String::new));
         let hopeless = [None, Some(400), Some(399)].map(|most| half_fail().of_at_most(most).is_hopeless());
         assert_eq!(hopeless, [false, false, true]);

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::engine::endpoint::Endpoint;
 use crate::engine::preset;
-use crate::engine::workload::{Message, Request};
+use crate::engine::workload::{ChatMessage, Request};
 use crate::study::{Api, EngineKind, OutputLength, Workload};
 
 pub struct Client<'a> {
@@ -20,7 +20,7 @@ pub struct Client<'a> {
 #[derive(Serialize)]
 struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    messages: Option<Vec<&'a Message>>,
+    messages: Option<Vec<&'a ChatMessage>>,
     #[serde(flatten)]
     fields: Map<String, Value>,
 }
@@ -33,7 +33,7 @@ impl Client<'_> {
     pub(super) fn body(&self, request: &Request, running_usage: bool) -> Vec<u8> {
         let workload = self.workload;
         let messages = request.messages.iter().map(|message| &**message);
-        let transcript = || messages.clone().map(Message::text).collect::<Vec<_>>().join("\n\n");
+        let transcript = || messages.clone().map(ChatMessage::text).collect::<Vec<_>>().join("\n\n");
         let prompt = (workload.api == Api::Completions).then(|| ("prompt", transcript().into()));
         let mut stream_options = json!({"include_usage": true});
         if running_usage {

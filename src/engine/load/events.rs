@@ -10,7 +10,7 @@ use crate::engine::endpoint::error_text;
 const MOST_EVENT_BYTES: usize = 2 << 20;
 
 #[derive(Debug, PartialEq)]
-pub enum Fault {
+pub enum StreamError {
     /// In the server's words.
     Reported(String),
     NotUtf8,
@@ -20,7 +20,7 @@ pub enum Fault {
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct EventParser {
     /// A line whose end has not come yet.
     partial: Vec<u8>,
     after_return: bool,
@@ -30,13 +30,13 @@ pub struct Events {
     stray: String,
 }
 
-impl Events {
+impl EventParser {
     /// Calls `take` with the data of each event that these bytes complete. Its error is the server's.
     pub fn feed(
         &mut self,
         bytes: &[u8],
         take: &mut impl FnMut(&str) -> Result<(), String>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StreamError> {
         let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
         for piece in bytes.split_inclusive(is_line_end) {
             let ends_crlf = self.after_return && piece == b"\n";
@@ -53,14 +53,14 @@ impl Events {
                 _ => self.partial.extend_from_slice(piece),
             }
             if self.partial.len() + self.data.len() + self.stray.len() > MOST_EVENT_BYTES {
-                return Err(Fault::TooLong { most_mib: MOST_EVENT_BYTES >> 20 });
+                return Err(StreamError::TooLong { most_mib: MOST_EVENT_BYTES >> 20 });
             }
         }
         Ok(())
     }
 
     /// A last event may lack its blank line.
-    pub fn end(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), Fault> {
+    pub fn end(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), StreamError> {
         self.after_return = false;
         self.feed(b"\n\n", take)
     }
@@ -73,8 +73,8 @@ impl Events {
         &mut self,
         line: &[u8],
         take: &mut impl FnMut(&str) -> Result<(), String>,
-    ) -> Result<(), Fault> {
-        let line = str::from_utf8(line).map_err(|_| Fault::NotUtf8)?.trim_start_matches('\u{feff}');
+    ) -> Result<(), StreamError> {
+        let line = str::from_utf8(line).map_err(|_| StreamError::NotUtf8)?.trim_start_matches('\u{feff}');
         if line.is_empty() {
             return self.dispatch(take);
         }
@@ -88,7 +88,7 @@ impl Events {
         Ok(())
     }
 
-    fn dispatch(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), Fault> {
+    fn dispatch(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), StreamError> {
         if is_error(&self.stray) {
             return Err(reported(&self.stray));
         }
@@ -96,7 +96,7 @@ impl Events {
             return Err(reported(&self.data));
         }
         if !self.data.is_empty() {
-            take(&self.data).map_err(Fault::Reported)?;
+            take(&self.data).map_err(StreamError::Reported)?;
             self.data.clear();
             self.stray.clear();
         }
@@ -113,8 +113,8 @@ fn is_error(stray: &str) -> bool {
     }
 }
 
-fn reported(said: &str) -> Fault {
-    Fault::Reported(
+fn reported(said: &str) -> StreamError {
+    StreamError::Reported(
         serde_json::from_str(said).map_or_else(|_| said.trim().to_owned(), |said| error_text(&said)),
     )
 }
@@ -123,8 +123,8 @@ fn reported(said: &str) -> Fault {
 mod tests {
     use super::*;
 
-    fn read(stream: &str, piece_bytes: usize) -> Result<Vec<String>, Fault> {
-        let (mut events, mut found) = (Events::default(), Vec::new());
+    fn read(stream: &str, piece_bytes: usize) -> Result<Vec<String>, StreamError> {
+        let (mut events, mut found) = (EventParser::default(), Vec::new());
         let mut take = |data: &str| {
             found.push(data.trim().to_owned());
             Ok(())
@@ -152,8 +152,8 @@ mod tests {
             "event: error\ndata: {\"error\": \"an error\"}\n\n",
         ] {
             let stream = format!("data: a\n\n{error}data: [DONE]\n\n");
-            assert_eq!(read(&stream, 5), Err(Fault::Reported("an error".into())), "{error}");
+            assert_eq!(read(&stream, 5), Err(StreamError::Reported("an error".into())), "{error}");
         }
-        assert_eq!(read(&"x".repeat(3 << 20), 1 << 16), Err(Fault::TooLong { most_mib: 2 }));
+        assert_eq!(read(&"x".repeat(3 << 20), 1 << 16), Err(StreamError::TooLong { most_mib: 2 }));
     }
 }

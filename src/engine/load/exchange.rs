@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::answer::Answer;
 use super::client::Client;
-use super::events::{Events, Fault};
+use super::events::{EventParser, StreamError};
 use crate::engine::clock::seconds;
 use crate::engine::endpoint::root_cause;
 use crate::engine::workload::Request;
@@ -26,7 +26,7 @@ pub struct Exchange<'a> {
     pub answer: Answer,
     /// None before the response has come, and after its end.
     response: Option<Response>,
-    events: Events,
+    events: EventParser,
     limit_seconds: f64,
     deadline: Instant,
 }
@@ -39,7 +39,7 @@ impl<'a> Exchange<'a> {
             client,
             answer: Answer::new(keep_text),
             response: None,
-            events: Events::default(),
+            events: EventParser::default(),
             limit_seconds,
             deadline,
         }
@@ -102,9 +102,11 @@ impl<'a> Exchange<'a> {
             Err(_) => Ok(()),
         };
         read.map_err(|fault| match fault {
-            Fault::Reported(said) => format!("error in the stream: {}", client.endpoint.quote(&said)),
-            Fault::NotUtf8 => "the stream is not UTF-8, or was cut inside a character".into(),
-            Fault::TooLong { most_mib } => format!("an event is longer than the limit of {most_mib} MiB"),
+            StreamError::Reported(said) => format!("error in the stream: {}", client.endpoint.quote(&said)),
+            StreamError::NotUtf8 => "the stream is not UTF-8, or was cut inside a character".into(),
+            StreamError::TooLong { most_mib } => {
+                format!("an event is longer than the limit of {most_mib} MiB")
+            }
         })?;
         match bytes {
             Ok(Some(_)) => return Ok(()),

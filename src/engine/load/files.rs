@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::outcome::Outcome;
+use super::outcome::RequestOutcome;
 use crate::engine::endpoint::Endpoint;
 
 #[derive(Serialize)]
@@ -34,7 +34,7 @@ struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// A failed request has no timings, so that no reader mistakes it for a quick one.
-    fn new(outcome: &'a Outcome, began: f64) -> Self {
+    fn new(outcome: &'a RequestOutcome, began: f64) -> Self {
         let answer = &outcome.answer;
         let rounded = |seconds: f64| (seconds * 1e9).round() / 1e9;
         let time = |seconds: Option<f64>| seconds.filter(|_| outcome.error.is_none()).map(rounded);
@@ -78,7 +78,7 @@ impl<'a> RequestFiles<'a> {
     }
 
     /// Written through, so that an attempt that is cut short keeps what it had.
-    pub fn add(&mut self, outcome: &Outcome, began: f64) -> Result<()> {
+    pub fn add(&mut self, outcome: &RequestOutcome, began: f64) -> Result<()> {
         self.rows.serialize(Row::new(outcome, began))?;
         self.rows.flush().context("cannot write requests.csv")?;
         if let (Some(file), Some(texts)) = (&mut self.responses, &outcome.answer.texts) {

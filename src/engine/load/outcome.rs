@@ -8,7 +8,7 @@ use crate::engine::workload::Request;
 pub const GIVEN_UP: &str = "given up, as the engine was overloaded";
 
 /// Times are monotonic seconds.
-pub struct Outcome {
+pub struct RequestOutcome {
     pub request: Request,
     /// The turns that its conversation had after it.
     pub turns_left: u32,
@@ -20,7 +20,7 @@ pub struct Outcome {
     pub error: Option<String>,
 }
 
-impl Outcome {
+impl RequestOutcome {
     pub fn ttft(&self) -> Option<f64> {
         self.answer.first_at().map(|first| first - self.due)
     }
@@ -44,9 +44,9 @@ pub mod tests {
     use super::*;
 
     /// Sent at 0; four chunks of two tokens each at 1, 2, 3 and 4; finished at 5.
-    pub fn outcome(usage: bool) -> Outcome {
+    pub fn outcome(usage: bool) -> RequestOutcome {
         let last = if usage { with_usage(finish(), 10, 8) } else { finish() };
-        Outcome {
+        RequestOutcome {
             request: Request { turn: 1, max_tokens: 8, ..Request::default() },
             turns_left: 0,
             due: 0.0,

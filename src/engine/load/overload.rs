@@ -3,7 +3,7 @@
 //! A queue alone proves nothing, since chance builds one at any rate. But while requests queue, the
 //! engine starts them as fast as it can. If that is slower than they arrive, it is overloaded.
 
-use super::outcome::Outcome;
+use super::outcome::RequestOutcome;
 use crate::record::{Warning, text};
 use crate::stats;
 
@@ -83,7 +83,7 @@ impl Backlog {
         self.has_ended_load().then_some(early_end)
     }
 
-    pub fn ended(&mut self, outcome: &Outcome) {
+    pub fn ended(&mut self, outcome: &RequestOutcome) {
         let wait = Wait { sent: outcome.sent, seconds: outcome.ended - outcome.sent };
         let is_opening = outcome.request.turn == 1 && outcome.error.is_none();
         self.answers.extend(outcome.tpot().filter(|_| is_opening).map(|tpot| (wait, tpot)));
@@ -224,7 +224,8 @@ mod tests {
         let judged = |slowing: f64| {
             let mut backlog = Backlog::new(Some(EarlyEnd { rate: 20.0, gives_up_queue: true }));
             for sent in (0..200).map(|index| f64::from(index) / 20.0) {
-                let mut outcome = Outcome { sent, ended: sent + 0.3 + slowing * sent, ..outcome(true) };
+                let mut outcome =
+                    RequestOutcome { sent, ended: sent + 0.3 + slowing * sent, ..outcome(true) };
                 outcome.answer.arrivals[0].at = 5.0 - (outcome.ended - sent);
                 backlog.first_token(sent, sent + 0.02);
                 backlog.ended(&outcome);

@@ -1,7 +1,7 @@
 //! Whether the streams of a closed loop are all served at once, or some wait for a free slot. Pure.
 
-use super::outcome::Outcome;
-use crate::engine::workload::Shape;
+use super::outcome::RequestOutcome;
+use crate::engine::workload::LoadShape;
 use crate::record::Warning;
 use crate::study::EngineKind;
 
@@ -23,11 +23,11 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: LoadShape) -> Self {
         Self { streams: if shape.open_loop { 0 } else { shape.streams }, requests: Vec::new() }
     }
 
-    pub fn add(&mut self, outcome: &Outcome) {
+    pub fn add(&mut self, outcome: &RequestOutcome) {
         if self.streams > 1 && self.requests.len() < MOST_REQUESTS && outcome.error.is_none() {
             self.requests.extend(outcome.answer.first_at().map(|first| [outcome.sent, first, outcome.ended]));
         }

@@ -13,12 +13,12 @@ use tokio::time::timeout;
 
 use super::client::Client;
 use super::exchange::Exchange;
-use super::outcome::{GIVEN_UP, Outcome};
+use super::outcome::{GIVEN_UP, RequestOutcome};
 use super::overload::{Backlog, EarlyEnd};
 use super::queueing::Occupancy;
 use super::steady::{Span, Steady};
 use crate::engine::clock;
-use crate::engine::workload::{Conversation, Conversations, Request, Shape};
+use crate::engine::workload::{Conversation, Conversations, LoadShape, Request};
 use crate::sys::monotonic;
 
 /// A stream that ends this soon after its answer frees its connection for the next request.
@@ -26,13 +26,13 @@ const PROMPT_END: Duration = Duration::from_millis(1);
 
 /// Signs of life, for whoever reports progress.
 #[derive(Default)]
-pub struct Activity {
+pub struct RequestCounts {
     pub chunks: Cell<u64>,
     pub sent: Cell<u64>,
     pub ended: Cell<u64>,
 }
 
-impl Activity {
+impl RequestCounts {
     fn count(&self, requests: &Cell<u64>) {
         requests.update(|count| count + 1);
         clock::set_streams_under_way(self.sent.get() - self.ended.get());
@@ -50,17 +50,17 @@ struct Sent<'a> {
 }
 
 impl Sent<'_> {
-    fn into_outcome(self, read: Result<(), String>) -> Outcome {
+    fn into_outcome(self, read: Result<(), String>) -> RequestOutcome {
         let Self { exchange: Exchange { answer, .. }, request, turns_left, due, at, ended } = self;
         let ended = answer.last_at().filter(|_| read.is_ok()).unwrap_or(ended);
-        Outcome { request, turns_left, due, sent: at, ended, answer, error: read.err() }
+        RequestOutcome { request, turns_left, due, sent: at, ended, answer, error: read.err() }
     }
 }
 
 pub struct Load<'a> {
     client: &'a Client<'a>,
-    activity: &'a Activity,
-    shape: Shape,
+    activity: &'a RequestCounts,
+    shape: LoadShape,
     running_usage: bool,
     pub began: f64,
     steady: RefCell<Steady>,
@@ -77,8 +77,8 @@ pub struct Load<'a> {
 impl<'a> Load<'a> {
     pub fn begin(
         client: &'a Client<'a>,
-        activity: &'a Activity,
-        shape: Shape,
+        activity: &'a RequestCounts,
+        shape: LoadShape,
         running_usage: bool,
         early_end: Option<EarlyEnd>,
     ) -> Self {
@@ -103,10 +103,10 @@ impl<'a> Load<'a> {
     pub async fn run(
         &self,
         conversations: Conversations<'_>,
-        take: impl FnMut(&Outcome, Option<Span>) -> Result<()>,
+        take: impl FnMut(&RequestOutcome, Option<Span>) -> Result<()>,
     ) -> Result<()> {
         let take = RefCell::new(take);
-        let deliver = |outcome: Outcome| {
+        let deliver = |outcome: RequestOutcome| {
             if self.shape.open_loop {
                 self.backlog.borrow_mut().ended(&outcome);
             }
@@ -173,7 +173,7 @@ impl<'a> Load<'a> {
         mut conversation: Conversation,
         is_last: bool,
         to_tails: &UnboundedSender<Sent<'a>>,
-        deliver: &impl Fn(Outcome) -> Result<()>,
+        deliver: &impl Fn(RequestOutcome) -> Result<()>,
     ) -> Result<()> {
         let workload = self.client.workload;
         if is_last {

@@ -1,6 +1,6 @@
 //! Finds the part of a load that has neither ramp-up nor drain. Pure.
 
-use crate::engine::workload::Shape;
+use crate::engine::workload::LoadShape;
 
 /// After `from`, up to and including `to`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub struct Steady {
 }
 
 impl Steady {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: LoadShape) -> Self {
         let first_wave = if shape.open_loop { 0 } else { shape.streams as u64 };
         Self {
             first_wave,
@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     fn two_streams() -> Steady {
-        let mut steady = Steady::new(Shape { streams: 2, ..Shape::default() });
+        let mut steady = Steady::new(LoadShape { streams: 2, ..LoadShape::default() });
         steady.sent(0.0, false);
         steady.sent(0.1, false);
         steady.first_token(0, 1.0);

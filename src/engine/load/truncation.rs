@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::outcome::Outcome;
+use super::outcome::RequestOutcome;
 use crate::engine::preset;
 use crate::study::{Engine, EngineKind};
 
@@ -38,7 +38,7 @@ impl CutPrompts {
         Self { context, ..Self::default() }
     }
 
-    pub fn add(&mut self, outcome: &Outcome) {
+    pub fn add(&mut self, outcome: &RequestOutcome) {
         let (request, Some(tokens)) = (&outcome.request, outcome.answer.input_tokens) else { return };
         let texts = request.messages.iter().map(|message| message.text());
         let (bytes, least) =
@@ -97,14 +97,15 @@ mod tests {
 
     use super::super::outcome::tests::outcome;
     use super::*;
-    use crate::engine::workload::Message;
+    use crate::engine::workload::ChatMessage;
 
     /// Of prompts with the input tokens that the server counted, as one conversation or as several.
     fn cut(engine: Value, is_conversation: bool, prompts: &[(String, u32)]) -> u64 {
         let mut cut = CutPrompts::new(&serde_json::from_value(engine).unwrap());
         for ((prompt, tokens), turn) in prompts.iter().zip(1..) {
-            let mut outcome = Outcome { turns_left: is_conversation.into(), ..outcome(true) };
-            (outcome.request.messages, outcome.request.turn) = (vec![Rc::new(Message::user(prompt))], turn);
+            let mut outcome = RequestOutcome { turns_left: is_conversation.into(), ..outcome(true) };
+            (outcome.request.messages, outcome.request.turn) =
+                (vec![Rc::new(ChatMessage::user(prompt))], turn);
             outcome.answer.input_tokens = Some((*tokens).into());
             cut.add(&outcome);
         }

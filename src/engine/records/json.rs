@@ -3,7 +3,7 @@
 
 use serde_json::{Deserializer, Value};
 
-use super::record::{Fault, Record};
+use super::record::{BadRecord, Record};
 use super::text::{Text, line_ends};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ impl JsonRecords {
         (self.place == Place::InArray).then_some(self.count)
     }
 
-    pub fn read(&mut self) -> Result<Option<Record>, Fault> {
+    pub fn read(&mut self) -> Result<Option<Record>, BadRecord> {
         if !self.find_record()? {
             return Ok(None);
         }
@@ -59,23 +59,23 @@ impl JsonRecords {
         }
     }
 
-    fn describe(&self, error: &serde_json::Error, line: u64) -> Fault {
+    fn describe(&self, error: &serde_json::Error, line: u64) -> BadRecord {
         let further = error.line().saturating_sub(1) as u64;
         let first = self.text.unread().utf8_chunks().next();
         if first.is_some_and(|it| !it.invalid().is_empty() && line_ends(it.valid().as_bytes()) == further) {
-            return Fault::not_utf8(line + further);
+            return BadRecord::not_utf8(line + further);
         }
         let said = error.to_string();
         let cause = said.split(" at line ").next().unwrap_or_default();
         let place = if further > 0 { format!(" on line {}", line + further) } else { String::new() };
-        Fault(line, format!("this record is not valid JSON: {cause}{place}"))
+        BadRecord(line, format!("this record is not valid JSON: {cause}{place}"))
     }
 
     /// Skips the punctuation between records. False at the end of the file.
-    fn find_record(&mut self) -> Result<bool, Fault> {
+    fn find_record(&mut self) -> Result<bool, BadRecord> {
         loop {
             let next = self.text.peek()?;
-            let fault = |cause: &str| Err(Fault(self.text.line(), cause.into()));
+            let fault = |cause: &str| Err(BadRecord(self.text.line(), cause.into()));
             self.place = match (self.place, next) {
                 (Place::InArray, None) => return fault("the array is never closed; was the file cut short?"),
                 (_, None) => return Ok(false),

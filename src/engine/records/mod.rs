@@ -16,7 +16,7 @@ use flate2::read::MultiGzDecoder;
 
 use json::JsonRecords;
 use parquet_rows::ParquetRows;
-use record::{Fault, Record};
+use record::{BadRecord, Record};
 pub use record::{field, is_one_of};
 use table::{Header, Table};
 use text::Text;
@@ -58,7 +58,7 @@ impl Records {
                 ParquetRows::open(&path, columns.key, columns.others).context(name.clone())?,
             )),
             _ => text_format(|| open_text(&path, unpacked.is_some()), extension, columns.key)
-                .map_err(|Fault(line, cause)| anyhow!("{name}:{line}: {cause}"))?,
+                .map_err(|BadRecord(line, cause)| anyhow!("{name}:{line}: {cause}"))?,
         };
         Ok(Self { name, format })
     }
@@ -70,7 +70,7 @@ impl Records {
             Format::Table(table) => table.read(),
             Format::Parquet(rows) => rows.read(),
         };
-        record.map_err(|Fault(line, cause)| self.fault(line, cause))
+        record.map_err(|BadRecord(line, cause)| self.fault(line, cause))
     }
 
     pub fn name(&self) -> &str {
@@ -95,8 +95,8 @@ fn check_is_data(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn open_text(path: &Path, is_gzip: bool) -> Result<Text, Fault> {
-    let file = File::open(path).map_err(|error| Fault(1, error.to_string()))?;
+fn open_text(path: &Path, is_gzip: bool) -> Result<Text, BadRecord> {
+    let file = File::open(path).map_err(|error| BadRecord(1, error.to_string()))?;
     if is_gzip { Text::new(Gzip(MultiGzDecoder::new(file))) } else { Text::new(file) }
 }
 
@@ -114,14 +114,14 @@ impl Read for Gzip {
 /// The extension decides. Under any other name, such as `.txt`, a file is JSON or a table if that
 /// reader accepts its beginning.
 fn text_format(
-    open: impl Fn() -> Result<Text, Fault>,
+    open: impl Fn() -> Result<Text, BadRecord>,
     extension: Option<&str>,
     columns: &[&str],
-) -> Result<Format, Fault> {
+) -> Result<Format, BadRecord> {
     let text = open()?;
     if text.unread().contains(&0) {
         let fix = "name it .gz or .parquet if it is one, or save it as UTF-8 CSV or JSON Lines";
-        return Err(Fault(1, format!("this is not text; {fix}")));
+        return Err(BadRecord(1, format!("this is not text; {fix}")));
     }
     if matches!(extension, Some("json" | "jsonl" | "ndjson")) || JsonRecords::new(open()?).has_first_record()
     {
@@ -131,13 +131,13 @@ fn text_format(
     match Header::find(&String::from_utf8_lossy(text.unread()), columns, is_table) {
         Some(header) => Ok(Format::Table(Box::new(Table::new(text, header)?))),
         None if is_table && !text.unread().trim_ascii().is_empty() => {
-            Err(Fault(1, format!("no header names a column out of: {}", columns.join(", "))))
+            Err(BadRecord(1, format!("no header names a column out of: {}", columns.join(", "))))
         }
         None => Ok(Format::Lines(text)),
     }
 }
 
-fn read_plain_line(text: &mut Text) -> Result<Option<Record>, Fault> {
+fn read_plain_line(text: &mut Text) -> Result<Option<Record>, BadRecord> {
     loop {
         let line = text.line();
         match text.read_line()?.as_deref().map(str::trim) {

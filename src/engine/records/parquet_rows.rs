@@ -16,7 +16,7 @@ use parquet::record::{Field, Row};
 use parquet::schema::types::{Type, TypePtr};
 use serde_json::{Value, json};
 
-use super::record::{Fault, Record, is_one_of};
+use super::record::{BadRecord, Record, is_one_of};
 
 /// Each value in a batch keeps its whole page in memory.
 const BATCH_ROWS: usize = 16;
@@ -51,10 +51,10 @@ impl ParquetRows {
         Ok(Self { rows: rows.with_batch_size(BATCH_ROWS), nanoseconds, count: 0 })
     }
 
-    pub fn read(&mut self) -> Result<Option<Record>, Fault> {
+    pub fn read(&mut self) -> Result<Option<Record>, BadRecord> {
         self.count += 1;
         let row = guarded(|| Ok(self.rows.next().transpose()?.as_ref().map(object)));
-        let Some(mut value) = row.map_err(|cause| Fault(self.count, cause))? else { return Ok(None) };
+        let Some(mut value) = row.map_err(|cause| BadRecord(self.count, cause))? else { return Ok(None) };
         for name in &self.nanoseconds {
             if let Some(time) = value[name].as_i64().and_then(|it| Timestamp::from_nanosecond(it.into()).ok())
             {

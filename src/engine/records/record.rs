@@ -12,9 +12,9 @@ pub struct Record {
 }
 
 /// What is wrong, and on which line.
-pub struct Fault(pub u64, pub String);
+pub struct BadRecord(pub u64, pub String);
 
-impl Fault {
+impl BadRecord {
     pub fn too_long(line: u64) -> Self {
         Self(line, format!("this record is longer than the limit of {} MiB", MOST_RECORD_BYTES >> 20))
     }

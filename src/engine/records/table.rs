@@ -5,7 +5,7 @@ use std::io::{Chain, Read, Take};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use serde_json::{Map, Value};
 
-use super::record::{Fault, MOST_RECORD_BYTES, Record, is_one_of};
+use super::record::{BadRecord, MOST_RECORD_BYTES, Record, is_one_of};
 use super::text::{Text, line_ends};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -50,7 +50,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(mut text: Text, header: Header) -> Result<Self, Fault> {
+    pub fn new(mut text: Text, header: Header) -> Result<Self, BadRecord> {
         for _ in 0..=header.lines_before {
             text.read_line()?;
         }
@@ -58,17 +58,17 @@ impl Table {
         Ok(Self { reader, header, row: ByteRecord::new() })
     }
 
-    pub fn read(&mut self) -> Result<Option<Record>, Fault> {
+    pub fn read(&mut self) -> Result<Option<Record>, BadRecord> {
         loop {
             let Some(line) = self.read_row()? else { return Ok(None) };
             let cells: Result<Vec<&str>, _> =
                 self.row.iter().map(|cell| str::from_utf8(cell).map(str::trim)).collect();
-            let cells = cells.map_err(|_| Fault::not_utf8(line))?;
+            let cells = cells.map_err(|_| BadRecord::not_utf8(line))?;
             let names = &self.header.names;
             if cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
                 let separator = char::from(self.header.separator);
                 let fix = format!("put a cell that holds {separator:?} in double quotes");
-                return Err(Fault(line, format!("this row has more cells than the header; {fix}")));
+                return Err(BadRecord(line, format!("this row has more cells than the header; {fix}")));
             }
             let repeats_header = cells.iter().eq(names);
             if !repeats_header && cells.iter().any(|cell| !cell.is_empty()) {
@@ -79,18 +79,19 @@ impl Table {
     }
 
     /// Fills `row`, and returns the line on which it began.
-    fn read_row(&mut self) -> Result<Option<u64>, Fault> {
+    fn read_row(&mut self) -> Result<Option<u64>, BadRecord> {
         self.reader.get_mut().set_limit(MOST_RECORD_BYTES as u64);
         let read = self.reader.read_byte_record(&mut self.row);
         let next_line = self.reader.position().line() + self.header.lines_before as u64 + 1;
         let first_line = next_line.saturating_sub(line_ends(self.row.as_slice()));
-        if !read.map_err(|error| Fault(first_line, error.to_string()))? || self.row.as_slice() == b"\0" {
+        if !read.map_err(|error| BadRecord(first_line, error.to_string()))? || self.row.as_slice() == b"\0" {
             return Ok(None);
         }
         if self.reader.get_ref().limit() == 0 {
-            return Err(Fault::too_long(first_line));
+            return Err(BadRecord::too_long(first_line));
         }
-        let unclosed = |line| Err(Fault(line, "a double quote opens a cell here and never closes it".into()));
+        let unclosed =
+            |line| Err(BadRecord(line, "a double quote opens a cell here and never closes it".into()));
         if self.row.as_slice().ends_with(END) {
             return unclosed(first_line);
         }

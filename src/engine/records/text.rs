@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::record::{Fault, MOST_RECORD_BYTES};
+use super::record::{BadRecord, MOST_RECORD_BYTES};
 
 const LEAST_READ_BYTES: usize = 256 << 10;
 
@@ -17,7 +17,7 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn new(bytes: impl Read + 'static) -> Result<Self, Fault> {
+    pub fn new(bytes: impl Read + 'static) -> Result<Self, BadRecord> {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let source = Box::new(UnixLineEnds { inner: decoded, after_return: false });
         let mut text = Self { source, buffer: Vec::new(), consumed: 0, line: 1 };
@@ -40,19 +40,19 @@ impl Text {
     }
 
     /// Doubles what is unread, for a record that goes on past it. False at the end of the file.
-    pub fn read_more(&mut self) -> Result<bool, Fault> {
+    pub fn read_more(&mut self) -> Result<bool, BadRecord> {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let room = (MOST_RECORD_BYTES + 1).saturating_sub(self.buffer.len());
         if room == 0 {
-            return Err(Fault::too_long(self.line));
+            return Err(BadRecord::too_long(self.line));
         }
         let wanted = self.buffer.len().max(LEAST_READ_BYTES).min(room);
         let read = self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer);
         read.map(|count| count > 0)
-            .map_err(|error| Fault(self.line + line_ends(&self.buffer), error.to_string()))
+            .map_err(|error| BadRecord(self.line + line_ends(&self.buffer), error.to_string()))
     }
 
-    pub fn read_line(&mut self) -> Result<Option<String>, Fault> {
+    pub fn read_line(&mut self) -> Result<Option<String>, BadRecord> {
         let length = loop {
             match self.unread().iter().position(|&byte| byte == b'\n') {
                 Some(end) => break end + 1,
@@ -60,14 +60,14 @@ impl Text {
                 None => break self.unread().len(),
             }
         };
-        let line =
-            String::from_utf8(self.unread()[..length].to_vec()).map_err(|_| Fault::not_utf8(self.line))?;
+        let line = String::from_utf8(self.unread()[..length].to_vec())
+            .map_err(|_| BadRecord::not_utf8(self.line))?;
         self.consume(length);
         Ok(Some(line).filter(|line| !line.is_empty()))
     }
 
     /// Skips white space, and shows the byte after it.
-    pub fn peek(&mut self) -> Result<Option<u8>, Fault> {
+    pub fn peek(&mut self) -> Result<Option<u8>, BadRecord> {
         loop {
             self.consume(self.unread().len() - self.unread().trim_ascii_start().len());
             if !self.unread().is_empty() || !self.read_more()? {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rand_chacha::ChaCha8Rng;
 
-use super::message::{Message, Role};
+use super::message::{ChatMessage, Role};
 use super::synthetic::{self, BUILT_IN};
 use super::turns::Turn;
 use crate::study::Workload;
@@ -19,7 +19,7 @@ pub struct Request {
     pub turn: u32,
     /// In the prompt or trace file.
     pub line: Option<u64>,
-    pub messages: Vec<Rc<Message>>,
+    pub messages: Vec<Rc<ChatMessage>>,
     pub max_tokens: u32,
 }
 
@@ -66,22 +66,24 @@ impl Conversation {
             LaterTurns::Written(turns) => turns.next().unwrap_or_default(),
             LaterTurns::Synthetic(median) => {
                 let words = synthetic::length(random, *median, workload.input_spread);
-                vec![Message::user(synthetic::text(random, words))]
+                vec![ChatMessage::user(synthetic::text(random, words))]
             }
             LaterTurns::BuiltIn => vec![built_in(request.index)],
         };
         if self.is_warmup {
             turn.iter_mut().for_each(|message| rehearse(message, "Rehearsal", random));
         }
-        request.messages.extend([Message::new(Role::Assistant, answer)].into_iter().chain(turn).map(Rc::new));
+        request
+            .messages
+            .extend([ChatMessage::new(Role::Assistant, answer)].into_iter().chain(turn).map(Rc::new));
     }
 }
 
-pub fn built_in(request: u64) -> Message {
-    Message::user(BUILT_IN[request as usize % BUILT_IN.len()])
+pub fn built_in(request: u64) -> ChatMessage {
+    ChatMessage::user(BUILT_IN[request as usize % BUILT_IN.len()])
 }
 
 /// Warm-up must leave nothing that is measured in any cache, so it sends other text, and no images.
-pub fn rehearse(message: &mut Message, label: &str, random: &mut ChaCha8Rng) {
+pub fn rehearse(message: &mut ChatMessage, label: &str, random: &mut ChaCha8Rng) {
     message.content = synthetic::stand_in(random, label, &message.text()).into();
 }

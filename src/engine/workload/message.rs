@@ -14,13 +14,13 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Message {
+pub struct ChatMessage {
     pub role: Role,
     /// A string, or a list of parts such as text and images.
     pub content: Value,
 }
 
-impl Message {
+impl ChatMessage {
     pub fn new(role: Role, content: impl Into<Value>) -> Self {
         Self { role, content: content.into() }
     }

@@ -1,6 +1,6 @@
 //! How much load to send, and how. Pure.
 
-use super::survey::Survey;
+use super::scan::FileScan;
 use super::synthetic::BUILT_IN;
 use crate::study::Workload;
 
@@ -10,7 +10,7 @@ const LEAST_WARMUP_REQUESTS: u32 = 3;
 const MOST_OPEN_LOOP_STREAMS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Shape {
+pub struct LoadShape {
     pub is_warmup: bool,
     pub open_loop: bool,
     /// The most conversations under way at once.
@@ -24,19 +24,19 @@ pub struct Shape {
     pub seconds: Option<f64>,
 }
 
-impl Shape {
-    pub fn measured(workload: &Workload, survey: &Survey) -> Self {
+impl LoadShape {
+    pub fn measured(workload: &Workload, scan: &FileScan) -> Self {
         let open_loop = workload.rate.is_some() || workload.trace.is_some();
         let default_streams = if open_loop { MOST_OPEN_LOOP_STREAMS } else { 1 };
         let turns = workload.turns.unwrap_or(1).max(1);
         let generated =
             if workload.input_tokens.is_some() { SYNTHETIC_REQUESTS } else { BUILT_IN.len() as u64 };
-        let each_once = survey.prompts.map_or(generated, |count| count.requests);
+        let each_once = scan.prompts.map_or(generated, |count| count.requests);
         let asked =
             workload.requests.map(u64::from).or(workload.duration_seconds.is_none().then_some(each_once));
-        let replayed = survey.trace.as_ref().map(|trace| trace.requests);
+        let replayed = scan.trace.as_ref().map(|trace| trace.requests);
         let conversations =
-            |requests: u64| survey.prompts.map_or(requests.div_ceil(turns.into()), |it| it.conversations);
+            |requests: u64| scan.prompts.map_or(requests.div_ceil(turns.into()), |it| it.conversations);
         Self {
             is_warmup: false,
             open_loop,

@@ -9,10 +9,10 @@ use rand_chacha::ChaCha8Rng;
 
 use super::arrivals::Arrivals;
 use super::conversation::{self, Conversation, LaterTurns, Request};
-use super::message::{Message, Role};
+use super::message::{ChatMessage, Role};
 use super::prompts::PromptFile;
-use super::shape::Shape;
-use super::trace::{Trace, TraceRow};
+use super::shape::LoadShape;
+use super::trace::{TraceFile, TraceRow};
 use super::turns::Turn;
 use super::{blocks, synthetic};
 use crate::study::{OutputLength, Workload};
@@ -25,22 +25,22 @@ const SEED_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 pub struct Conversations<'a> {
     workload: &'a Workload,
     root: &'a Path,
-    shape: Shape,
+    shape: LoadShape,
     seed: u64,
     /// The length of a block of the trace's `hash_ids`, if those are replayed.
     block_tokens: Option<u32>,
     prompts: Option<PromptFile<'a>>,
-    trace: Option<Trace>,
+    trace: Option<TraceFile>,
     arrivals: Option<Arrivals>,
     text: ChaCha8Rng,
     /// The first message of the conversation before, which is often a long system message that all share.
-    last_opening: Option<Rc<Message>>,
+    last_opening: Option<Rc<ChatMessage>>,
     conversations: u64,
     requests: u64,
 }
 
 impl<'a> Conversations<'a> {
-    pub fn new(workload: &'a Workload, root: &'a Path, shape: Shape, cycle: u64) -> Self {
+    pub fn new(workload: &'a Workload, root: &'a Path, shape: LoadShape, cycle: u64) -> Self {
         let steps = if workload.seed_per_cycle { cycle.saturating_sub(1) } else { 0 };
         let seed = workload.seed.wrapping_add(steps.wrapping_mul(SEED_STEP));
         // Separate streams, so that the rate does not change the prompts.
@@ -78,11 +78,11 @@ impl<'a> Conversations<'a> {
     /// None once the load's time is up.
     fn make(&mut self) -> Result<Option<Conversation>> {
         let (workload, root, shape) = (self.workload, self.root, self.shape);
-        let open_trace = |file| move || Trace::open(root, file, workload.trace_unit);
+        let open_trace = |file| move || TraceFile::open(root, file, workload.trace_unit);
         let row = workload
             .trace
             .as_deref()
-            .map(|file| read_in_circles(&mut self.trace, open_trace(file), Trace::read));
+            .map(|file| read_in_circles(&mut self.trace, open_trace(file), TraceFile::read));
         let row = row.transpose()?;
         let due = match (&mut self.arrivals, &row) {
             (Some(arrivals), _) => arrivals.next(),
@@ -139,16 +139,16 @@ impl<'a> Conversations<'a> {
             }
             None => synthetic::text(&mut self.text, synthetic::length(random, median, workload.input_spread)),
         };
-        Ok((None, vec![Message::user(text)], LaterTurns::Synthetic(median)))
+        Ok((None, vec![ChatMessage::user(text)], LaterTurns::Synthetic(median)))
     }
 
     /// The first turn, after the workload's system message and its group's prefix.
-    fn opening(&mut self, mut turn: Turn) -> Vec<Rc<Message>> {
+    fn opening(&mut self, mut turn: Turn) -> Vec<Rc<ChatMessage>> {
         let workload = self.workload;
         match (&workload.system, turn.first_mut()) {
             // Chat templates take only one system message.
             (Some(system), Some(first)) if first.role == Role::System => first.begin_with(system),
-            (Some(system), _) => turn.insert(0, Message::new(Role::System, system.as_str())),
+            (Some(system), _) => turn.insert(0, ChatMessage::new(Role::System, system.as_str())),
             (None, _) => {}
         }
         if let Some(first) = turn.first_mut().filter(|_| workload.shared_prefix_tokens > 0) {
@@ -160,7 +160,7 @@ impl<'a> Conversations<'a> {
             let label = format!("Rehearsal{}", self.requests);
             turn.iter_mut().for_each(|message| conversation::rehearse(message, &label, &mut self.text));
         }
-        let mut messages: Vec<Rc<Message>> = turn.into_iter().map(Rc::new).collect();
+        let mut messages: Vec<Rc<ChatMessage>> = turn.into_iter().map(Rc::new).collect();
         match (messages.first_mut(), &self.last_opening) {
             (Some(first), Some(last)) if first == last => *first = Rc::clone(last),
             (first, _) => self.last_opening = first.cloned(),
@@ -199,14 +199,14 @@ mod tests {
 
     use serde_json::{Value, json};
 
-    use super::super::Survey;
+    use super::super::FileScan;
     use super::*;
 
     /// Each conversation's requests in turn, with `ok` for every answer.
     fn requests_of(workload: Value, is_warmup: bool, cycle: u64) -> Vec<Request> {
         let (workload, root) = (serde_json::from_value(workload).unwrap(), Path::new("."));
-        let measured = Shape::measured(&workload, &Survey::of(&workload, root).unwrap());
-        let shape = if is_warmup { Shape::warmup(&workload) } else { Some(measured) };
+        let measured = LoadShape::measured(&workload, &FileScan::of(&workload, root).unwrap());
+        let shape = if is_warmup { LoadShape::warmup(&workload) } else { Some(measured) };
         let mut requests = Vec::new();
         for conversation in
             shape.into_iter().flat_map(|shape| Conversations::new(&workload, root, shape, cycle))

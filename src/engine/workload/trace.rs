@@ -31,7 +31,7 @@ pub struct TraceRow {
     pub hash_ids: Vec<String>,
 }
 
-pub struct Trace {
+pub struct TraceFile {
     records: Records,
     /// The first time and the latest.
     span: Option<(f64, f64)>,
@@ -42,7 +42,7 @@ pub struct Trace {
     is_unit_given: bool,
 }
 
-impl Trace {
+impl TraceFile {
     pub fn open(root: &Path, file: &Path, unit: Option<TraceUnit>) -> Result<Self> {
         let records = Records::open(root, file, &Columns { key: &TIMES, others: None })?;
         Ok(Self { records, span: None, unit, is_unit_assumed: false, is_unit_given: unit.is_some() })
@@ -160,7 +160,8 @@ mod tests {
     fn read_in(unit: Option<TraceUnit>, name: &str, content: &str) -> Result<Vec<(u64, u32, u32)>, String> {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(name), content).unwrap();
-        let mut trace = Trace::open(dir.path(), name.as_ref(), unit).map_err(|error| error.to_string())?;
+        let mut trace =
+            TraceFile::open(dir.path(), name.as_ref(), unit).map_err(|error| error.to_string())?;
         let in_ms = |a: TraceRow| ((a.seconds * 1000.0).round() as u64, a.input_tokens, a.output_tokens);
         let arrivals = std::iter::from_fn(|| trace.read().transpose());
         arrivals.map(|arrival| arrival.map(in_ms).map_err(|error| error.to_string())).collect()

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::message::{Message, Role};
+use super::message::{ChatMessage, Role};
 use crate::engine::records::{field, is_one_of};
 use crate::study::{Api, Workload};
 
@@ -40,7 +40,7 @@ pub const OTHER_PARTS: [&str; 20] = [
 ];
 
 /// The messages that one request adds to its conversation.
-pub type Turn = Vec<Message>;
+pub type Turn = Vec<ChatMessage>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LeftOut {
@@ -55,13 +55,13 @@ pub enum LeftOut {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct RecordTurns {
     pub turns: Vec<Turn>,
     pub left_out: Vec<LeftOut>,
 }
 
-pub fn of(record: &Value, workload: &Workload) -> Result<Found, String> {
-    let mut found = Found::default();
+pub fn of(record: &Value, workload: &Workload) -> Result<RecordTurns, String> {
+    let mut found = RecordTurns::default();
     match &workload.prompt_field {
         _ if is_about_the_file(record) => return Ok(found),
         Some(path) => {
@@ -106,7 +106,7 @@ fn text_in<'v>(record: &'v Value, names: &[&str]) -> Option<&'v str> {
     names.iter().find_map(|name| field(record, &[name])?.1.as_str().filter(|text| !text.trim().is_empty()))
 }
 
-impl Found {
+impl RecordTurns {
     fn leave_out(&mut self, what: LeftOut) {
         if !self.left_out.contains(&what) {
             self.left_out.push(what);
@@ -138,7 +138,7 @@ impl Found {
             match &mut first[0] {
                 message if message.text().contains(system) => {}
                 message if message.role == Role::System => message.begin_with(system),
-                _ => first.insert(0, Message::new(Role::System, system)),
+                _ => first.insert(0, ChatMessage::new(Role::System, system)),
             }
         }
         if let Some((other, value)) = conversation.filter(|(other, _)| *other != name) {
@@ -175,7 +175,7 @@ impl Found {
         match (as_list(name, value)?, value.as_str()) {
             (Some(messages), _) => self.add_messages(&messages, as_one)?,
             (None, Some(text)) if text.trim().is_empty() => return Err(format!("`{name}` is empty")),
-            (None, Some(text)) => self.turns.push(vec![Message::user(text)]),
+            (None, Some(text)) => self.turns.push(vec![ChatMessage::user(text)]),
             (None, None) => return Err(format!("`{name}` must be text or a list of turns")),
         }
         Ok(())
@@ -204,7 +204,7 @@ impl Found {
                 (Some(Role::User), None) => self.leave_out(LeftOut::OtherMessages),
                 _ if is_replaced => passed_over |= is_first,
                 (Some(role), Some(content)) => {
-                    let message = Message::new(role, content);
+                    let message = ChatMessage::new(role, content);
                     if message.is_only_text() && message.text().trim().is_empty() {
                         continue;
                     }
@@ -236,7 +236,7 @@ impl Found {
             self.leave_out(LeftOut::LaterTurns);
         }
         self.turns.truncate(workload.turns.unwrap_or(1).max(1) as usize);
-        if workload.api == Api::Completions && !self.turns.iter().flatten().all(Message::is_only_text) {
+        if workload.api == Api::Completions && !self.turns.iter().flatten().all(ChatMessage::is_only_text) {
             self.leave_out(LeftOut::NonText);
         }
         // Not every server takes a list of parts, and a lone prompt of text needs none.
@@ -299,7 +299,7 @@ mod tests {
     /// Each turn as `role: text | role: text`.
     fn read(record: Value, workload: Value) -> (Vec<String>, Vec<LeftOut>) {
         let found = of(&record, &serde_json::from_value(workload).unwrap()).unwrap();
-        let shown = |message: &Message| format!("{:?}: {}", message.role, message.text());
+        let shown = |message: &ChatMessage| format!("{:?}: {}", message.role, message.text());
         (
             found.turns.iter().map(|turn| turn.iter().map(shown).collect::<Vec<_>>().join(" | ")).collect(),
             found.left_out,

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::net::TcpStream;
 use std::time::Instant;
 
-pub struct Request {
+pub struct HttpRequest {
     pub method: String,
     pub path: String,
     pub authorization: String,
@@ -12,7 +12,7 @@ pub struct Request {
     pub received: Instant,
 }
 
-pub fn read_request(reader: &mut BufReader<TcpStream>) -> io::Result<Request> {
+pub fn read_request(reader: &mut BufReader<TcpStream>) -> io::Result<HttpRequest> {
     let head: Vec<String> =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let mut first = head.first().ok_or(io::ErrorKind::UnexpectedEof)?.split(' ').map(String::from);
@@ -22,7 +22,7 @@ pub fn read_request(reader: &mut BufReader<TcpStream>) -> io::Result<Request> {
     };
     let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body)?;
-    Ok(Request {
+    Ok(HttpRequest {
         method: first.next().unwrap(),
         path: first.next().unwrap(),
         authorization: header("authorization").unwrap_or_default(),

@@ -6,7 +6,7 @@ use std::sync::{Barrier, LazyLock};
 use std::time::Instant;
 use std::{env, process, thread};
 
-use super::http::Request;
+use super::http::HttpRequest;
 use super::settings::{log, milliseconds, quirk};
 use super::state::{Slot, count_input};
 
@@ -77,7 +77,7 @@ impl Events<'_> {
     }
 }
 
-pub fn generate(request: &Request, stream: &mut TcpStream) -> io::Result<()> {
+pub fn generate(request: &HttpRequest, stream: &mut TcpStream) -> io::Result<()> {
     static BATCH: LazyLock<Barrier> =
         LazyLock::new(|| Barrier::new(env::var("MOCK_BATCH").map_or(1, |size| size.parse().unwrap())));
     stream.write_all(

@@ -1,7 +1,7 @@
 //! Adds up the requests of one window into metrics. Pure.
 
 use super::histogram::Histogram;
-use super::outcome::Outcome;
+use super::outcome::RequestOutcome;
 use super::pace::{MOST_HIDDEN_SHARE, Pace};
 use super::steady::Span;
 use crate::record::Metrics;
@@ -11,7 +11,7 @@ use crate::study::Slo;
 const PERCENTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)];
 
 #[derive(Default)]
-pub struct Tally {
+pub struct WindowTotals {
     slo: Option<Slo>,
     /// Those that ended inside, failed ones included.
     pub requests: u64,
@@ -36,13 +36,13 @@ pub struct Tally {
     itl: Histogram,
 }
 
-impl Tally {
+impl WindowTotals {
     pub fn new(slo: Option<Slo>) -> Self {
         Self { slo, input_tokens: Some(0.0), output_tokens: Some(0.0), ..Self::default() }
     }
 
     /// Work counts where it was done; a request's timings count where it was sent.
-    pub fn add(&mut self, outcome: &Outcome, window: Span) {
+    pub fn add(&mut self, outcome: &RequestOutcome, window: Span) {
         let answer = &outcome.answer;
         let (begins_inside, ends_inside) = (window.holds(outcome.sent), window.holds(outcome.ended));
         self.sent += u64::from(begins_inside);
@@ -123,7 +123,7 @@ fn add_to(sum: &mut Option<f64>, more: Option<f64>) {
 }
 
 /// None where all depends on a TPOT that is not known.
-fn meets(slo: Slo, outcome: &Outcome, pace: Pace) -> Option<bool> {
+fn meets(slo: Slo, outcome: &RequestOutcome, pace: Pace) -> Option<bool> {
     let is_within = |limit: Option<f64>, seconds: f64| limit.is_none_or(|limit| seconds <= limit);
     let ttft = outcome.ttft().unwrap_or(outcome.latency());
     if !is_within(slo.ttft_seconds, ttft) || !is_within(slo.latency_seconds, outcome.latency()) {
@@ -148,10 +148,10 @@ mod tests {
     use super::super::outcome::tests::outcome;
     use super::*;
 
-    fn metrics(outcomes: &[Outcome], window: Span, slo: Option<Slo>) -> Metrics {
-        let mut tally = Tally::new(slo);
-        outcomes.iter().for_each(|outcome| tally.add(outcome, window));
-        tally.into_metrics(10.0)
+    fn metrics(outcomes: &[RequestOutcome], window: Span, slo: Option<Slo>) -> Metrics {
+        let mut totals = WindowTotals::new(slo);
+        outcomes.iter().for_each(|outcome| totals.add(outcome, window));
+        totals.into_metrics(10.0)
     }
 
     #[test]
@@ -195,8 +195,8 @@ mod tests {
     fn attainment_counts_failed_requests_and_slow_ones_that_end_after_the_window() {
         let slo = Slo { latency_seconds: Some(6.0), ..Slo::default() };
         let (failed, slow) = (
-            Outcome { error: Some(String::new()), ..outcome(true) },
-            Outcome { ended: 9.0, ..outcome(true) },
+            RequestOutcome { error: Some(String::new()), ..outcome(true) },
+            RequestOutcome { ended: 9.0, ..outcome(true) },
         );
         let metrics =
             metrics(&[outcome(true), outcome(true), failed, slow], Span { from: -1.0, to: 7.0 }, Some(slo));

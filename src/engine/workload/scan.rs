@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::blocks::{BlockSize, USUAL_BLOCK_TOKENS};
 use super::prompts::{Omission, PromptFile};
-use super::trace::Trace;
+use super::trace::TraceFile;
 use super::turns::LeftOut;
 use crate::record::{Warning, text};
 use crate::study::Workload;
@@ -28,7 +28,7 @@ pub struct TraceSpan {
 
 /// What the files hold, as far as they will be used.
 #[derive(Default)]
-pub struct Survey {
+pub struct FileScan {
     /// For one pass over the file, or for `requests` if the workload has that.
     pub prompts: Option<PromptCount>,
     pub trace: Option<TraceSpan>,
@@ -37,18 +37,18 @@ pub struct Survey {
     pub warnings: Vec<Warning>,
 }
 
-impl Survey {
+impl FileScan {
     pub fn of(workload: &Workload, root: &Path) -> Result<Self> {
         let wanted = workload.requests.map(u64::from);
-        let mut survey = Self::read(workload, root, wanted.unwrap_or(u64::MAX))?;
-        if let (Some(wanted), Some(count), Some(file)) = (wanted, &mut survey.prompts, &workload.prompts)
+        let mut scan = Self::read(workload, root, wanted.unwrap_or(u64::MAX))?;
+        if let (Some(wanted), Some(count), Some(file)) = (wanted, &mut scan.prompts, &workload.prompts)
             && count.requests < wanted
         {
             let rest = count_prompts(&mut PromptFile::open(root, file, workload)?, wanted % count.requests)?;
             let conversations = wanted / count.requests * count.conversations + rest.conversations;
             *count = PromptCount { conversations, requests: wanted };
         }
-        Ok(survey)
+        Ok(scan)
     }
 
     /// Reads the files to the end, if they exist yet.
@@ -61,25 +61,25 @@ impl Survey {
     }
 
     fn read(workload: &Workload, root: &Path, most: u64) -> Result<Self> {
-        let mut survey = Self::default();
+        let mut scan = Self::default();
         if let Some(name) = &workload.prompts {
             let mut file = PromptFile::open(root, name, workload)?;
             let count = count_prompts(&mut file, most)?;
-            survey.prompts = Some(count);
-            survey.warnings.extend(file.omissions.iter().map(|omission| describe(omission, name)));
+            scan.prompts = Some(count);
+            scan.warnings.extend(file.omissions.iter().map(|omission| describe(omission, name)));
             if workload.turns > Some(1) && count.requests == count.conversations {
                 let fix = "give a file of conversations, or use input_tokens for synthetic ones";
                 let message = format!("{}: no record has a second turn of the user; {fix}", name.display());
-                survey.warnings.push(Warning::new("single_turns", message));
+                scan.warnings.push(Warning::new("single_turns", message));
             }
         }
         if let Some(name) = &workload.trace {
-            survey.read_trace(Trace::open(root, name, workload.trace_unit)?, name, most)?;
+            scan.read_trace(TraceFile::open(root, name, workload.trace_unit)?, name, most)?;
         }
-        Ok(survey)
+        Ok(scan)
     }
 
-    fn read_trace(&mut self, mut trace: Trace, file: &Path, most: u64) -> Result<()> {
+    fn read_trace(&mut self, mut trace: TraceFile, file: &Path, most: u64) -> Result<()> {
         let mut span = TraceSpan { file: file.into(), requests: 0, span_seconds: 0.0 };
         let mut block_size = BlockSize::default();
         while span.requests < most
