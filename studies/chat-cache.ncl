@@ -13,11 +13,11 @@ let smollm2 = import "support/smollm2.ncl" in
         smollm2.llama_cpp "q8_0" 1
         & {
           engine.prefix_cache = p.cache,
-          # Two conversations of four turns, which begin with the same 300 tokens.
+          # Two conversations of three turns, which begin with the same 1,500 tokens.
           workload = {
-            shared_prefix_tokens = 300,
-            turns = 4,
-            requests = 8,
+            shared_prefix_tokens = 1500,
+            turns = 3,
+            requests = 6,
             input_tokens = 24,
             input_spread = 0.5,
             max_tokens = 16,

@@ -93,7 +93,7 @@ pub async fn measure(
     let (totals, span) = steady.unwrap_or((collector.whole, whole_span));
     let mut metrics = totals.into_metrics(span.seconds());
     monitor.add_metrics(span, &mut metrics);
-    let queueing = load.occupancy.borrow().warning(metrics.get("engine.waiting_requests"), job.engine.kind);
+    let queueing = load.occupancy.borrow().warning(&metrics, job.engine.kind);
     attempt.notes.borrow_mut().warnings.extend(queueing);
     attempt.metrics.borrow_mut().extend(metrics.iter());
     attempt.begin("measure", span.from)?;

@@ -122,9 +122,10 @@ fn inside(readings: &[(f64, Gauges)], window: Span, of: fn(&Gauges) -> Option<f6
         .collect()
 }
 
-/// Each value stands for the part of the window that is nearest to it.
+/// Each value stands for the time since the reading before it, and the last one for the rest too.
+/// llama.cpp answers only between two steps, so a reading that comes late tells of the long step before it.
 fn mean(values: &[(f64, f64)], window: Span) -> Option<f64> {
-    let ends = values.array_windows().map(|[earlier, later]| earlier.0.midpoint(later.0)).chain([window.to]);
+    let ends = values.array_windows().map(|[(at, _), _]| *at).chain([window.to]);
     let mut from = window.from;
     let parts =
         values.iter().zip(ends).map(|((_, value), to)| value * (to - std::mem::replace(&mut from, to)));
@@ -153,10 +154,10 @@ mod tests {
             (at, Gauges { running: Some(running), preemptions: Some(count), ..Gauges::default() })
         };
         let readings =
-            [(0.0, 99.0, 5.0), (1.1, 8.0, 7.0), (1.3, 8.0, 7.0), (4.7, 2.0, 10.0), (9.0, 99.0, 50.0)]
+            [(0.0, 99.0, 5.0), (1.25, 8.0, 7.0), (1.5, 8.0, 7.0), (4.7, 2.0, 10.0), (9.0, 99.0, 50.0)]
                 .map(reading);
         let window = Span { from: 1.0, to: 5.0 };
-        assert_eq!(mean(&inside(&readings, window, |it| it.running), window), Some(5.0));
+        assert_eq!(mean(&inside(&readings, window, |it| it.running), window), Some(2.75));
         assert_eq!(growth(&readings, window, |it| it.preemptions), Some(3.0));
         assert_eq!(mean(&inside(&readings, window, |it| it.waiting), window), None);
         assert_eq!(growth(&readings[..1], window, |it| it.preemptions), None);

@@ -2,7 +2,7 @@
 
 use super::outcome::RequestOutcome;
 use crate::engine::workload::LoadShape;
-use crate::record::Warning;
+use crate::record::{Metrics, Warning};
 use crate::study::EngineKind;
 
 /// Less waiting than this is requests passing through the queue on their way in.
@@ -33,13 +33,14 @@ impl Occupancy {
         }
     }
 
-    /// By the engine's own mean count of waiting requests, or without one by the answers' times.
-    pub fn warning(&self, waiting: Option<f64>, kind: EngineKind) -> Option<Warning> {
+    /// By the engine's own gauges among the metrics, or without those by the answers' times.
+    pub fn warning(&self, metrics: &Metrics, kind: EngineKind) -> Option<Warning> {
         let streams = Some(self.streams).filter(|&streams| streams > 1)?;
-        let what = match waiting {
-            Some(waiting) if waiting < LEAST_WAITING_REQUESTS.max(LEAST_WAITING_SHARE * streams as f64) => {
-                return None;
-            }
+        let running = metrics.get("engine.running_requests").unwrap_or(streams as f64);
+        let is_little =
+            |waiting: f64| waiting < LEAST_WAITING_REQUESTS.max(LEAST_WAITING_SHARE * (running + waiting));
+        let what = match metrics.get("engine.waiting_requests") {
+            Some(waiting) if is_little(waiting) => return None,
             Some(waiting) => {
                 format!("on average {waiting:.1} of {streams} streams waited in the engine's queue")
             }
