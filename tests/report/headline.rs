@@ -55,7 +55,7 @@ fn a_winner_that_misses_the_slo_is_named_with_the_best_that_meets_it() {
             &text,
             "only 6% of its requests met the SLO. The best that meets the SLO, in 95% of requests, is rate=10",
         );
-        assert_says(&text, "engine_overloaded (2 of 2)");
+        assert_says(&text, "As for rate=40: Its runs have warnings: engine_overloaded (2 of 2)");
         assert_says(&report(&sandbox, &["--format", "latex"]), "is rate=10");
     }
     assert!(!headline(&served("slo_attainment"), &["--where", "slo_attainment>=0.9"]).contains("But"));
@@ -161,7 +161,10 @@ fn the_methods_name_the_engine_its_arguments_and_the_workload_but_no_secret() {
     ];
     facts.iter().for_each(|fact| assert_says(&methods, fact));
     assert!(!methods.contains("sesame"), "{methods}");
-    assert_says(json(&serving(), &[])["methods"].as_str().unwrap(), "Engine: vllm; model {model}.");
+    assert_says(
+        json(&serving(), &[])["methods"].as_str().unwrap(),
+        "model {model}. Workload: concurrency 1; requests 100.",
+    );
 }
 
 #[test]
@@ -173,4 +176,15 @@ fn it_says_where_the_time_went() {
     }
     assert_says(&report(&sandbox, &[]), "Of 10m 00s: measuring 3m 00s (30%), 6 engine starts 6m 00s (60%)");
     assert_near(&json(&serving(), &[])["time"]["gap_seconds"], 370.0, 1e-6);
+}
+
+#[test]
+fn a_winner_whose_plain_mean_is_not_the_best_says_how_it_was_ranked() {
+    let sandbox = Forge::new(named(&["jumpy", "steady"]), 3).run(|run| {
+        took(if run.name == "jumpy" { [5.0, 5.0, 30.0][run.cycle - 1] } else { 11.0 + run.cycle as f64 })
+    });
+    let text = headline(&sandbox, &[]);
+    assert_says(&text, "jumpy ranks first");
+    assert_says(&text, "The ranking is by the geometric mean");
+    assert_says(&text, "steady has the better plain mean.");
 }

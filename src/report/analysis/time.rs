@@ -14,6 +14,7 @@ pub struct Time {
     pub startup_seconds: f64,
     pub warmup_seconds: f64,
     pub gap_seconds: f64,
+    /// With those that a kept engine idles for.
     pub baseline_seconds: f64,
     /// Steps, hooks, stopping engines, attempts that were repeated, and lanes that waited.
     pub other_seconds: f64,
@@ -51,6 +52,8 @@ impl Time {
                     seconds(metric::MEASURED_PHASE).or(whole).unwrap_or_default().max(0.0);
                 self.startup_seconds += startup.unwrap_or_default();
                 self.warmup_seconds += warmup;
+                self.baseline_seconds +=
+                    seconds("phase.loaded_idle.seconds").filter(|_| is_engine).unwrap_or_default();
                 self.engine_starts += usize::from(is_engine && startup.is_some());
             }
         }

@@ -92,10 +92,7 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
             if label.split(' ').any(|pair| pair == shown) { String::new() } else { format!(", at {value}") };
         format!("{superlative} {title}{within}{limits}: {label}{value}.")
     } else if answer.is_all_tied(group) {
-        let lowest = superlative.to_lowercase();
-        format!(
-            "No clear winner in {title}{within}{limits}: the {lowest} mean is that of {label}, at {value}."
-        )
+        format!("No clear winner in {title}{within}{limits}: {label} ranks first, at {value}.")
     } else if answer.is_contested(group) {
         format!("{superlative} {title}{within}{limits}: {label}, at {value}.")
     } else {
@@ -123,8 +120,14 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
         doubts::too_few_runs(report, group, best),
         near_limits,
     ];
-    let lead = lead.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    [lead].into_iter().chain(further.into_iter().flatten()).collect()
+    let lead: Vec<String> = lead.into_iter().flatten().collect();
+    let mut further: Vec<String> =
+        further.into_iter().chain([doubts::ranking(report, group, best)]).flatten().collect();
+    // The lead may by now have named another experiment, which "it" does not mean.
+    if let Some(first) = further.first_mut().filter(|_| lead.len() > 1) {
+        first.insert_str(0, &format!("As for {label}: "));
+    }
+    [lead.join(" ")].into_iter().chain(further).collect()
 }
 
 fn against_baseline(report: &Report, group: &Group, best: usize) -> Option<String> {

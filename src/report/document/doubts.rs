@@ -6,7 +6,7 @@ use super::ratios::change;
 use crate::record::{NodeStatus, metric, text};
 use crate::report::analysis::{ENOUGH_ATTAINMENT, Findings, Group, MissedSlo, Report, Verdict};
 use crate::report::reading::{decimals_for, fixed};
-use crate::stats::{self, Contrast, Summary};
+use crate::stats::{self, Contrast, Model, Scale, Summary};
 use crate::study::Condition;
 
 /// The precision, or the difference, for which the runs that it takes are given.
@@ -58,6 +58,24 @@ pub fn unequal_work(report: &Report, group: &Group, best: usize) -> Option<Strin
     (own == metric::EDP || other.is_some()).then(|| {
         let other = other.unwrap_or_default();
         format!("But {cause}, so this metric favours whatever does the least work.{other} Use --metric {per_token}.")
+    })
+}
+
+/// Experiments are ranked on the scale on which they are compared, so a rival can have the better plain mean.
+pub fn ranking(report: &Report, group: &Group, best: usize) -> Option<String> {
+    let Report { results, answer, .. } = report;
+    let cost = |config: usize| answer.mean(config).map(|mean| answer.better.cost(mean));
+    let mut rivals = group.ranked.iter().filter(|&&config| answer.verdicts[config] < Verdict::OutsideLimit);
+    let rival = rivals.find(|&&config| cost(config) < cost(best))?;
+    let Model { scale, blocks, .. } = answer.model;
+    let mean = if scale == Scale::Ratio { "geometric mean" } else { "mean" };
+    let adjusted = if blocks.cycles || blocks.places { ", adjusted for when and where each ran" } else { "" };
+    let is_searched = results.first.study.execution.search.is_some();
+    (!is_searched).then(|| {
+        format!(
+            "The ranking is by the {mean}{adjusted}; {} has the better plain mean.",
+            results.configs[*rival].label
+        )
     })
 }
 

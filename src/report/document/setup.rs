@@ -101,7 +101,13 @@ fn requests(results: &Results) -> Option<String> {
 fn settings(results: &Results) -> Settings {
     let mut settings = Settings::new();
     for (at, config) in results.configs.iter().enumerate() {
-        let whole = serde_json::json!(config.experiment);
+        let mut whole = serde_json::json!(config.experiment);
+        // A study leaves out one stream, which is the default, but a reader must be told the load.
+        if let Some(load) =
+            config.experiment.workload.as_ref().filter(|load| load.rate.is_none() && load.trace.is_none())
+        {
+            whole["workload"]["concurrency"] = load.concurrency.unwrap_or(1).into();
+        }
         for (part, (name, _)) in PARTS.iter().enumerate() {
             let mut set = |field: String, value: String| {
                 let key = (part, if field == "kind" { String::new() } else { field });
