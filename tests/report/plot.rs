@@ -175,3 +175,18 @@ fn a_step_of_the_wall_clock_leaves_the_page_as_small() {
         assert!((0.9..1.1).contains(&(size(step) / steady)), "{step} h: {} against {steady}", size(step));
     }
 }
+
+#[test]
+fn a_search_shows_its_confirming_runs_and_the_candidates_that_it_passed_over() {
+    let candidate = |at: u32| {
+        let script = format!(r#"echo '{{"cost": {}}}' > $LLEM_METRICS"#, 10 + at);
+        json!({"params": {"a": at % 10, "b": at / 10}, "command": ["sh", "-c", script]})
+    };
+    let sandbox = Sandbox::with_study(json!({
+        "name": "s", "experiments": Vec::from_iter((0..40).map(candidate)),
+        "question": {"metric": "cost"}, "execution": {"search": {}},
+    }));
+    sandbox.exec().exits(0);
+    assert_shows(&svg(&sandbox, &["--kind", "search"]), &["confirming run", "Best: a=0 b=0"]);
+    assert_shows(&svg(&sandbox, &[]), &["never run", "Best: a=0 b=0"]);
+}

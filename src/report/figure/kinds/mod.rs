@@ -16,8 +16,9 @@ use super::chart::{Chart, Span};
 use super::style::{Colour, GREY, Point, Shape, Style};
 use super::text;
 use crate::record::metric::Better;
+use crate::record::text::counted;
 use crate::report::Report;
-use crate::report::analysis::Verdict;
+use crate::report::analysis::{Group, Verdict};
 use crate::report::params::Param;
 use crate::report::reading::Reading;
 use crate::stats::Summary;
@@ -137,9 +138,14 @@ fn panels(report: &Report, on_axes: &[&str]) -> Vec<(String, Vec<usize>)> {
 fn note_winners(report: &Report, charts: &mut [Chart], panels: usize) {
     let Some(last) = charts.last_mut() else { return };
     let groups = &report.answer.groups;
-    let winners = groups.iter().filter_map(|group| group.best).filter(|_| groups.len() <= MOST_NAMED);
-    let label = |best: usize| text::shorten(&report.results.configs[best].label, LONGEST_NOTE);
-    last.notes.extend(winners.map(|best| format!("Best: {}", label(best))));
+    let note = |group: &Group| {
+        let label = text::shorten(&report.results.configs[group.best?].label, LONGEST_NOTE);
+        Some(match report.answer.with(group, Verdict::Tied).len() {
+            0 => format!("Best: {label}"),
+            ties => format!("Best: {label}, tied with {}", counted(ties, "other")),
+        })
+    };
+    last.notes.extend(groups.iter().filter(|_| groups.len() <= MOST_NAMED).filter_map(note));
     if panels > MOST_PANELS {
         last.notes.push(format!("The first {MOST_PANELS} of {panels} groups are drawn."));
     }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use maud::html;
 
 use super::{
-    BEST, Measured, OUTSIDE, OUTSIDE_LABEL, has_verdict, height_for, hollow_if_outside, panels, sentence,
+    BEST, LONGEST_NOTE, Measured, OUTSIDE, OUTSIDE_LABEL, has_verdict, height_for, hollow_if_outside, panels,
+    sentence,
 };
 use crate::record::metric::Better;
 use crate::report::Report;
@@ -164,25 +165,34 @@ impl Pareto<'_> {
     }
 
     /// Where every name finds room beside its point, it stands there. Else points get numbers, which
-    /// lines beneath the chart explain.
+    /// lines beneath the chart explain. A point that lies under a labelled one gets no label.
     fn label(&self, chart: &mut Chart, mut layout: Layout, configs: &[usize]) {
-        let wanted: Vec<(Point, &str)> = (configs.iter())
-            .filter_map(|&at| {
-                Some((chart.pixel(self.point(at)?), self.report.results.configs[at].label.as_str()))
-            })
-            .collect();
+        let name = |config: usize| self.report.results.configs[config].label.as_str();
+        let mut wanted: Vec<(usize, Point)> = Vec::new();
+        for (config, [x, y]) in configs.iter().filter_map(|&at| Some((at, chart.pixel(self.point(at)?)))) {
+            let is_hidden = wanted.iter().any(|(_, other)| (other[0] - x).hypot(other[1] - y) < 4.0);
+            wanted.extend((!is_hidden || self.is_best(config)).then_some((config, [x, y])));
+        }
         let mut trial = layout.clone();
         let named: Option<Vec<(Place, String)>> = wanted
             .iter()
-            .map(|&(point, name)| Some((trial.place(point, text::width(name))?, name.into())))
+            .map(|&(config, point)| {
+                Some((trial.place(point, text::width(name(config)))?, name(config).into()))
+            })
             .collect();
         let labels = named.unwrap_or_else(|| {
             let mut labels = Vec::new();
-            for (point, name) in wanted {
-                let number = (labels.len() + 1).to_string();
-                let Some(place) = layout.place(point, text::width(&number)) else { continue };
-                chart.notes.push(format!("{number}: {}", text::shorten(name, 2.0 * chart.area[1][0])));
-                labels.push((place, number));
+            for (config, point) in wanted {
+                let (number, name) =
+                    ((labels.len() + 1).to_string(), text::shorten(name(config), LONGEST_NOTE));
+                match layout.place(point, text::width(&number)) {
+                    Some(place) => {
+                        chart.notes.push(format!("{number}: {name}"));
+                        labels.push((place, number));
+                    }
+                    None if self.is_best(config) => chart.notes.push(format!("Best: {name}")),
+                    None => {}
+                }
             }
             labels
         });

@@ -6,19 +6,21 @@ use super::{
     BEST, MOST_PANELS, Measured, OUTSIDE, OUTSIDE_LABEL, has_verdict, height_for, note_winners, panels,
     sentence,
 };
-use crate::record::NodeStatus;
 use crate::record::text::counted;
+use crate::record::{NodeStatus, Purpose};
 use crate::report::Report;
 use crate::report::analysis::Verdict;
 use crate::report::config::Trial;
 use crate::report::figure::axis::Axis;
 use crate::report::figure::chart::{Chart, MOST_MARKS, UP};
 use crate::report::figure::sheet::Figure;
-use crate::report::figure::style::{BLUE, INK, Point, RED, Shape, Style};
+use crate::report::figure::style::{BLUE, Colour, INK, Point, RED, Shape, Style};
 use crate::stats;
 
 const WITHIN: Style = Style(Shape::Circle, BLUE);
 const FAILED: Style = Style(Shape::Cross, RED);
+const PURPOSES: [(Purpose, Colour, &str); 2] =
+    [(Purpose::Repeat, Colour(0xa9d6f3), "repeat"), (Purpose::Confirm, Colour(0xf6cf8d), "confirming run")];
 
 /// A run that has ended, with its experiment.
 type Step<'r> = (usize, &'r Trial<'r>);
@@ -41,7 +43,10 @@ pub fn figure(report: &Report, width: f64, metric: &str) -> Option<Figure> {
             |&config: &usize| results.configs[config].trials.iter().map(move |trial| (config, trial));
         let mut steps: Vec<Step> = configs.iter().flat_map(trials).collect();
         steps.retain(|(_, trial)| trial.is_measured() || trial.state.status() == NodeStatus::Failed);
-        steps.sort_by_key(|(_, trial)| positions.get(&(trial.source, trial.id)));
+        steps.sort_by_key(|(_, trial)| {
+            let chosen = trial.state.choice.map(|choice| choice.number);
+            (trial.source, chosen, positions.get(&(trial.source, trial.id)))
+        });
         let mut chart = chart(report, &measured, &steps, values.clone(), [width, height]);
         let tried = steps.iter().map(|(config, _)| config).collect::<BTreeSet<_>>().len();
         let effort = format!(
@@ -82,6 +87,7 @@ fn chart(report: &Report, measured: &Measured, steps: &[Step], values: Axis, siz
         [(BEST, &*best), (WITHIN, "other run"), (OUTSIDE, OUTSIDE_LABEL), (FAILED, "failed, no value")];
     marks.sort_by_key(|(look, ..)| *look);
     marks.iter().for_each(|(look, ..)| chart.key(looks[*look].0, looks[*look].1));
+    shade_purposes(&mut chart, steps);
     chart.lines(leads(report, measured, steps), INK, 1.2);
     chart.key(Style(Shape::Line, INK), "leader so far");
     measured.draw_limits(&mut chart, UP);
@@ -103,6 +109,18 @@ fn chart(report: &Report, measured: &Measured, steps: &[Step], values: Axis, siz
         }
     }
     chart
+}
+
+fn shade_purposes(chart: &mut Chart, steps: &[Step]) {
+    for (purpose, colour, label) in PURPOSES {
+        let has_it =
+            |at: &usize| steps[*at].1.state.choice.and_then(|choice| choice.purpose) == Some(purpose);
+        let places: Vec<usize> = (0..steps.len()).filter(has_it).collect();
+        if !places.is_empty() {
+            chart.bands(places.into_iter().map(|at| [at as f64 + 0.5, at as f64 + 1.5]), colour);
+            chart.key(Style(Shape::Band, colour), label);
+        }
+    }
 }
 
 /// The leader's mean after each step, from the runs up to then. It breaks off while none meets the limits.

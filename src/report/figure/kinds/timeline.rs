@@ -15,8 +15,14 @@ use crate::store::{NodeState, Run};
 pub const MOST_BANDS: usize = 3000;
 const GAP: (&str, Colour) = ("gap", Colour(0xc9d0d6));
 const IDLE: (&str, Colour) = ("idle baseline", Colour(0xefe9a6));
-const PHASE_COLOURS: [Colour; 5] =
-    [Colour(0xa9d6f3), Colour(0xf6cf8d), Colour(0xa3e0c8), Colour(0xecc0d9), Colour(0xd0c4ef)];
+/// These phases have the same colour in every figure. Any other takes a colour that is still free.
+const PHASES: [(&str, Colour); 5] = [
+    ("measure", Colour(0xf6cf8d)),
+    ("startup", Colour(0xa9d6f3)),
+    ("warmup", Colour(0xa3e0c8)),
+    ("loaded_idle", Colour(0xecc0d9)),
+    ("score", Colour(0xd0c4ef)),
+];
 
 /// A node or a baseline.
 pub struct Stretch {
@@ -139,9 +145,9 @@ impl Timeline {
         seconds
     }
 
-    /// A phase has no colour of its own: it takes the next, while there is one.
+    /// A phase for which no colour is left is not shaded.
     fn shade(&mut self, name: &str, own_colour: Option<Colour>, span: [f64; 2]) {
-        let is_phase = |colour: &Colour| PHASE_COLOURS.contains(colour);
+        let is_phase = |colour: &Colour| PHASES.iter().any(|phase| phase.1 == *colour);
         let known = self
             .shades
             .iter_mut()
@@ -150,7 +156,8 @@ impl Timeline {
             spans.extend((spans.len() <= MOST_BANDS).then_some(span));
             return;
         }
-        let next = PHASE_COLOURS.get(self.shades.iter().filter(|(_, colour, _)| is_phase(colour)).count());
-        self.shades.extend(own_colour.or(next.copied()).map(|colour| (name.to_owned(), colour, vec![span])));
+        let free = || PHASES.iter().filter(|phase| self.shades.iter().all(|shade| shade.1 != phase.1));
+        let next = free().find(|phase| phase.0 == name).or_else(|| free().next_back()).map(|phase| phase.1);
+        self.shades.extend(own_colour.or(next).map(|colour| (name.to_owned(), colour, vec![span])));
     }
 }
