@@ -45,4 +45,6 @@ fi
 
 # Without cached byte code, each start takes three times as long.
 unset PYTHONDONTWRITEBYTECODE
+# Threads that spin for each other crawl on a small machine.
+export OMP_NUM_THREADS=1
 LLEM_TEST_MAKERS=$cache cargo test --locked --test engines makers:: -- --ignored --test-threads 1
