@@ -103,6 +103,27 @@ fn after_sigkill_of_llem_and_all_that_hold_the_engine() {
 }
 
 #[test]
+fn a_second_ctrl_c_does_not_wait_for_an_engine_that_ignores_sigterm() {
+    for gap in [0, 600] {
+        let rig = Rig::new().shell_engine("trap '' TERM; exec mock --port {port}");
+        let changes = [json!({}), prompt(&rig, "!hang", json!({}))];
+        let sandbox = kept(rig, &changes, json!({"config_gap_seconds": gap, "grace_seconds": 600}));
+        let llem = sandbox.start();
+        if gap == 0 {
+            wait_for_request(&sandbox, "!hang")
+        } else {
+            llem.wait_for("gap")
+        }
+        wait_until("llem has exited", || {
+            llem.signal(Signal::SIGINT);
+            !is_alive(llem.pid())
+        });
+        llem.wait().exits(130);
+        assert_eq!(sandbox.strays(), [0; 0]);
+    }
+}
+
+#[test]
 fn stopping_a_copy_leaves_the_live_originals_engine_alone() {
     // The copy is made in the first attempt, whose name the engine has.
     let changes = [json!({"cleanup": ["cp", "-r", "run", "copy"]}), json!({})];

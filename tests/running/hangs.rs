@@ -34,6 +34,19 @@ fn the_timeout_holds_while_llem_is_suspended() {
 }
 
 #[test]
+fn a_keeper_that_stood_still_is_flagged() {
+    let script = "echo $PPID > keeper; while [ -e hold-e ]; do sleep 0.05; done";
+    let sandbox = Sandbox::with_study(single(experiment("e", script), json!({})));
+    let llem = sandbox.hold("e").start();
+    let keeper = sandbox.wait_for_file("keeper").parse().unwrap();
+    signal(keeper, Signal::SIGSTOP);
+    sandbox.release("e");
+    wait_until("the command has ended", || sandbox.strays().is_empty());
+    signal(keeper, Signal::SIGCONT);
+    llem.wait().exits(0).says("warning [suspended]");
+}
+
+#[test]
 fn status_tells_active_from_stalled() {
     let sandbox = Sandbox::with_study(single(
         experiment("e", "mkfifo wake; echo > ready; cat wake; while :; do echo tick; sleep 0.1; done"),
