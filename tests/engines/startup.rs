@@ -85,6 +85,15 @@ fn a_daemon_and_a_worker_that_ignores_sigterm_are_ended_too() {
 }
 
 #[test]
+fn only_the_files_that_engines_are_known_to_leak_are_removed_from_shared_memory() {
+    let script = "echo $$ >pid; touch /dev/shm/__KMP_REGISTERED_LIB_$$_$(id -u) /dev/shm/model-$$; exec mock --port {port}";
+    let pid = Rig::new().shell_engine(script).completes().sandbox.wait_for_file("pid");
+    std::fs::remove_file(format!("/dev/shm/model-{pid}")).unwrap();
+    let openmp = format!("/dev/shm/__KMP_REGISTERED_LIB_{pid}_{}", nix::unistd::getuid());
+    assert!(!std::path::Path::new(&openmp).exists());
+}
+
+#[test]
 fn an_interrupt_under_load_leaves_no_engine_and_no_result() {
     let rig = Rig::new().prompts(&["!hang"], 2);
     let llem = rig.write_study(json!({})).start();

@@ -1,4 +1,5 @@
-//! The engine's process. `parent` starts and holds it, with `output`; the other files are an attempt's side.
+//! The engine's process. `parent` starts and holds it, with `output` and `shared_memory`;
+//! the other files are an attempt's side.
 
 mod link;
 mod listener;
@@ -9,6 +10,7 @@ mod parent;
 mod protocol;
 mod ready;
 mod settle;
+mod shared_memory;
 mod start;
 mod version;
 

@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGCHLD, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use super::listener;
 use super::output::Output;
 use super::protocol::{self, Call, ReadyEngine, Reply, ServerUsage};
+use super::{listener, shared_memory};
 use crate::engine::clock::seconds;
 use crate::engine::key::Key;
 use crate::process::tree::{self, ProcessInfo, TrackedTree};
@@ -205,9 +205,11 @@ impl Parent {
 
     fn stop_engine(&mut self) {
         let (engine, grace) = (&mut self.engine, self.settings.grace_seconds);
-        if let Some(child) = engine.child.take().filter(|_| !engine.is_gone()) {
+        let processes = if engine.is_gone() { Vec::new() } else { engine.find() };
+        let files = shared_memory::files_of(&processes);
+        if let Some(child) = engine.child.take() {
             let deadline = sys::monotonic() + ENGINE_STOP_SECONDS.max(grace);
-            let leaders = listener::leaders(self.settings.port, &engine.find());
+            let leaders = listener::leaders(self.settings.port, &processes);
             // None listens while it loads, or where it runs behind a client such as `docker`.
             for leader in if leaders.is_empty() { vec![child] } else { leaders } {
                 process::end_leader(engine, leader, deadline - sys::monotonic());
@@ -218,6 +220,7 @@ impl Parent {
             // Any that survive this are found and reported by the keeper.
             process::sweep(engine, &rest, grace);
         }
+        shared_memory::remove(&files);
         (engine.exit, engine.loaded) = (None, None);
         self.output.flush(true);
     }
