@@ -18,6 +18,9 @@ const GENERAL: Caution = Caution { to_confirm: 0.1, to_keep: 0.18 };
 const CAPACITY: Caution = Caution { to_confirm: 0.15, to_keep: 0.3 };
 /// The doubt with which it says that nothing meets the limits.
 const TO_GIVE_UP: f64 = 0.02;
+/// A start takes as long as several runs, so a server serves this many before it is started again to
+/// see how its starts differ.
+const RUNS_PER_RESTART: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {
@@ -80,6 +83,10 @@ impl Policy {
         let is_due = left <= owed + if has_room { problem.confirmations() as usize } else { 0 };
         let step = match leader {
             _ if !may_run => None,
+            // Confirming costs starts, so cheap runs on the live server first show whether it is worth it.
+            Some(candidate) if is_sure && !is_due && is_unproven(&inquiry, candidate) => {
+                Some(Step { candidate, confirms: false, fresh_server: false })
+            }
             Some(candidate) if owed > 0 && (is_sure || is_due) => {
                 let has_choice = problem.servers.iter().any(|server| *server != problem.servers[candidate]);
                 // A server that was chosen among others may have been chosen for a lucky start.
@@ -91,13 +98,28 @@ impl Policy {
             _ => probe.map(|candidate| Step {
                 candidate,
                 confirms: false,
-                fresh_server: problem.may_restart && restart,
+                fresh_server: problem.may_restart && restart && latest_start_served(runs) >= RUNS_PER_RESTART,
             }),
         };
         let is_shown = |&candidate: &usize| tallies[candidate].measured > 0;
         let leader = leader.filter(is_shown).or_else(|| leader.and(best_run(problem, runs)));
         Decision { step, leader, settled: is_sure && owed == 0 && under_way().next().is_none() }
     }
+}
+
+fn is_unproven(inquiry: &Inquiry, candidate: usize) -> bool {
+    let Inquiry { problem, tallies, .. } = inquiry;
+    let tally = tallies[candidate];
+    problem.may_restart
+        && problem.servers[candidate].is_some()
+        && problem.known.is_none()
+        && tally.confirming == 0
+        && tally.measured + tally.under_way < 3
+}
+
+fn latest_start_served(runs: &[Run]) -> usize {
+    let latest = runs.iter().rev().find_map(|run| run.start);
+    runs.iter().filter(|run| run.start == latest).count()
 }
 
 /// The candidate of the best run that met the limits.
