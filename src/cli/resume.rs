@@ -105,6 +105,7 @@ fn go_on(
 
 /// Passes over a run that is running for one that waits to be resumed, unless it is to be taken over.
 fn choose_run(args: &Args) -> anyhow::Result<PathBuf> {
+    type Test = fn(Run) -> bool;
     fn has_work(run: &Run, retry_failed: bool) -> bool {
         !run.is_finished()
             || run.unrestored_here().next().is_some()
@@ -115,7 +116,7 @@ fn choose_run(args: &Args) -> anyhow::Result<PathBuf> {
         drop(slurm::observe(&mut run));
         run.live
     }
-    let (wanted, waiting): (fn(Run) -> bool, fn(Run) -> bool) = if args.changes.retry_failed {
+    let (wanted, waiting): (Test, Test) = if args.changes.retry_failed {
         (|run| has_work(&run, true), |run| has_work(&run, true) && !is_running(run))
     } else {
         (|run| has_work(&run, false), |run| has_work(&run, false) && !is_running(run))

@@ -16,7 +16,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
-use super::Event;
 use crate::process::tree;
 use crate::record::Exit;
 use crate::sys::{self, Reaped};
@@ -26,6 +25,27 @@ use crate::ui;
 pub const NAME: &str = "run-notifier";
 /// For the command and all that it starts: `mail` may leave the sending to a process in the background.
 const LIMIT_SECONDS: f64 = 60.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    FirstFailure,
+    Completed,
+    Failed,
+    Interrupted,
+    Died,
+}
+
+impl Event {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::FirstFailure => "first_failure",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+            Self::Died => "died",
+        }
+    }
+}
 
 /// The first line on the messenger's standard input. The second is the notice, or null for none.
 #[derive(Serialize, Deserialize)]

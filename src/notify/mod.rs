@@ -13,9 +13,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 pub use messenger::messenger_main;
-use messenger::{Delivery, Notice};
+use messenger::{Delivery, Event, Notice};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use crate::record::{Exit, Refusal, RunStatus, text};
 use crate::store::{Run, layout};
@@ -28,27 +27,6 @@ const WAIT: Duration = Duration::from_secs(2);
 const WAIT_IN_A_JOB: Duration = Duration::from_secs(10);
 /// The end waits this long for the first failure to be told, so that the two arrive in order.
 const WAIT_FOR_ORDER: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Event {
-    FirstFailure,
-    Completed,
-    Failed,
-    Interrupted,
-    Died,
-}
-
-impl Event {
-    fn name(self) -> &'static str {
-        match self {
-            Self::FirstFailure => "first_failure",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Interrupted => "interrupted",
-            Self::Died => "died",
-        }
-    }
-}
 
 /// Sends each of the two notices once. Without a command it does nothing, and it never fails.
 #[derive(Default)]
