@@ -103,6 +103,11 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let near_limits = at_a_limit.is_none().then(|| doubts::near_limits(report, best)).flatten();
     let lead = [
         Some(lead),
+        group
+            .search
+            .as_ref()
+            .filter(|course| !course.settled)
+            .map(|_| "That is only the best so far.".to_owned()),
         at_a_limit,
         doubts::missed_slo(report, group),
         doubts::unequal_work(report, group, best),
