@@ -84,7 +84,7 @@ def on_mock(llem: str, scratch: Path, workloads: int, run_seconds: float) -> Non
 
 
 def on_llama_cpp(llem: str, scratch: Path, downloads: Path, rounds: int) -> None:
-    model = downloads / "models/smollm2-135m-q8_0.gguf"
+    model = downloads / "models/smollm2-135m-f16.gguf"
     if not model.exists():
         sys.exit(f"{model} does not exist; .ci/real/engines.sh makes it")
     experiment = {

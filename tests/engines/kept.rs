@@ -162,7 +162,8 @@ fn an_engine_that_dies_between_runs_costs_no_run() {
 
 #[test]
 fn a_failure_costs_one_attempt_and_the_next_gets_a_fresh_engine() {
-    let failures: [(fn(&Rig) -> Value, &str); 4] = [
+    type Changes = fn(&Rig) -> Value;
+    let failures: [(Changes, &str); 4] = [
         (|rig| prompt(rig, "!die", json!({})), "exit_code"),
         (|rig| with(prompt(rig, "!hang", json!({})), json!({"timeout_seconds": 2})), "timeout"),
         (|rig| with(prompt(rig, "!hang", json!({})), json!({"stall_seconds": 2})), "stall"),
