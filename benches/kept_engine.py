@@ -90,7 +90,7 @@ def on_llama_cpp(llem: str, scratch: Path, downloads: Path, rounds: int) -> None
     experiment = {
         "engine": {"kind": "llama_cpp", "model": str(model), "args": ["--threads", 1]},
         "env": {"PATH": f"{downloads}/llama.cpp/bin:{os.environ['PATH']}"},
-        "workload": {"requests": 4, "input_tokens": 64, "max_tokens": 32, "warmup": 1},
+        "workload": {"requests": 3, "input_tokens": 32, "max_tokens": 16, "warmup": 1},
     }
     runs: dict[str, list[Run]] = {"run": [], "study": []}
     # They take turns, so that a busy spell hits both alike.
