@@ -25,17 +25,26 @@ pub struct Choice {
 pub struct Known<'a> {
     pub id: &'a str,
     pub status: NodeStatus,
+    pub is_begun: bool,
+    /// It has a result, or had one and is to run again.
+    pub has_had_result: bool,
     pub choice: Option<Choice>,
 }
 
 impl Known<'_> {
-    /// Runs with no choice come from fixed cycles that a replan has ended, or from format 1.
+    /// Runs with no choice come from fixed cycles that a replan has ended, or from format 1. A run that
+    /// may stay must not cease to while it is tried, since the scheduler holds its index.
     pub(super) fn may_stay(&self, study: &Study) -> bool {
         let is_searched = self.choice.is_some_and(|choice| choice.purpose.is_some());
         match (&study.execution.search, &study.execution.until) {
-            (Some(_), _) => is_searched || matches!(self.status, NodeStatus::Completed | NodeStatus::Failed),
-            (None, Some(_)) => self.status != NodeStatus::Pending || (self.choice.is_some() && !is_searched),
-            (None, None) => is_searched && self.status == NodeStatus::Completed,
+            (Some(_), _) => is_searched || self.has_had_result,
+            (None, Some(_)) => {
+                self.is_begun
+                    || self.has_had_result
+                    || self.status == NodeStatus::Skipped
+                    || (self.choice.is_some() && !is_searched)
+            }
+            (None, None) => is_searched && self.has_had_result,
         }
     }
 }

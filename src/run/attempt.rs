@@ -19,7 +19,7 @@ use crate::meter;
 use crate::process::{self, Ending, Folder, Job, JobControl, Keeper, Limits, Report, ServerUse};
 use crate::record::{Failure, NodeStatus, Warning};
 use crate::store::{Attempt, End, Start, Unrestored, layout};
-use crate::study::{Experiment, KeepEngine, Study, restart_reason};
+use crate::study::{Experiment, KeepEngine, Study};
 use crate::sys;
 
 /// What all lanes of a session share. None of it is the run's state, which is the main loop's alone.
@@ -176,11 +176,9 @@ impl<'a> AttemptRunner<'a> {
             let lease = Lease::new(keeper, server, format!("{relative_dir}/{SERVER_DIR}"));
             self.lease = Some(lease.map_err(|error| Obstacle::Stop(Stop::no_storage(error)))?);
         }
-        let can_be_kept = builder.node.experiment(builder.study).and_then(restart_reason).is_none();
-        let is_kept = keep_server && can_be_kept;
         let terms = self.lease.as_ref().map(|lease| ServerTerms {
             placeholders: &lease.placeholders,
-            usage: ServerUse { keeper: lease.record.holder.keeper, is_kept },
+            usage: ServerUse { keeper: lease.record.holder.keeper, is_kept: keep_server },
             is_new: lease.is_new(),
             idle_seconds: self.meter.loaded_idle_seconds(builder.study),
         });

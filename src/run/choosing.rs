@@ -48,18 +48,17 @@ fn next_round(run: &Run, asker: &Asker) -> Option<Record> {
         lane,
         choice: Choice { number, ..Choice::default() },
     });
-    Some(Record::Chosen { runs: chosen.collect(), leader: None })
+    Some(Record::Chosen { runs: chosen.collect() })
 }
 
 fn next_of_search(run: &Run, search: &Search, lane: usize) -> Option<Record> {
     if run.history.search_is_over {
         return None;
     }
-    let trials: Vec<Trial> = run.trials().into_iter().map(|(_, trial)| trial).collect();
-    let leader = || leader(run, search, &trials);
+    let trials = trials(run);
     let Some(next) = search.next(&trials, live_server(run, lane)) else {
         let is_waiting = trials.iter().any(|trial| matches!(trial.result, TrialResult::UnderWay));
-        return (!is_waiting).then(|| Record::SearchEnded { leader: leader() });
+        return (!is_waiting).then_some(Record::SearchEnded {});
     };
     let cycles = run.plan.nodes().filter_map(|(_, node)| match node.kind {
         NodeKind::Experiment { index, cycle } if index == next.candidate => Some(cycle),
@@ -71,10 +70,7 @@ fn next_of_search(run: &Run, search: &Search, lane: usize) -> Option<Record> {
         purpose: Some(next.purpose),
         fresh_server: next.fresh_server,
     };
-    Some(Record::Chosen {
-        runs: vec![ChosenRun { node: run.plan.id_of(planned), lane, choice }],
-        leader: leader(),
-    })
+    Some(Record::Chosen { runs: vec![ChosenRun { node: run.plan.id_of(planned), lane, choice }] })
 }
 
 /// From the journal, and not from what really lives, so that a resume chooses as if nothing had stopped.
@@ -86,8 +82,12 @@ fn live_server(run: &Run, lane: usize) -> Option<usize> {
 }
 
 /// The best so far, for each `by` group that has one.
-fn leader(run: &Run, search: &Search, trials: &[Trial]) -> Option<String> {
-    let leaders = search.standing(trials).into_iter().filter_map(|standing| standing.leader);
+pub fn leader(run: &Run, search: &Search) -> Option<String> {
+    let leaders = search.standing(&trials(run)).into_iter().filter_map(|standing| standing.leader);
     let labels: Vec<String> = leaders.map(|candidate| run.study.experiments[candidate].label()).collect();
     (!labels.is_empty()).then(|| labels.join("; "))
+}
+
+fn trials(run: &Run) -> Vec<Trial> {
+    run.trials().into_iter().map(|(_, trial)| trial).collect()
 }

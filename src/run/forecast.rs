@@ -1,11 +1,8 @@
 //! How far a run has come, and about how long the rest will take. Pure.
 
-use std::collections::HashSet;
-
 use crate::plan::{Node, NodeKind};
 use crate::record::{Metrics, NodeStatus};
 use crate::store::{Role, Run};
-use crate::study::Goal;
 
 /// Some work that repeats: how much of it is left, and how long it has taken so far.
 #[derive(Clone, Copy, Default)]
@@ -48,7 +45,10 @@ impl Forecast {
         let is_ours = |node: &Node| !matches!(role, Role::Lane(lane) if lane != node.lane && !execution.is_open_ended());
         let further_cycles = (execution.most_cycles() - execution.cycles) as usize;
         let runs = match execution.search {
-            Some(search) => vec![Tally { left: search.max_runs as usize * groups(run), ..Tally::default() }],
+            Some(search) => vec![Tally {
+                left: search.max_runs as usize * run.search().map_or(1, |search| search.group_count()),
+                ..Tally::default()
+            }],
             None => vec![Tally { left: further_cycles, ..Tally::default() }; run.study.experiments.len()],
         };
         let further = runs.iter().map(|tally| tally.left).sum();
@@ -136,12 +136,4 @@ impl Forecast {
         let starts = self.starts.mean_seconds().unwrap_or_default() * self.starts.left as f64;
         Some(runs.sum::<f64>() + starts + self.gap_seconds + self.further.0 as f64 * self.further.1)
     }
-}
-
-/// How many winners a search looks for.
-fn groups(run: &Run) -> usize {
-    let Some(goal) = Goal::of(&run.study) else { return 1 };
-    let admitted = run.study.experiments.iter().filter(|experiment| goal.admits(experiment));
-    let groups = admitted.map(|experiment| serde_json::json!(goal.group(experiment)).to_string());
-    groups.collect::<HashSet<_>>().len()
 }

@@ -227,11 +227,11 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    pub fn leader_is(&mut self, leader: Option<&str>) {
-        if let Some(new) = leader.filter(|new| self.leader.as_deref() != Some(new)) {
+    pub fn leader_is(&mut self, leader: Option<String>) {
+        if let Some(new) = leader.as_ref().filter(|_| self.leader != leader) {
             self.screen.say(Tone::Plain, &format!("Best so far: {new}"));
         }
-        self.leader = leader.map(str::to_owned);
+        self.leader = leader;
     }
 
     pub fn baseline_progress(&mut self, lane: usize, progress: BaselineProgress) {

@@ -150,9 +150,7 @@ impl Session {
         let lane_count = terms.lanes;
         let scheduler = Scheduler::new(Results::of(run), terms, sys::monotonic());
         let forecast = Forecast::new(run, role, options.skip_gaps);
-        let mut narrator =
-            Narrator::new(screen, &study, run.dir.clone(), forecast, lane_names(&options.lanes));
-        narrator.leader_is(run.history.leader.as_deref());
+        let narrator = Narrator::new(screen, &study, run.dir.clone(), forecast, lane_names(&options.lanes));
         let context = SessionContext {
             study: &study,
             root: run.definition.root.clone(),

@@ -44,12 +44,16 @@ pub enum TrialResult {
     /// It was ended early, and counts as outside the limits.
     Overloaded,
     Failed,
+    /// Its server did not start. Unless that has served other runs, none of its candidates can be run.
+    Unstartable,
+    /// A step that it needs has failed, so no candidate with its needs can be run.
+    Blocked,
     /// It says nothing about its candidate, as when the user skipped it.
     Void,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Choice {
+pub struct NextRun {
     pub candidate: usize,
     pub purpose: Purpose,
     /// The run needs a new start of its server, even if that server is live.
@@ -75,16 +79,20 @@ pub struct Search {
     groups: Vec<Group>,
     /// For each experiment that the question admits, its group and its position there.
     seats: Vec<Option<(usize, usize)>>,
+    /// By experiment: its server, and a number for the list of steps that it needs.
+    depends_on: Vec<(Option<usize>, usize)>,
     /// The params that the question or a formula reads, each with its value by experiment.
     params: Vec<(String, Vec<Option<f64>>)>,
 }
+
+/// A decision, after the runs and the live server that it was made from. Only a group with news is fitted again.
+type LastDecision = (Vec<Run>, Option<usize>, Decision);
 
 struct Group {
     params: Params,
     members: Vec<usize>,
     policy: Policy,
-    /// The last decision and what it was made from, so that only a group with news is fitted again.
-    last: Mutex<Option<(Vec<Run>, Option<usize>, Decision)>>,
+    last: Mutex<Option<LastDecision>>,
 }
 
 impl Search {
@@ -127,12 +135,17 @@ impl Search {
             .filter(|name| study.has_numeric_param(name))
             .map(|name| (name.clone(), values(name)))
             .collect();
-        Some(Self { goal, derived, groups, seats, params })
+        let mut lists = HashMap::new();
+        let depends_on = study.experiments.iter().enumerate().map(|(at, experiment)| {
+            let next = lists.len();
+            (servers.get(at).copied().flatten(), *lists.entry(&experiment.needs).or_insert(next))
+        });
+        Some(Self { goal, derived, groups, seats, depends_on: depends_on.collect(), params })
     }
 
     /// `trials` are in the order in which they were chosen. `None` if there is nothing to run now;
     /// with no trial under way, the search is then over.
-    pub fn next(&self, trials: &[Trial], live_server: Option<usize>) -> Option<Choice> {
+    pub fn next(&self, trials: &[Trial], live_server: Option<usize>) -> Option<NextRun> {
         let runs = self.runs(trials);
         let can_stay =
             |group: &Group| live_server.is_some() && group.policy.problem.servers.contains(&live_server);
@@ -154,7 +167,7 @@ impl Search {
             };
             let server = group.policy.problem.servers[step.candidate];
             let fresh_server = step.fresh_server && server.is_some();
-            let choice = Choice { candidate: group.members[step.candidate], purpose, fresh_server };
+            let choice = NextRun { candidate: group.members[step.candidate], purpose, fresh_server };
             if server.is_none() || (server == live_server && !fresh_server) {
                 return Some(choice);
             }
@@ -192,12 +205,39 @@ impl Search {
             let result = match &trial.result {
                 TrialResult::UnderWay => RunResult::UnderWay,
                 TrialResult::Measured(metrics) => self.read(trial.candidate, metrics),
-                TrialResult::Overloaded | TrialResult::Failed => RunResult::Unusable,
-                TrialResult::Void => RunResult::Void,
+                TrialResult::Overloaded | TrialResult::Failed | TrialResult::Unstartable => {
+                    RunResult::Unusable
+                }
+                TrialResult::Void | TrialResult::Blocked => RunResult::Void,
             };
             runs[group].push(Run { candidate, confirms: trial.purpose == Purpose::Confirm, start, result });
         }
+        for (group, candidate) in self.impossible(trials) {
+            runs[group].push(Run { candidate, confirms: false, start: None, result: RunResult::Impossible });
+        }
         runs
+    }
+
+    /// The seats of the candidates that the trials show cannot be run.
+    fn impossible(&self, trials: &[Trial]) -> impl Iterator<Item = (usize, usize)> {
+        let of = |wanted: fn(&TrialResult) -> bool| {
+            let trials = trials.iter().filter(move |trial| wanted(&trial.result));
+            trials.filter_map(|trial| self.depends_on.get(trial.candidate))
+        };
+        let servers_of = |wanted| of(wanted).filter_map(|(server, _)| *server).collect::<HashSet<_>>();
+        let served =
+            servers_of(|result| matches!(result, TrialResult::Measured(_) | TrialResult::Overloaded));
+        let dead = &servers_of(|result| *result == TrialResult::Unstartable) - &served;
+        let blocked: HashSet<usize> =
+            of(|result| *result == TrialResult::Blocked).map(|(_, needs)| *needs).collect();
+        let count = if dead.is_empty() && blocked.is_empty() { 0 } else { self.seats.len() };
+        self.seats.iter().zip(&self.depends_on).take(count).filter_map(move |(seat, (server, needs))| {
+            seat.filter(|_| blocked.contains(needs) || server.is_some_and(|server| dead.contains(&server)))
+        })
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.groups.len()
     }
 
     fn read(&self, experiment: usize, metrics: &Metrics) -> RunResult {

@@ -1,5 +1,7 @@
 //! The course of one search: spread out, follow the model, confirm the winner, stop.
 
+use std::collections::BTreeSet;
+
 use super::capacity::{self, Ladder};
 use super::problem::{Assessment, Inquiry, MOST_CONFIRMATIONS, Problem, Run, RunResult, Tally, highest};
 use super::space::lot;
@@ -50,7 +52,8 @@ impl Policy {
     pub fn decide(&self, runs: &[Run], live_server: Option<usize>) -> Decision {
         let problem = &self.problem;
         let tallies = &Tally::of_each(problem, runs);
-        let counted = || runs.iter().filter(|run| run.result != RunResult::Void);
+        let counted =
+            || runs.iter().filter(|run| !matches!(run.result, RunResult::Void | RunResult::Impossible));
         let left = problem.max_runs.saturating_sub(counted().count());
         let incumbent = counted().rfind(|run| run.confirms).map(|run| run.candidate);
         // With too few runs left to confirm another, only a clear miss unseats the incumbent.
@@ -77,7 +80,8 @@ impl Policy {
         // Runs under way may yet unseat the leader, and waste the runs that confirm it.
         let is_open = under_way().any(|run| !run.confirms);
         // Runs that say nothing are not counted, so they need an end of their own.
-        let may_run = left > 0 && runs.len() < problem.max_runs.saturating_mul(2).max(10);
+        let chosen = runs.iter().filter(|run| run.result != RunResult::Impossible).count();
+        let may_run = left > 0 && chosen < problem.max_runs.saturating_mul(2).max(10);
         // Confirming runs may show that the leader misses a limit, and another must then have its turn.
         let has_room = !problem.limits.is_empty() && problem.max_runs >= 30;
         let is_due = left <= owed + if has_room { problem.confirmations() as usize } else { 0 };
@@ -132,8 +136,9 @@ fn best_run(problem: &Problem, runs: &[Run]) -> Option<usize> {
 /// The model's view, but for where it has too little to go on.
 fn survey(inquiry: &Inquiry) -> Assessment {
     let Inquiry { problem, runs, tallies, .. } = *inquiry;
-    let tried: Vec<usize> = (0..tallies.len()).filter(|&at| !tallies[at].is_untried()).collect();
-    let is_exhausted = tried.len() == tallies.len();
+    let chosen = runs.iter().filter(|run| run.result != RunResult::Impossible);
+    let tried = Vec::from_iter(chosen.map(|run| run.candidate).collect::<BTreeSet<_>>());
+    let is_exhausted = !tallies.iter().any(|tally| tally.is_untried());
     let farthest = |is_wanted: &dyn Fn(usize) -> bool| farthest(inquiry, &tried, is_wanted);
     let Some(assessment) = surface::assess(inquiry) else {
         return Assessment {
@@ -152,7 +157,7 @@ fn survey(inquiry: &Inquiry) -> Assessment {
         return assessment;
     }
     let has_new_word = problem.space.has_new_word(&tried);
-    if has_new_word.contains(&true) {
+    if has_new_word.iter().zip(tallies).any(|(is_new, tally)| *is_new && tally.is_untried()) {
         return instead(farthest(&|at| has_new_word[at]));
     }
     // A model of few runs can be sure and wrong, most of all where no run has been.

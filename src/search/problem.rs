@@ -65,6 +65,8 @@ pub enum RunResult {
     Unusable,
     /// It says nothing, and its candidate is not to be run again unless it has other results.
     Void,
+    /// No run at all: others have shown that its candidate cannot be run.
+    Impossible,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,7 +123,7 @@ impl Tally {
                 RunResult::UnderWay => &mut tally.under_way,
                 RunResult::Measured(..) => &mut tally.measured,
                 RunResult::Unusable => &mut tally.unusable,
-                RunResult::Void => &mut tally.void,
+                RunResult::Void | RunResult::Impossible => &mut tally.void,
             } += 1;
             tally.confirming += u32::from(run.confirms && run.result == RunResult::UnderWay);
             if let Some((_, readings)) = run.measured().filter(|_| run.confirms) {

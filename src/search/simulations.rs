@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Choice, Search, Standing, Trial, TrialResult};
+use super::{NextRun, Search, Standing, Trial, TrialResult};
 use crate::record::Purpose;
 use crate::stats::noise::Noise;
 use crate::stats::{Confidence, Summary};
@@ -36,7 +36,7 @@ impl World {
         let (mut trials, mut ended, mut live, mut starts) = (Vec::<Trial>::new(), 0, None, 0);
         loop {
             let next = (trials.len() - ended < self.lanes).then(|| search.next(&trials, live)).flatten();
-            if let Some(Choice { candidate, purpose, fresh_server }) = next {
+            if let Some(NextRun { candidate, purpose, fresh_server }) = next {
                 let server = self.servers.get(candidate).copied().flatten();
                 starts += usize::from(server.is_some() && (fresh_server || server != live));
                 live = server;

@@ -41,12 +41,8 @@ pub struct History {
     /// The highest number that a choice has had.
     pub choices: u32,
     pub search_is_over: bool,
-    /// The search's best when it last chose.
-    pub leader: Option<String>,
     host: Option<Arc<str>>,
     starts: u32,
-    /// The number of the choice that `leader` came with, since a cluster's journals are not read in time's order.
-    leader_as_of: u32,
 }
 
 /// Where the run was last set going.
@@ -106,6 +102,8 @@ pub struct NodeState {
     pub open: Option<Box<Attempt>>,
     /// For a run that `until` or a search added.
     pub choice: Option<Choice>,
+    /// It had a result, and was reset to run again.
+    pub is_repeated: bool,
 }
 
 impl NodeState {
@@ -174,24 +172,18 @@ impl History {
             Record::Started(start) => self.start(start),
             Record::Ended(end) => self.end(end),
             Record::Restored(settings) => self.unrestored.retain(|known| *known != settings),
-            Record::Chosen { runs, leader } => self.choose(runs, leader),
-            Record::SearchEnded { leader } => {
-                (self.search_is_over, self.leader, self.leader_as_of) = (true, leader, u32::MAX)
-            }
+            Record::Chosen { runs } => self.choose(runs),
+            Record::SearchEnded {} => self.search_is_over = true,
             Record::Reset { nodes } => {
-                (self.search_is_over, self.leader_as_of) = (false, 0);
+                self.search_is_over = false;
                 nodes.iter().for_each(|id| self.reset(id));
             }
         }
     }
 
-    fn choose(&mut self, runs: Vec<ChosenRun>, leader: Option<String>) {
-        let number = runs.iter().map(|run| run.choice.number).max().unwrap_or_default();
-        self.choices = self.choices.max(number);
-        if number >= self.leader_as_of {
-            (self.leader, self.leader_as_of) = (leader, number);
-        }
+    fn choose(&mut self, runs: Vec<ChosenRun>) {
         for ChosenRun { node, lane, choice } in runs {
+            self.choices = self.choices.max(choice.number);
             self.placement.set(node.clone(), lane);
             let state = self.nodes.entry(node).or_default();
             state.choice = Some(choice);
@@ -203,7 +195,13 @@ impl History {
     }
 
     pub fn known(&self) -> impl Iterator<Item = Known<'_>> {
-        self.nodes.iter().map(|(id, state)| Known { id, status: state.status(), choice: state.choice })
+        self.nodes.iter().map(|(id, state)| Known {
+            id,
+            status: state.status(),
+            is_begun: state.attempts > 0,
+            has_had_result: state.is_result() || state.is_repeated,
+            choice: state.choice,
+        })
     }
 
     pub fn has_running_node(&self) -> bool {
@@ -243,6 +241,7 @@ impl History {
             past: None,
             open: start.attempt,
             choice: state.choice,
+            is_repeated: state.is_repeated,
         };
         self.starts = self.starts.saturating_add(1);
     }
@@ -275,8 +274,14 @@ impl History {
         if let Some(state) = self.nodes.get_mut(id) {
             // A skipped run leaves the plan, to be chosen again if it is due.
             let choice = state.choice.filter(|_| state.status() != NodeStatus::Skipped);
-            **state =
-                NodeState { attempts: state.attempts, dir: state.dir.take(), choice, ..NodeState::default() };
+            let is_repeated = state.is_repeated || state.is_result();
+            **state = NodeState {
+                attempts: state.attempts,
+                dir: state.dir.take(),
+                choice,
+                is_repeated,
+                ..NodeState::default()
+            };
         }
     }
 

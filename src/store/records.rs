@@ -51,14 +51,11 @@ pub enum Record {
     },
     Started(Start),
     Ended(End),
-    /// Runs that `until` or a search adds to the plan. `leader` names the search's best so far.
+    /// Runs that `until` or a search adds to the plan.
     Chosen {
         runs: Vec<ChosenRun>,
-        leader: Option<String>,
     },
-    SearchEnded {
-        leader: Option<String>,
-    },
+    SearchEnded {},
     /// These settings are back, or a reboot has cleared them.
     Restored(Unrestored),
     /// These nodes are to run again, and a search that had ended goes on.

@@ -1,6 +1,6 @@
 //! A run's results as a search sees them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Outcome, Run};
 use crate::plan::{NodeIndex, NodeKind};
@@ -22,6 +22,7 @@ impl Run {
     /// counting the ones that interruptions add would make a killed search choose otherwise.
     pub fn trials(&self) -> Vec<(NodeIndex, Trial)> {
         let (starts, mut latest_start) = (self.plan.engine_starts(&self.study, |_| true), HashMap::new());
+        let broken_lanes = self.broken_lanes();
         let trials = self.plan.nodes().filter_map(|(node, planned)| {
             let NodeKind::Experiment { index: candidate, cycle } = planned.kind else { return None };
             let state = self.state(node);
@@ -30,6 +31,11 @@ impl Run {
                 NodeStatus::Completed if outcome.is_overloaded() => TrialResult::Overloaded,
                 NodeStatus::Completed => TrialResult::Measured(outcome.metrics.clone()),
                 NodeStatus::Failed if outcome.failure == Some(Failure::SkippedByUser) => TrialResult::Void,
+                NodeStatus::Failed if broken_lanes.contains(&planned.lane) => return None,
+                NodeStatus::Failed if outcome.failure == Some(Failure::EngineStart) => {
+                    TrialResult::Unstartable
+                }
+                NodeStatus::Skipped if cycle == 1 => TrialResult::Blocked,
                 NodeStatus::Failed | NodeStatus::Skipped => TrialResult::Failed,
                 NodeStatus::Pending | NodeStatus::Running | NodeStatus::Interrupted => TrialResult::UnderWay,
             };
@@ -43,5 +49,18 @@ impl Run {
             Some((node, Trial { candidate, purpose, result, engine_start }))
         });
         trials.collect()
+    }
+
+    /// Lanes that failed until they were retired and never completed a run, though another lane did.
+    /// Their failures say nothing about the candidates.
+    fn broken_lanes(&self) -> HashSet<usize> {
+        let (mut failures, mut working) = (HashMap::<usize, u32>::new(), HashSet::new());
+        for (node, state) in self.nodes().filter(|(node, _)| node.is_experiment()) {
+            *failures.entry(node.lane).or_default() += u32::from(state.status() == NodeStatus::Failed);
+            working.extend((state.status() == NodeStatus::Completed).then_some(node.lane));
+        }
+        let limit = self.study.execution.max_consecutive_failures;
+        let is_broken = |lane: &usize| limit > 0 && failures[lane] >= limit && !working.contains(lane);
+        failures.keys().copied().filter(|lane| !working.is_empty() && is_broken(lane)).collect()
     }
 }

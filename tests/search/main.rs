@@ -4,5 +4,6 @@
 mod support;
 
 mod answers;
+mod faults;
 mod going_on;
 mod rig;

@@ -1,7 +1,7 @@
 //! The main loop's part in an attempt: assigning it, and saving its start and its end.
 
 use super::Driver;
-use crate::plan::{NodeIndex, Stage};
+use crate::plan::{Node, NodeIndex, Stage};
 use crate::record::NodeStatus;
 use crate::run::circumstances::Circumstances;
 use crate::run::message::{Assignment, Finished, Message, Prepared, Task};
@@ -9,7 +9,7 @@ use crate::run::scheduler::{Doing, Event, Launch, NodeResult};
 use crate::run::stop::Stop;
 use crate::run::verdict::plainly;
 use crate::store::Record;
-use crate::study::{self, Experiment};
+use crate::study::{self, Experiment, Goal};
 use crate::sys;
 
 impl Driver<'_> {
@@ -103,14 +103,22 @@ impl Driver<'_> {
             self.notifier.tell_failure(&format!("{label} failed ({})", error.unwrap_or_default()));
         }
         self.push(Event::Ended { lane, result });
-        if result.status == NodeStatus::Completed && self.run.plan[node].is_experiment() {
+        if result.status == NodeStatus::Completed && !self.state.has_result {
             self.check_first_result(lane, node);
         }
     }
 
     /// A metric that the study asks about and no run gives is found out after one run, not after all.
     fn check_first_result(&mut self, lane: usize, node: NodeIndex) {
-        if std::mem::replace(&mut self.state.has_result, true) || self.run.progress().0 > self.lanes.len() {
+        let (run, goal) = (&*self.run, Goal::of(&self.run.study));
+        let is_asked_about = |node: &Node| {
+            node.experiment(&run.study).is_some_and(|each| goal.as_ref().is_none_or(|goal| goal.admits(each)))
+        };
+        self.state.has_result = is_asked_about(&run.plan[node]);
+        let results = run
+            .nodes()
+            .filter(|(node, state)| state.status() == NodeStatus::Completed && is_asked_about(node));
+        if !self.state.has_result || results.count() > self.lanes.len() {
             return;
         }
         let (metrics, has_meter) =

@@ -45,7 +45,8 @@ impl Driver<'_> {
         let Some(record) = choosing::choose(self.run, self.search.as_ref(), &asker) else { return false };
         let has_chosen = matches!(record, Record::Chosen { .. });
         self.record(record);
-        self.narrator.leader_is(self.run.history.leader.as_deref());
+        // Before the plan grows, the search still has its answer to the same trials at hand.
+        self.narrator.leader_is(self.search.as_ref().and_then(|search| choosing::leader(self.run, search)));
         if has_chosen {
             self.adopt_plan();
         }

@@ -20,19 +20,17 @@ impl Scheduler {
     pub(super) fn count_failure(&mut self, index: usize, node: NodeIndex) {
         let execution = &self.study.execution;
         let is_search = execution.search.is_some();
-        let has_completed = |wanted: &dyn Fn(Option<usize>) -> bool| {
-            let mut servers = self.plan.servers().iter().enumerate();
-            is_search
-                && servers
-                    .any(|(experiment, server)| wanted(*server) && self.results.has_completed(experiment))
+        let completed = || {
+            let runs = self.plan.nodes().filter(|(_, node)| is_search && node.is_experiment());
+            runs.map(|(run, _)| run).filter(|&run| self.results.get(run).status == NodeStatus::Completed)
         };
         // A search comes back to a server at any time, so it gives up only one that has never served.
         let unstartable = self.plan.start_key(node).filter(|key| {
             self.results.get(node).failure == Some(Failure::EngineStart)
-                && !has_completed(&|server| server == Some(key.server))
+                && !completed().any(|run| self.plan.start_key(run) == Some(*key))
         });
-        // Once some candidate has run, the failure of others is something that a search has learnt.
-        let counts = !has_completed(&|_| true);
+        // Once a lane has shown that it works, a candidate's failure on it is something that a search has learnt.
+        let counts = !completed().any(|run| self.plan[run].lane == self.plan[node].lane);
         let lane = &mut self.lanes[index];
         lane.unstartable.extend(unstartable.map(|key| (key, node)));
         lane.failures_in_a_row += u32::from(counts);

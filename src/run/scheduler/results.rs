@@ -73,10 +73,6 @@ impl Results {
         self.get(self.plan.owner(node)).status.has_ended()
     }
 
-    pub fn has_completed(&self, experiment: usize) -> bool {
-        self.runs[experiment].iter().any(|&run| self.get(run).status == NodeStatus::Completed)
-    }
-
     pub fn skip_reason(&self, node: NodeIndex) -> Option<String> {
         let is_lost =
             |step: &NodeIndex| matches!(self.get(*step).status, NodeStatus::Failed | NodeStatus::Skipped);

@@ -101,7 +101,7 @@ impl Subject {
         let leaders = groups.iter().filter_map(|group| group.ranked.first().copied());
         let description = match groups.len() {
             ..2 => "one run of the experiment that leads".to_owned(),
-            ..=MOST_PANELS => "one run of the experiment that leads each group".to_owned(),
+            2..=MOST_PANELS => "one run of the experiment that leads each group".to_owned(),
             _ => format!("one run of the experiment that leads each of the first {MOST_PANELS} groups"),
         };
         Self { description, timelines: leaders.take(MOST_PANELS).filter_map(of_config).collect() }

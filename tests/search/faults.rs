@@ -1,0 +1,65 @@
+//! What says nothing about a candidate must neither mislead a search nor use up its runs.
+
+use serde_json::{Value, json};
+
+use crate::rig::{Report, candidate, slope, study};
+use crate::support::scripts::{experiment, sh, with};
+use crate::support::{Sandbox, nodes};
+
+fn runs_that(sandbox: &Sandbox, status: &str) -> usize {
+    nodes(&sandbox.manifest(), "experiment").iter().filter(|run| run["status"] == status).count()
+}
+
+#[test]
+fn a_lane_on_which_everything_fails_is_retired_and_teaches_nothing() {
+    // Lane 0 begins only once lane 1 has failed three times.
+    let script = "if [ $CUDA_VISIBLE_DEVICES = 1 ]; then echo >> failed; exit 1; fi
+        until [ -e failed ] && [ $(wc -l < failed) = 3 ]; do sleep 0.02; done";
+    let on_lanes = slope(12).into_iter().map(|each| with(each, json!({"prepare": sh(script)})));
+    let mut study = study(on_lanes.collect(), "delay<=9.5");
+    study["execution"]["max_consecutive_failures"] = json!(3);
+    let sandbox = Sandbox::with_study(study);
+    sandbox.run(&["exec", "study.json", "--out", "run", "--lanes", "0,1"]).exits(0).says("3 failed in a row");
+    assert_eq!(
+        (runs_that(&sandbox, "failed"), &Report::of(&sandbox).winner(0)["params"]["x"]),
+        (3, &json!(9))
+    );
+}
+
+#[test]
+fn a_server_that_cannot_start_and_a_failed_step_each_cost_one_try() {
+    let of_kind = |kind: &str, x: u32| candidate(json!({"kind": kind, "x": x}), 100.0 / f64::from(x), 1.0);
+    let engine = json!({"kind": "openai", "command": ["false", "{port}"]});
+    let experiments = (1..=8).flat_map(|x| {
+        let unstartable = json!({"params": {"kind": "engine", "x": x}, "engine": engine});
+        [of_kind("good", x), with(of_kind("needy", x), json!({"needs": ["s"]})), unstartable]
+    });
+    let mut study =
+        with(study(experiments.collect(), "delay<=2"), json!({"setup": [experiment("s", "false")]}));
+    study["execution"]["keep_engine"] = json!("cycle");
+    let sandbox = Sandbox::with_study(study);
+    sandbox.exec().exits(1);
+    assert_eq!((runs_that(&sandbox, "failed"), runs_that(&sandbox, "skipped")), (1, 1));
+    assert_eq!(Report::of(&sandbox).winner(0)["params"], json!({"kind": "good", "x": 8}));
+}
+
+#[test]
+fn redo_repeats_a_run_from_before_the_search() {
+    let searching = study(slope(3), "delay<=9");
+    let sandbox = Sandbox::with_study(with(searching.clone(), json!({"execution": {}})));
+    sandbox.exec().exits(0);
+    let manifest = sandbox.manifest();
+    let is_first = |(_, node): &(&String, &Value)| node["params"]["x"] == 1 && node["cycle"] == 1;
+    let (id, _) = manifest["nodes"].as_object().unwrap().iter().find(is_first).unwrap();
+    sandbox.write("study.json", searching.to_string()).resume(&["--replan"]).exits(0);
+    sandbox.resume(&["--redo", id]).exits(0);
+    let node = &sandbox.manifest()["nodes"][id];
+    assert_eq!((&node["status"], &node["attempts"]), (&json!("completed"), &json!(2)));
+}
+
+#[test]
+fn a_run_that_the_question_leaves_out_need_not_have_its_metric() {
+    let idle = with(experiment("idle", "true"), json!({"params": {"kind": "idle"}}));
+    let study = study(vec![idle, candidate(json!({"kind": "work"}), 1.0, 1.0)], "kind=work");
+    Sandbox::with_study(with(study, json!({"execution": {}}))).exec().exits(0);
+}
