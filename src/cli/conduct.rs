@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{detach, output};
 use crate::meter::{self, Meters};
 use crate::notify::Notifier;
-use crate::process::GPU_LOG;
+use crate::process::{CONTAINER_LOG, GPU_LOG};
 use crate::record::{Exit, NodeStatus, Refuse};
 use crate::run::{Inbox, Ledger, Options, Session, Stop};
 use crate::store::{Displaced, Lock, Run};
@@ -140,13 +140,15 @@ pub fn conclude(run: &Run, stop: Option<&Stop>, notifier: &Notifier) -> Exit {
         _ => show_end(run, stop),
     }
     let mut reason = stop.map(Stop::reason);
-    for settings in run.unrestored_here() {
-        output::note(&format!("error: {}", settings.describe()));
+    let containers = run.containers_left_here().map(|left| (left.describe(), CONTAINER_LOG));
+    for (left, log) in run.unrestored_here().map(|settings| (settings.describe(), GPU_LOG)).chain(containers)
+    {
+        output::note(&format!("error: {left}"));
         output::note(&format!(
-            "The attempt's {GPU_LOG} has the cause, and `{}` tries again.",
+            "The attempt's {log} has the cause, and `{}` tries again.",
             run.command("stop")
         ));
-        (exit, reason) = (Exit::FAILED, Some(settings.describe()));
+        (exit, reason) = (Exit::FAILED, Some(left));
     }
     notifier.tell_end(run, exit, reason);
     exit

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 
 use super::output;
 use super::wait::wait_for;
-use crate::process::tree;
+use crate::process::{longest_ending_seconds, tree};
 use crate::run::LOOK_FOR_REQUEST;
 use crate::slurm::{self, JobState, SeenJob};
 use crate::store::{Holder, Lock, Request, Role, Run};
@@ -54,11 +54,7 @@ pub fn stop_holder(dir: &Path, request: &Request) -> anyhow::Result<()> {
 
 /// Asks an llem on another host to stop. One that shows no sign of it is taken for dead.
 pub fn stop_remote_holder(run: &Run) -> anyhow::Result<()> {
-    let execution = &run.study.execution;
-    let has_cleanup = run.study.experiments.iter().any(|experiment| !experiment.cleanup.is_empty());
-    let seconds = REMOTE_ANSWER_SECONDS
-        + execution.grace_seconds
-        + if has_cleanup { execution.cleanup_timeout_seconds } else { 0.0 };
+    let seconds = REMOTE_ANSWER_SECONDS + longest_ending_seconds(&run.study);
     output::note(&format!("Asking the other host's llem to stop, and giving it {seconds:.0}s..."));
     Request::Takeover.send(&run.dir)?;
     let has_closed =

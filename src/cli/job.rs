@@ -59,8 +59,8 @@ fn do_part(run: Run, job: &Job, inbox: Inbox, notifier: &Arc<Notifier>) -> anyho
     session.notices().iter().for_each(|notice| output::note(notice));
     let (mut run, stop) = session.run(inbox, None)?;
 
-    if let Some(settings) = run.unrestored_here().next().filter(|_| role != Role::Finish) {
-        bail!("{}", settings.describe());
+    if let Some(left) = run.left_to_mend().filter(|_| role != Role::Finish) {
+        bail!("{left}");
     }
     let Some(stop) = stop else {
         return Ok(if role == Role::Finish {

@@ -92,11 +92,10 @@ pub(super) fn open_all(dirs: &[PathBuf]) -> anyhow::Result<Vec<Run>> {
 pub(super) fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
     let Ok(existing) = path.canonicalize() else { return Ok(()) };
     let is_record = |part: &Path| {
-        let names = [layout::DEFINITION, layout::MANIFEST, layout::JOURNAL, layout::NODES];
         let is_in_run = part
             .parent()
             .is_some_and(|dir| dir.join(layout::JOURNAL).is_dir() && dir.join(layout::DEFINITION).is_file());
-        is_in_run && names.iter().any(|name| part.ends_with(name))
+        is_in_run && layout::RECORD.iter().any(|name| part.ends_with(name))
     };
     if existing.ancestors().any(is_record) {
         refuse!("{} is part of a run's record; choose another --output", path.display());

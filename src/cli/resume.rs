@@ -107,9 +107,7 @@ fn go_on(
 fn choose_run(args: &Args) -> anyhow::Result<PathBuf> {
     type Test = fn(Run) -> bool;
     fn has_work(run: &Run, retry_failed: bool) -> bool {
-        !run.is_finished()
-            || run.unrestored_here().next().is_some()
-            || (retry_failed && run.has(NodeStatus::Failed))
+        !run.is_finished() || run.left_to_mend().is_some() || (retry_failed && run.has(NodeStatus::Failed))
     }
     fn is_running(mut run: Run) -> bool {
         // Where Slurm cannot be asked, the journals' view stands.

@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         notifier.tell_end(&ended, if ended.is_finished() { ended.exit() } else { stop.exit() }, None);
     }
     let mut run = runs::open_run(&dir)?;
-    if run.unrestored_here().next().is_some() {
+    if run.left_to_mend().is_some() {
         run = tidy_up(&dir, run.standing())?;
     }
     output::note(&format!("Stopped: {}", run.tally()));
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn exit_after(run: &Run) -> Exit {
-    if run.unrestored_here().next().is_some() { Exit::FAILED } else { Exit::SUCCESS }
+    if run.left_to_mend().is_some() { Exit::FAILED } else { Exit::SUCCESS }
 }
 
 /// Does what no llem was left to do: ends the run's orphans, and writes its manifest.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::cost::starts_engine;
 use super::order::williams_period;
 use super::servers::keepable_servers;
 use super::slips::slips;
@@ -85,7 +84,7 @@ fn many_starts(study: &Study) -> Option<Warning> {
     }
     let keepable: Vec<usize> = keepable_servers(study).into_iter().flatten().collect();
     let (servers, cycles) = (keepable.iter().max()? + 1, execution.fixed_cycles().max(1) as usize);
-    let others = study.experiments.iter().filter(|each| starts_engine(each)).count() - keepable.len();
+    let others = study.experiments.iter().filter_map(|each| each.own_engine()).count() - keepable.len();
     let message = match execution.search {
         Some(_) => "every run of this search starts its engine anew; with execution.keep_engine = 'cycle, \
                     runs share a start"

@@ -13,7 +13,8 @@ impl Plan {
         let starts = runs.filter(|(index, node)| {
             let key = self.start_key(*index);
             let is_served = live.insert(node.lane, key).flatten() == key && key.is_some();
-            node.experiment(study).is_some_and(starts_engine) && (node.fresh_server || !is_served)
+            node.experiment(study).and_then(Experiment::own_engine).is_some()
+                && (node.fresh_server || !is_served)
         });
         starts.map(|(index, _)| index).collect()
     }
@@ -38,10 +39,6 @@ impl Plan {
         };
         study.measurement.baseline_seconds + runs
     }
-}
-
-pub fn starts_engine(experiment: &Experiment) -> bool {
-    experiment.engine.as_ref().is_some_and(|engine| engine.url.is_none())
 }
 
 /// A duration counts only where no number of requests, and no trace, can end the load sooner.

@@ -24,7 +24,7 @@ use crate::study::{Experiment, Params, Step, Study};
 pub use advice::advice;
 use build::Experiments;
 pub use choice::{Choice, Known};
-pub use cost::{declared_seconds, starts_engine};
+pub use cost::declared_seconds;
 pub use id::{experiment_stem, identifying_fields, slug, split_stem};
 pub use lanes::{Placement, Visit};
 pub use servers::StartKey;

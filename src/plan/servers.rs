@@ -26,7 +26,7 @@ pub fn kept_servers(study: &Study) -> Vec<Option<usize>> {
 pub fn keepable_servers(study: &Study) -> Vec<Option<usize>> {
     let mut numbers = HashMap::new();
     let servers = study.experiments.iter().map(|each| {
-        each.engine.as_ref().filter(|engine| engine.url.is_none() && restart_reason(each).is_none())?;
+        each.own_engine().filter(|_| restart_reason(each).is_none())?;
         let settings = json!([each.engine, each.container, each.env, each.cwd, each.inputs]).to_string();
         let next = numbers.len();
         Some(*numbers.entry(settings).or_insert(next))

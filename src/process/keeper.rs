@@ -96,7 +96,11 @@ fn run(job: &Job, events: &mut Events) -> Report {
     running.report.restore = running.run_logged(&job.restore, Kind::Restore, GPU_LOG);
     let RunningJob { supervisor, report, .. } = running;
     let restore_failed = report.restore.as_ref().is_some_and(|ending| *ending != Ending::SUCCESS);
-    Report { survivors: supervisor.close(restore_failed), keeper_signal: events.signal, ..report }
+    Report {
+        survivors: supervisor.close(restore_failed, report.container_left.is_some()),
+        keeper_signal: events.signal,
+        ..report
+    }
 }
 
 struct RunningJob<'a> {
@@ -157,7 +161,7 @@ impl RunningJob<'_> {
             let failed = self
                 .run_logged(&job.remove, Kind::Restore, CONTAINER_LOG)
                 .is_some_and(|ending| ending != Ending::SUCCESS);
-            self.report.container_left = container::removal_by_hand(&job.remove).filter(|_| failed);
+            self.report.container_left = failed.then(|| job.remove.clone());
         }
     }
 

@@ -25,6 +25,8 @@ pub struct LiveNote {
     pub closed_at: Option<f64>,
     /// That keeper could not put the GPU's settings back.
     pub restore_failed: bool,
+    /// That keeper could not remove the container.
+    pub removal_failed: bool,
 }
 
 impl LiveNote {
@@ -80,9 +82,10 @@ impl LiveNoteFile {
         }
     }
 
-    pub fn close(mut self, llem_is_gone: bool, restore_failed: bool) {
+    pub fn close(mut self, llem_is_gone: bool, restore_failed: bool, removal_failed: bool) {
         if llem_is_gone {
-            (self.note.closed_at, self.note.restore_failed) = (Some(sys::uptime()), restore_failed);
+            self.note =
+                LiveNote { closed_at: Some(sys::uptime()), restore_failed, removal_failed, ..self.note };
             self.update();
         } else {
             // llem records the end itself, after which nobody reads the note.

@@ -25,7 +25,7 @@ pub use live_note::LiveNote;
 pub use memory::{oom_kills, says_out_of_memory};
 pub use protocol::*;
 pub use recovery::{end_orphans, end_service_orphans, note_output};
-pub use supervise::ENGINE_STOP_SECONDS;
+pub use supervise::{ENGINE_STOP_SECONDS, longest_ending_seconds};
 pub use sweep::{ProcessSet, end_leader, sweep};
 
 /// Every command inherits this variable, whose value proves which attempt a process belongs to.

@@ -109,8 +109,8 @@ pub struct Report {
     pub was_paused: bool,
     /// The kernel killed a process on this host for lack of memory while `command` ran.
     pub saw_oom_kill: bool,
-    /// If the container could not be removed, the command that does it.
-    pub container_left: Option<String>,
+    /// If the container could not be removed, the words that were to remove it.
+    pub container_left: Option<Vec<String>>,
     pub survivors: Vec<Survivor>,
     /// A signal that told the keeper itself to end the attempt.
     pub keeper_signal: Option<i32>,

@@ -16,6 +16,7 @@ use super::protocol::{Ending, Job, Urgency, Usage};
 use super::sweep::{self, ProcessSet};
 use super::tree::{self, ProcessInfo};
 use crate::record::{Identity, Survivor};
+use crate::study::Study;
 use crate::sys::{self, Reaped};
 
 /// What is left of a clean-up's time limit once the user has asked for force.
@@ -25,6 +26,23 @@ const FORCED_UNDO_SECONDS: f64 = 5.0;
 pub const ENGINE_STOP_SECONDS: f64 = 15.0;
 /// Waking this much later than planned means that the keeper itself stood still.
 const PAUSED_SECONDS: f64 = 2.0;
+
+/// A server gives its engine's leader time to exit, and then the rest their grace.
+fn server_stop_seconds(grace: f64) -> f64 {
+    ENGINE_STOP_SECONDS.max(grace) + grace + 1.0
+}
+
+/// How long any of the study's attempts may take to end, with its engine and its `cleanup`.
+pub fn longest_ending_seconds(study: &Study) -> f64 {
+    let execution = &study.execution;
+    let endings = study.experiments.iter().map(|experiment| {
+        let grace = experiment.grace_seconds.unwrap_or(execution.grace_seconds);
+        let engine = experiment.own_engine().map_or(0.0, |_| server_stop_seconds(grace));
+        let cleanup = if experiment.cleanup.is_empty() { 0.0 } else { execution.cleanup_timeout_seconds };
+        grace + engine + cleanup
+    });
+    endings.fold(execution.grace_seconds, f64::max)
+}
 
 /// What a command is for, which decides its limits.
 #[derive(Clone, Copy, PartialEq)]
@@ -109,12 +127,10 @@ impl<'a> Supervisor<'a> {
         let ending = self.watch(kind, &mut reaper, &mut activity);
         let grace = self.job.limits.grace_seconds;
         if let Some(identity) = identity.filter(|_| kind == Kind::Server) {
-            // The server gives its engine's leader that long, and then the rest their grace.
-            let seconds = ENGINE_STOP_SECONDS.max(grace) + grace + 1.0;
             sweep::end_leader(
                 &mut Descendants { events: self.events, reaper: &mut reaper },
                 identity,
-                seconds,
+                server_stop_seconds(grace),
             );
             reaper.reap();
         }
@@ -245,9 +261,9 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Ends the attempt's record, and returns the processes that could not be ended.
-    pub fn close(self, restore_failed: bool) -> Vec<Survivor> {
+    pub fn close(self, restore_failed: bool, removal_failed: bool) -> Vec<Survivor> {
         if let Some(note) = self.note {
-            note.close(self.events.llem_is_gone, restore_failed);
+            note.close(self.events.llem_is_gone, restore_failed, removal_failed);
         }
         self.survivors
     }

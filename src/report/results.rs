@@ -7,7 +7,7 @@ use super::config::{Config, Start, Trial, key};
 use super::params::Param;
 use super::reading::Reading;
 use super::split;
-use crate::plan::NodeKind;
+use crate::plan::{NodeKind, identifying_fields};
 use crate::record::{Machine, NodeStatus, metric, text};
 use crate::refuse;
 use crate::stats::{Confidence, Summary};
@@ -76,7 +76,8 @@ impl<'a> Results<'a> {
         let at = *known.entry(key(experiment)).or_insert(self.configs.len());
         match self.configs.get(at) {
             Some(config) => {
-                self.redefined += usize::from(what_runs(config.experiment) != what_runs(experiment))
+                self.redefined +=
+                    usize::from(identifying_fields(config.experiment) != identifying_fields(experiment))
             }
             None => self.configs.push(Config::new(experiment)),
         }
@@ -267,11 +268,6 @@ fn common_metrics(configs: &[Config]) -> HashSet<&'static str> {
     }
     let with_results = configs.iter().filter(|config| config.counted() > 0).count();
     counts.into_iter().filter(|(_, count)| 2 * count >= with_results).map(|(name, _)| name).collect()
-}
-
-fn what_runs(experiment: &Experiment) -> impl PartialEq {
-    let Experiment { command, engine, workload, container, env, gpu, .. } = experiment;
-    (command, engine, workload, container, env, gpu)
 }
 
 pub fn describe_scope(scope: &[String]) -> String {

@@ -18,7 +18,7 @@ use crate::engine::ServerSummary;
 use crate::meter;
 use crate::process::{self, Ending, Folder, Job, JobControl, Keeper, Limits, Report, ServerUse};
 use crate::record::{Failure, NodeStatus, Warning};
-use crate::store::{Attempt, End, Start, Unrestored, layout};
+use crate::store::{Attempt, End, LeftContainer, Start, Unrestored, layout};
 use crate::study::{Experiment, KeepEngine, Study};
 use crate::sys;
 
@@ -80,7 +80,23 @@ impl<'a> AttemptRunner<'a> {
 
     /// Ends the lane's server, if it has one. Returns a stop if something of it is left.
     pub fn release_server(&mut self) -> Option<Stop> {
-        verdict::stop_for(&self.end_lease()?)
+        let report = self.end_lease()?;
+        if !report.survivors.is_empty() {
+            self.main_loop.send(Message::Survived(report.survivors.clone()));
+        }
+        self.tell_if_container_is_left(&report);
+        verdict::stop_for(&report)
+    }
+
+    fn tell_if_container_is_left(&self, report: &Report) {
+        if let Some(remove) = report.container_left.clone() {
+            let by_hand = process::container::removal_by_hand(&remove);
+            self.main_loop.send(Message::ContainerLeft(LeftContainer {
+                boot_id: sys::boot_id(),
+                remove,
+                by_hand,
+            }));
+        }
     }
 
     fn end_lease(&mut self) -> Option<Report> {
@@ -243,6 +259,7 @@ impl<'a> AttemptRunner<'a> {
             of_server.container_left.take_if(|_| !had_server && report.command.is_none());
             verdict::add_server_report(&mut report, of_server);
         }
+        self.tell_if_container_is_left(&report);
         let freed_at = (!stays).then(sys::monotonic);
         end.uptime = Some(sys::uptime());
         let mut verdict = verdict::judge(&report);
@@ -277,6 +294,7 @@ impl<'a> AttemptRunner<'a> {
         if let Some(of_server) = of_server {
             verdict::add_server_report(&mut report, of_server);
         }
+        self.tell_if_container_is_left(&report);
         (end.uptime, end.survivors) = (Some(sys::uptime()), report.survivors.clone());
         end.unrestored = unrestored(attempt).filter(|_| report.restore != Some(Ending::SUCCESS));
         let lost =

@@ -84,7 +84,7 @@ impl JobBuilder<'_> {
     /// The job that holds the experiment's engine. None unless llem has an engine to start.
     pub fn server_job(&self) -> anyhow::Result<Option<ServerJob>> {
         let Some(experiment) = self.node.experiment(self.study) else { return Ok(None) };
-        let Some(engine) = experiment.engine.as_ref().filter(|engine| engine.url.is_none()) else {
+        let Some(engine) = experiment.own_engine() else {
             return Ok(None);
         };
         let (mut job, placeholders) = (self.empty_job(experiment)?, self.placeholders(experiment)?);

@@ -6,8 +6,8 @@ use std::sync::mpsc::Sender;
 use super::stop::Stop;
 use crate::meter::BaselineProgress;
 use crate::plan::Node;
-use crate::record::Baseline;
-use crate::store::{End, History, Request, Role, Start, Turn};
+use crate::record::{Baseline, Survivor};
+use crate::store::{End, History, LeftContainer, Request, Role, Start, Turn};
 
 pub enum Task {
     Attempt(Assignment),
@@ -59,6 +59,9 @@ pub enum Message {
     },
     /// The writer has done the session's last write.
     AllSaved,
+    /// Processes of a server that would not end.
+    Survived(Vec<Survivor>),
+    ContainerLeft(LeftContainer),
     ServerReleased {
         lane: usize,
     },

@@ -8,7 +8,7 @@ use super::job;
 use super::ledger::Ledger;
 use super::restore;
 use super::verdict::{self, plainly};
-use crate::process::{self, Ending, Job, JobControl, Keeper, Limits, LiveNote, Report, tree};
+use crate::process::{self, Ending, Job, JobControl, Keeper, Limits, LiveNote, Report, container, tree};
 use crate::record::{NodeStatus, Survivor};
 use crate::store::{Attempt, End, Record, Role, SessionState, Undo, layout};
 use crate::sys;
@@ -39,7 +39,8 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
     let (orphans, survivors) = process::end_orphans(&attempt.token, dir, limits.grace_seconds);
     let closed_at = note.as_ref().and_then(|note| note.closed_at);
     let undo = attempt.undo.clone().and_then(|undo| match &note {
-        Some(note) => note.closed_at.is_none().then_some(undo),
+        Some(note) if note.closed_at.is_none() => Some(undo),
+        Some(note) => note.removal_failed.then(|| Undo { cleanup: Vec::new(), restore: Vec::new(), ..undo }),
         // The note may have gone with its folder, and a restore can safely be done twice.
         None => (!undo.restore.is_empty()).then(|| Undo { remove: Vec::new(), cleanup: Vec::new(), ..undo }),
     });
@@ -64,7 +65,7 @@ pub fn recover_attempt(attempt: &Attempt, dir: &Path, run_dir: &Path, limits: Li
 
 /// If no keeper can do it, each of the job's commands counts as failed.
 fn undo_under_new_keeper(job: Job, run_dir: &Path) -> Report {
-    let container_left = process::container::removal_by_hand(&job.remove);
+    let container_left = (!job.remove.is_empty()).then(|| job.remove.clone());
     let is_due = [&job.cleanup, &job.restore].map(|command| !command.is_empty());
     let keeper = Keeper::start(&run_dir.join(layout::KEEPERS_LOCK), &[], &JobControl::default());
     let report =
@@ -144,8 +145,19 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
         strays.extend(survivors.into_iter().map(|survivor| (boot.clone(), survivor)));
     }
     ends.into_iter().try_for_each(|end| ledger.record(Record::Ended(end)))?;
+    remove_left_containers(ledger, say)?;
     restore::retry(ledger, say)?;
     check_survivors(&[&strays[..], &ledger.run.history.survivors].concat(), &boot)
+}
+
+/// Fails if one stays, since it may be using the GPU.
+fn remove_left_containers(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
+    for left in ledger.run.containers_left_here().cloned().collect::<Vec<_>>() {
+        container::remove(&left.remove).with_context(|| left.describe())?;
+        say("Removed the container that was left");
+        ledger.record(Record::ContainerRemoved(left))?;
+    }
+    Ok(())
 }
 
 /// Ends the servers that a dead session still held. Returns the processes that would not end, with their boot.
@@ -194,7 +206,7 @@ fn describe(node: &str, recovered: &Recovered) -> Vec<String> {
     });
     let cleanup = verdict::trouble(&recovered.report.cleanup)
         .map(|why| format!("warning: cleanup after {node}: {why}"));
-    let container = recovered.report.container_left.as_ref();
+    let container = recovered.report.container_left.as_deref().map(container::removal_by_hand);
     let container = container
         .map(|command| format!("warning: the container of {node} is left; remove it with `{command}`"));
     ended.into_iter().chain(container).chain(cleanup).collect()

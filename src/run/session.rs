@@ -224,13 +224,13 @@ fn close(ledger: &mut Ledger, stop: Option<Stop>) -> (Option<Stop>, anyhow::Resu
     // The main loop changes the run ahead of the journal, so after a failed write the two differ.
     let is_fault = matches!(stop, Some(Stop::NoStorage(_) | Stop::Panic(_))) || is_gone;
     // The user must hear of these even if the journal could not take them.
-    let unrestored = ledger.run.history.unrestored.clone();
+    let left = (ledger.run.history.unrestored.clone(), ledger.run.history.containers_left.clone());
     let reread = if (ledger.has_failed_write() || is_fault) && !is_gone {
         ledger.run.reread_history()
     } else {
         Ok(())
     };
-    ledger.run.history.unrestored = unrestored;
+    (ledger.run.history.unrestored, ledger.run.history.containers_left) = left;
     let run = &ledger.run;
     let has_strays =
         run.history.survivors.iter().any(|(_, stray)| crate::process::tree::living(stray.identity).is_some());

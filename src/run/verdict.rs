@@ -87,11 +87,10 @@ pub fn stop_for(report: &Report) -> Option<Stop> {
         .then(|| format!("Nothing is measured beside a stray process: {}", survivors.join("; ")));
     let unrestored = trouble(&report.restore)
         .map(|why| format!("The GPU's settings could not be put back ({why}): see {GPU_LOG}"));
-    let unremoved = report.container_left.as_ref().map(|command| {
-        format!(
-            "A container could not be removed, and nothing is measured beside it. Remove it with `{command}`"
-        )
-    });
+    let unremoved = report
+        .container_left
+        .as_ref()
+        .map(|_| "Nothing is measured beside a container that is left".to_owned());
     surviving.or(unrestored).or(unremoved).map(Stop::Failing).or(report.keeper_signal.map(Stop::Signal))
 }
 

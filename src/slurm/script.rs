@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow};
 
 use super::commands;
 use crate::plan::{Stage, slug};
+use crate::process::longest_ending_seconds;
 use crate::record::text::{shell_word, shell_words};
 use crate::refuse;
 use crate::store::{Job, Role, Run, layout};
@@ -135,21 +136,11 @@ impl Submission<'_> {
              exec {llem} __job {dir} {token} {part}\n",
             name = slug(&self.run.study.name),
             kind = batch.name,
-            notice = self.notice_seconds(),
+            notice = (longest_ending_seconds(&self.run.study) + SAVING_SECONDS).ceil() as u16,
             llem = word(&llem),
             dir = word(&self.dir()?),
             token = self.token,
         ))
-    }
-
-    /// Long enough for any attempt's grace and clean-up.
-    fn notice_seconds(&self) -> u16 {
-        let (study, execution) = (&self.run.study, &self.run.study.execution);
-        let ending = study.experiments.iter().map(|experiment| {
-            let cleanup = if experiment.cleanup.is_empty() { 0.0 } else { execution.cleanup_timeout_seconds };
-            experiment.grace_seconds.unwrap_or(execution.grace_seconds) + cleanup
-        });
-        (ending.fold(execution.grace_seconds, f64::max) + SAVING_SECONDS).ceil() as u16
     }
 
     /// The user's arguments may override the log's place, and nothing that follows them.

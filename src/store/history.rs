@@ -10,7 +10,8 @@ use jiff::Timestamp;
 
 use super::amendment::Past;
 use super::{
-    Attempt, ChosenRun, Closing, End, HeldServer, Job, Outcome, Record, Role, Session, Start, Unrestored,
+    Attempt, ChosenRun, Closing, End, HeldServer, Job, LeftContainer, Outcome, Record, Role, Session, Start,
+    Unrestored,
 };
 use crate::plan::{Choice, Known, Placement};
 use crate::record::{Baseline, Machine, NodeStatus, Survivor};
@@ -36,6 +37,7 @@ pub struct History {
     pub survivors: Vec<(String, Survivor)>,
     /// The oldest first.
     pub unrestored: Vec<Unrestored>,
+    pub containers_left: Vec<LeftContainer>,
     /// By boot, the uptime at which the last attempt's processes were gone.
     pub quiet_since: HashMap<String, f64>,
     /// The highest number that a choice has had.
@@ -172,6 +174,9 @@ impl History {
             Record::Started(start) => self.start(start),
             Record::Ended(end) => self.end(end),
             Record::Restored(settings) => self.unrestored.retain(|known| *known != settings),
+            Record::Survived(survivors) => self.add_survivors(survivors),
+            Record::ContainerLeft(left) => self.containers_left.push(left),
+            Record::ContainerRemoved(left) => self.containers_left.retain(|known| *known != left),
             Record::Chosen { runs } => self.choose(runs),
             Record::SearchEnded {} => self.search_is_over = true,
             Record::Reset { nodes } => {
@@ -257,7 +262,7 @@ impl History {
             let latest = self.quiet_since.entry(boot.to_owned()).or_insert(uptime);
             *latest = latest.max(uptime);
         }
-        self.survivors.extend(end.survivors.into_iter().map(|survivor| (boot.to_owned(), survivor)));
+        self.add_survivors(end.survivors);
         self.unrestored.extend(end.unrestored.map(|settings| *settings));
         let state = self.nodes.entry(end.node).or_default();
         state.outcome = end.outcome;
@@ -268,6 +273,11 @@ impl History {
             state.failures = state.failures.saturating_add(1);
             state.outcome.status = NodeStatus::Pending;
         }
+    }
+
+    fn add_survivors(&mut self, survivors: Vec<Survivor>) {
+        let boot = self.sessions.last().map_or("", |session| &session.opened.boot_id);
+        self.survivors.extend(survivors.into_iter().map(|survivor| (boot.to_owned(), survivor)));
     }
 
     fn reset(&mut self, id: &str) {

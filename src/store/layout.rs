@@ -28,6 +28,10 @@ pub const HEARTBEATS: &str = "heartbeats";
 pub const NOTIFY_LOG: &str = "notify.log";
 pub const DETACHED_LOG: &str = "llem.log";
 
+/// What nothing but the run itself may write.
+pub const RECORD: [&str; 8] =
+    [DEFINITION, MANIFEST, JOURNAL, NODES, STUDY_FILES, EARLIER_DEFINITIONS, LOCK, KEEPERS_LOCK];
+
 /// A folder under `results/` that does not exist yet.
 pub fn default_dir(study_name: &str, attempt: u32) -> PathBuf {
     let safe = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '-' };

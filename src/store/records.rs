@@ -58,6 +58,10 @@ pub enum Record {
     SearchEnded {},
     /// These settings are back, or a reboot has cleared them.
     Restored(Unrestored),
+    /// Processes of a kept server that could not be ended.
+    Survived(Vec<Survivor>),
+    ContainerLeft(LeftContainer),
+    ContainerRemoved(LeftContainer),
     /// These nodes are to run again, and a search that had ended goes on.
     Reset {
         nodes: Vec<String>,
@@ -240,6 +244,22 @@ impl Unrestored {
             "A GPU of {} still has an experiment's settings. Put them back with: {}",
             self.host, self.by_hand
         )
+    }
+}
+
+/// A container whose removal failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftContainer {
+    pub boot_id: String,
+    /// As in `Undo`.
+    pub remove: Vec<String>,
+    /// A shell command that does the same.
+    pub by_hand: String,
+}
+
+impl LeftContainer {
+    pub fn describe(&self) -> String {
+        format!("A container could not be removed. Remove it with `{}`", self.by_hand)
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Closing, Definition, History, Lock, NodeState, Role, SessionState, Unrestored, Venue, journal, last_beat,
-    manifest, own_metrics,
+    Closing, Definition, History, LeftContainer, Lock, NodeState, Role, SessionState, Unrestored, Venue,
+    journal, last_beat, manifest, own_metrics,
 };
 use crate::plan::{Node, NodeIndex, Plan};
 use crate::record::{Exit, NodeStatus, Refuse, RunStatus, text};
@@ -178,11 +178,22 @@ impl Run {
         self.history.unrestored.iter().filter(|settings| settings.boot_id == crate::sys::boot_id())
     }
 
+    pub fn containers_left_here(&self) -> impl Iterator<Item = &LeftContainer> {
+        self.history.containers_left.iter().filter(|left| left.boot_id == crate::sys::boot_id())
+    }
+
+    /// A GPU's settings or a container that the run has left on this host, with the command that mends it.
+    pub fn left_to_mend(&self) -> Option<String> {
+        let container = || self.containers_left_here().next().map(LeftContainer::describe);
+        self.unrestored_here().next().map(Unrestored::describe).or_else(container)
+    }
+
     /// Whether an llem that is gone may have left processes or GPU settings behind.
     pub fn needs_recovery(&self) -> bool {
         let mut unclosed = self.history.current_sessions().filter(|(_, session)| session.closing.is_none());
         self.history.nodes.values().any(|state| state.open.is_some())
             || !self.history.unrestored.is_empty()
+            || self.left_to_mend().is_some()
             || unclosed.any(|(_, session)| session.opened.boot_id == crate::sys::boot_id())
     }
 
@@ -191,8 +202,8 @@ impl Run {
         if self.live {
             return plain(RunStatus::Running);
         }
-        if let Some(settings) = self.unrestored_here().next().filter(|_| self.is_finished()) {
-            return Closing { status: RunStatus::Failed, abort_reason: Some(settings.describe()) };
+        if let Some(left) = self.left_to_mend().filter(|_| self.is_finished()) {
+            return Closing { status: RunStatus::Failed, abort_reason: Some(left) };
         }
         if self.is_finished() {
             return plain(if self.has_failed() { RunStatus::Failed } else { RunStatus::Completed });

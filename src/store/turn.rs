@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 
@@ -32,7 +32,7 @@ impl Turn {
             let made_at = fs::metadata(&path).and_then(|found| found.modified()).ok();
             if made_at != holder {
                 (holder, since) = (made_at, Instant::now());
-            } else if since.elapsed() > LONGEST_TURN {
+            } else if since.elapsed() > LONGEST_TURN && made_at.is_some_and(|at| take_over(&path, at)) {
                 return Ok(Some(Self(path)));
             }
             std::thread::sleep(Duration::from_millis(20));
@@ -41,9 +41,15 @@ impl Turn {
     }
 }
 
+/// Only one of the waiting jobs can make this folder. That also changes the time that the others watch.
+fn take_over(path: &Path, made_at: SystemTime) -> bool {
+    let name = made_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_string();
+    fs::create_dir(path.join(name)).is_ok()
+}
+
 impl Drop for Turn {
     fn drop(&mut self) {
         // A turn that cannot be given back is taken over after `LONGEST_TURN`.
-        let _ = fs::remove_dir(&self.0);
+        let _ = fs::remove_dir_all(&self.0);
     }
 }

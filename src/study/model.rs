@@ -153,6 +153,11 @@ impl Experiment {
         }
     }
 
+    /// Its engine, if llem is to start that.
+    pub fn own_engine(&self) -> Option<&Engine> {
+        self.engine.as_ref().filter(|engine| engine.url.is_none())
+    }
+
     /// `inputs`, and the workload's prompt and trace files.
     pub fn input_files(&self) -> impl Iterator<Item = &PathBuf> {
         let workload = self.workload.iter();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::source::shorten;
-use super::{Experiment, Order, Study, suggest};
+use super::{Experiment, Goal, Order, Study, suggest};
 use crate::record::text::plain;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,12 @@ impl Overrides {
             return Err(format!("--only {idle:?} matches no experiment{}", advice(idle, experiments)));
         }
         experiments.retain(|each| self.only.is_empty() || self.only.iter().any(|only| picks(only, each)));
+        let narrows_search = !self.only.is_empty() && study.execution.search.is_some();
+        if narrows_search && Goal::of(study).is_some_and(|goal| !goal.admits_any(study)) {
+            return Err(
+                "--only leaves the search no experiment that meets question.where; widen one of them".into(),
+            );
+        }
         Ok(())
     }
 }

@@ -44,6 +44,10 @@ impl Goal {
         self.choices.iter().all(|choice| choice.selects(experiment))
     }
 
+    pub(super) fn admits_any(&self, study: &Study) -> bool {
+        study.experiments.iter().any(|experiment| self.admits(experiment))
+    }
+
     /// The same for the experiments that compete with each other.
     pub fn group(&self, experiment: &Experiment) -> Params {
         group(&self.by, experiment)

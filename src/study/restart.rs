@@ -12,7 +12,7 @@ impl Engine {
 
 /// Why the experiment's engine must start again for each run, whatever `keep_engine` says.
 pub fn restart_reason(experiment: &Experiment) -> Option<&'static str> {
-    let engine = experiment.engine.as_ref().filter(|engine| engine.url.is_none())?;
+    let engine = experiment.own_engine()?;
     let requests_ask_for_cache = experiment
         .workload
         .as_ref()

@@ -8,7 +8,7 @@ use super::derived::{BadDefinition, Derived};
 use super::problem::Problem;
 use super::question::PLACES;
 use super::tree::FieldPath;
-use super::{Params, Study, suggest};
+use super::{Goal, Params, Study, suggest};
 use crate::record::metric::{self, Source};
 use crate::record::{Metrics, text};
 
@@ -37,6 +37,10 @@ pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
         };
         Some(Problem::about(FieldPath::of("question.where").index(index), message))
     }));
+    if problems.is_empty() && Goal::of(study).is_some_and(|goal| !goal.admits_any(study)) {
+        let message = "no experiment meets all these conditions on params at once; leave one out";
+        problems.push(Problem::about(FieldPath::of("question.where"), message.to_owned()));
+    }
     for (index, name) in study.question.by.iter().enumerate() {
         if name != "name" && !PLACES.contains(&name.as_str()) && !study.has_param(name) {
             let message =

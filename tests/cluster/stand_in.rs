@@ -66,6 +66,15 @@ fn submits_setup_lanes_and_finish_in_a_chain() {
 }
 
 #[test]
+fn the_notice_of_a_time_limit_leaves_time_to_stop_an_engine() {
+    let engine = json!({"engine": {"kind": "vllm", "model": "m"}, "workload": {"requests": 1}});
+    for (study, notice) in [(letters("a", json!({})), "USR1@22\n"), (single(engine, json!({})), "USR1@40\n")]
+    {
+        cluster(study).run(&["submit", "study.json", "--lanes", "1", "--dry-run"]).exits(0).prints(notice);
+    }
+}
+
+#[test]
 fn a_dry_run_prints_scripts_in_which_users_text_stays_text() {
     let hostile = "x\n#SBATCH --evil $(touch pwned) '%j";
     let sandbox = cluster(with(letters("a", json!({})), json!({"name": hostile})));

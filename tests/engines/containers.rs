@@ -133,3 +133,23 @@ fn a_container_that_cannot_be_removed_stops_the_run_and_is_named() {
     sandbox.exec().exits(1).says("could not be removed").says("`docker rm --force llem-");
     assert_eq!(runs(&sandbox)[1]["status"], "pending");
 }
+
+#[test]
+fn a_container_that_is_left_by_the_last_run_fails_it_until_a_resume_has_removed_it() {
+    for keep_engine in ["run", "cycle"] {
+        let refusing = format!("[ $1 != rm ] || [ ! -e \"$MOCK_LOG.wedged\" ] || exit 1\n{STAND_IN}");
+        let rig = Rig::new()
+            .script("docker", &refusing)
+            .set("container", json!({"image": "the-image", "cache": "cache"}));
+        let sandbox = kept(rig, &same(1), json!({"keep_engine": keep_engine}));
+        sandbox.write("mock.log.wedged", "").exec().exits(1).says("`docker rm --force llem-");
+        assert_eq!(sandbox.status()["status"], "failed");
+        sandbox.resume(&[]).exits(1).says("`docker rm --force llem-");
+        std::fs::remove_file(sandbox.path("mock.log.wedged")).unwrap();
+        sandbox.resume(&[]).exits(0).says("Removed the container");
+        assert_eq!(
+            (&sandbox.status()["status"], &runs(&sandbox)[0]["attempts"]),
+            (&json!("completed"), &json!(1))
+        );
+    }
+}

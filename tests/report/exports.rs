@@ -89,7 +89,8 @@ fn the_output_files_extension_chooses_the_format() {
 #[test]
 fn a_report_never_replaces_the_record() {
     let sandbox = three();
-    for file in ["run/run.json", "run/journal/../journal/000001-main.log"] {
+    sandbox.write("run/study-files/study.json", "{}");
+    for file in ["run/run.json", "run/journal/../journal/000001-main.log", "run/study-files/study.json"] {
         sandbox.run(&["report", "run", "--output", file]).exits(2).says("part of a run's record");
     }
     sandbox

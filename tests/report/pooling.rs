@@ -29,6 +29,9 @@ fn other_hardware_and_a_changed_command_are_said() {
     let table = report(&two_runs(Forge::new(changed, 2).on("Simulated B")), &["later"]);
     assert_says(&table, "The hardware differs between results: GPU-0 is Simulated B and was Simulated A");
     assert_says(&table, "For 1 experiment, the command or its settings differ");
+    let mut moved = named(&["a"]);
+    moved[0]["cwd"] = json!("elsewhere");
+    assert_says(&report(&two_runs(Forge::new(moved, 2)), &["later"]), "the command or its settings differ");
 }
 
 #[test]

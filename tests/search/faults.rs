@@ -17,6 +17,7 @@ fn a_lane_on_which_everything_fails_is_retired_and_teaches_nothing() {
         until [ -e failed ] && [ $(wc -l < failed) = 3 ]; do sleep 0.02; done";
     let on_lanes = slope(12).into_iter().map(|each| with(each, json!({"prepare": sh(script)})));
     let mut study = study(on_lanes.collect(), "delay<=9.5");
+    study["execution"]["on_failure"] = json!("skip_experiment");
     study["execution"]["max_consecutive_failures"] = json!(3);
     let sandbox = Sandbox::with_study(study);
     sandbox.run(&["exec", "study.json", "--out", "run", "--lanes", "0,1"]).exits(0).says("3 failed in a row");
@@ -24,6 +25,7 @@ fn a_lane_on_which_everything_fails_is_retired_and_teaches_nothing() {
         (runs_that(&sandbox, "failed"), &Report::of(&sandbox).winner(0)["params"]["x"]),
         (3, &json!(9))
     );
+    assert_eq!(runs_that(&sandbox, "skipped"), 0);
 }
 
 #[test]
@@ -62,4 +64,13 @@ fn a_run_that_the_question_leaves_out_need_not_have_its_metric() {
     let idle = with(experiment("idle", "true"), json!({"params": {"kind": "idle"}}));
     let study = study(vec![idle, candidate(json!({"kind": "work"}), 1.0, 1.0)], "kind=work");
     Sandbox::with_study(with(study, json!({"execution": {}}))).exec().exits(0);
+}
+
+#[test]
+fn a_search_with_no_candidate_left_is_refused() {
+    let mut study = study(slope(3), "x>=2");
+    let sandbox = Sandbox::with_study(study.clone());
+    sandbox.run(&["exec", "study.json", "--only", "x=1"]).exits(2).says("leaves the search no experiment");
+    study["question"]["where"] = json!(["x=1", "x=2"]);
+    sandbox.write("study.json", study.to_string()).exec().exits(2).says("all these conditions");
 }

@@ -4,7 +4,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::engine::TraceSpan;
-use crate::plan::{Description, EdgeKind, Plan, starts_engine};
+use crate::plan::{Description, EdgeKind, Plan};
 use crate::record::{Warning, json_number};
 use crate::study::Study;
 
@@ -68,8 +68,10 @@ impl Serialize for Document<'_> {
             document.serialize_entry("lanes", lanes)?;
         }
         // A search starts at least one engine, if all its candidates have one.
-        let of_search =
-            study.execution.search.map(|_| usize::from(study.experiments.iter().all(starts_engine)));
+        let of_search = study
+            .execution
+            .search
+            .map(|_| usize::from(study.experiments.iter().all(|each| each.own_engine().is_some())));
         document.serialize_entry("engine_starts", &of_search.unwrap_or(starts.len()))?;
         document.serialize_entry("min_seconds", &json_number(plan.min_seconds(study)))?;
         document.serialize_entry("nodes", &List(nodes))?;

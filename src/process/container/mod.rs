@@ -133,8 +133,8 @@ pub fn remove_command(container: &Container, name: &str) -> Vec<String> {
 }
 
 /// What a user would type in place of the words of [`remove_command`].
-pub fn removal_by_hand(command: &[String]) -> Option<String> {
-    command.last_chunk().map(|[program, name]| format!("{program} rm --force {name}"))
+pub fn removal_by_hand(command: &[String]) -> String {
+    command.last_chunk().map(|[program, name]| format!("{program} rm --force {name}")).unwrap_or_default()
 }
 
 impl Inputs<'_> {

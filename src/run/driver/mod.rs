@@ -236,6 +236,8 @@ impl Driver<'_> {
             Message::Finished { lane, finished } => self.save_end(lane, finished),
             Message::EndSaved { lane, is_saved } => self.announce_end(lane, is_saved),
             Message::AllSaved => self.state.last_writes = Some(true),
+            Message::Survived(survivors) => self.record(Record::Survived(survivors)),
+            Message::ContainerLeft(left) => self.record(Record::ContainerLeft(left)),
             Message::ServerReleased { lane } => self.push(Event::Done { lane }),
             Message::News { lane, news } => self.choose_after_news(lane, news),
             Message::BaselineProgress { lane, progress } => self.narrator.baseline_progress(lane, progress),

@@ -20,17 +20,15 @@ impl Scheduler {
     pub(super) fn count_failure(&mut self, index: usize, node: NodeIndex) {
         let execution = &self.study.execution;
         let is_search = execution.search.is_some();
-        let completed = || {
-            let runs = self.plan.nodes().filter(|(_, node)| is_search && node.is_experiment());
-            runs.map(|(run, _)| run).filter(|&run| self.results.get(run).status == NodeStatus::Completed)
-        };
-        // A search comes back to a server at any time, so it gives up only one that has never served.
-        let unstartable = self.plan.start_key(node).filter(|key| {
-            self.results.get(node).failure == Some(Failure::EngineStart)
-                && !completed().any(|run| self.plan.start_key(run) == Some(*key))
-        });
+        // A search learns of such a server from the result, and may have seen it start on another lane.
+        let did_not_start = !is_search && self.results.get(node).failure == Some(Failure::EngineStart);
+        let unstartable = self.plan.start_key(node).filter(|_| did_not_start);
         // Once a lane has shown that it works, a candidate's failure on it is something that a search has learnt.
-        let counts = !completed().any(|run| self.plan[run].lane == self.plan[node].lane);
+        let counts = !is_search
+            || !self.plan.nodes().any(|(run, planned)| {
+                let is_on_lane = planned.is_experiment() && planned.lane == self.plan[node].lane;
+                is_on_lane && self.results.get(run).status == NodeStatus::Completed
+            });
         let lane = &mut self.lanes[index];
         lane.unstartable.extend(unstartable.map(|key| (key, node)));
         lane.failures_in_a_row += u32::from(counts);

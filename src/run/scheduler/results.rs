@@ -82,7 +82,8 @@ impl Results {
         }
         let NodeKind::Experiment { index, cycle } = self.plan[node].kind else { return None };
         let execution = &self.study.execution;
-        let failed = self.first_failure[index].filter(|&failed| failed < cycle);
+        // A search decides by itself whether a candidate that failed gets another try.
+        let failed = self.first_failure[index].filter(|&failed| failed < cycle && execution.search.is_none());
         if let Some(failed) = failed.filter(|_| execution.on_failure == OnFailure::SkipExperiment) {
             return Some(format!("its cycle {failed} failed, and on_failure is skip_experiment"));
         }
