@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::output;
-use super::report::open;
+use super::runs::open_or_newest;
 use crate::record::Exit;
 use crate::refuse;
 use crate::report::{Comparison, Measure};
@@ -43,7 +43,7 @@ fn share(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let runs = [open(Some(&args.a))?, open(Some(&args.b))?];
+    let runs = [open_or_newest(Some(&args.a))?, open_or_newest(Some(&args.b))?];
     let comparison = Comparison::new(&runs, &args.measure, args.fail_above)?;
     output::stream(|out| match args.format {
         Format::Table => comparison.write_table(out),

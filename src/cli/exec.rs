@@ -88,7 +88,7 @@ fn begin(args: &Args, dir: &Path, loaded: Loaded, original: Option<&Original>) -
     let inbox = Inbox::open()?;
     let lock = runs::create(&mut run, args.out.is_none() && original.is_none())?;
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
-    like::list_kept(&run.definition.files);
+    runs::list_kept(&run.definition.files);
     let notifier = Arc::new(Notifier::new(&run.dir, &run.study, &run.definition.root, None));
     notifier.stand_by(true);
     let held =

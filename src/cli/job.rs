@@ -11,7 +11,7 @@ use crate::notify::Notifier;
 use crate::record::{Exit, NodeStatus};
 use crate::run::{self, Inbox, Ledger, Options, Session, Stop};
 use crate::slurm::{self, SeenJob};
-use crate::store::{Job, Lock, Request, Role, Run};
+use crate::store::{Lock, Request, Role, Run, SlurmJob};
 use crate::study::OnFailure;
 
 /// A job can start before `submit` has closed its journal, or before this host can see that it has.
@@ -42,7 +42,7 @@ pub fn job_main(words: &[String]) -> anyhow::Result<Exit> {
     ended
 }
 
-fn do_part(run: Run, job: &Job, inbox: Inbox, notifier: &Arc<Notifier>) -> anyhow::Result<Exit> {
+fn do_part(run: Run, job: &SlurmJob, inbox: Inbox, notifier: &Arc<Notifier>) -> anyhow::Result<Exit> {
     let role = job.role;
     let mut ledger = Ledger::new(run, role)?;
     let meters = run::recover(&mut ledger, &output::note).and_then(|()| {
@@ -97,7 +97,7 @@ fn is_finish_cancelled(run: &mut Run) -> bool {
 }
 
 /// The run, once it shows this job as part of its current submission.
-fn open(dir: &Path, token: &str, role: Role) -> anyhow::Result<(Run, Job)> {
+fn open(dir: &Path, token: &str, role: Role) -> anyhow::Result<(Run, SlurmJob)> {
     let mut opened = Run::open(dir);
     wait_for(SUBMIT_SECONDS, || {
         let submitter = |run: &Run| {

@@ -176,20 +176,6 @@ impl Original {
     }
 }
 
-/// Lists the files that a run keeps, and those that it does not.
-pub fn list_kept(files: &StudyFiles) {
-    let described = |wanted: fn(&&StudyFile) -> bool| -> Vec<String> {
-        files.files.iter().filter(wanted).map(StudyFile::describe).collect()
-    };
-    let lists = [
-        (format!("Kept in {}/", layout::STUDY_FILES), described(|file| file.is_copied())),
-        ("Not kept".into(), described(|file| file.left_out.is_some())),
-    ];
-    for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
-        output::note(&format!("{heading}: {}", text::list(names, MOST_FILES)));
-    }
-}
-
 /// Links a file or a folder. Where kept files have made the folder, it links what that lacks.
 fn link(here: &Path, place: &Path) -> io::Result<()> {
     match place.symlink_metadata() {

@@ -26,7 +26,6 @@ mod wait;
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
-use runs::open_run;
 
 use crate::record::Exit;
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::output;
-use super::report::{check_spares_runs, open_all};
+use super::runs::{check_spares_runs, open_all};
 use crate::record::{Exit, Refuse};
 use crate::refuse;
 use crate::report::{Plot, Question, Report};

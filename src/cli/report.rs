@@ -8,10 +8,10 @@ use anyhow::Context;
 use clap::ValueEnum;
 
 use super::output;
+use super::runs::{check_spares_runs, open_all};
 use crate::record::{Exit, Refuse};
 use crate::refuse;
 use crate::report::{Format, Question, Report};
-use crate::store::{self, Prefer, Run, layout};
 
 /// Say which experiment is best, by how much, and how sure that is
 #[derive(clap::Args)]
@@ -77,28 +77,4 @@ fn format_of(file: Option<&Path>) -> anyhow::Result<Format> {
         other => return Ok(Format::from_str(other, true).unwrap_or(Format::Table)),
     };
     refuse!("--output: a report is never a .{extension} file; {instead}")
-}
-
-pub(super) fn open(dir: Option<&Path>) -> anyhow::Result<Run> {
-    super::open_run(&store::find_run(dir, Prefer::Newest)?)
-}
-
-/// Without a folder, the newest run.
-pub(super) fn open_all(dirs: &[PathBuf]) -> anyhow::Result<Vec<Run>> {
-    if dirs.is_empty() { Ok(vec![open(None)?]) } else { dirs.iter().map(|dir| open(Some(dir))).collect() }
-}
-
-/// A report may be kept in a run's folder, but never in place of a part of the record.
-pub(super) fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
-    let Ok(existing) = path.canonicalize() else { return Ok(()) };
-    let is_record = |part: &Path| {
-        let is_in_run = part
-            .parent()
-            .is_some_and(|dir| dir.join(layout::JOURNAL).is_dir() && dir.join(layout::DEFINITION).is_file());
-        is_in_run && layout::RECORD.iter().any(|name| part.ends_with(name))
-    };
-    if existing.ancestors().any(is_record) {
-        refuse!("{} is part of a run's record; choose another --output", path.display());
-    }
-    Ok(())
 }

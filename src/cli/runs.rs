@@ -8,13 +8,15 @@ use anyhow::Context;
 use super::wait::wait_for;
 use super::{holders, output};
 use crate::process::tree;
-use crate::record::Refuse;
-use crate::store::{Definition, History, Holder, Lock, Request, Role, Run, layout};
+use crate::record::{Refuse, text};
+use crate::store::study_files::{StudyFile, StudyFiles};
+use crate::store::{Definition, History, Holder, Lock, Prefer, Request, Role, Run, find_run, layout};
 use crate::study::{Loaded, Study};
 use crate::{refuse, slurm, sys};
 
 /// An llem that has just been killed holds its lock for a moment more.
 const DYING_SECONDS: f64 = 0.5;
+const MOST_FILES: usize = 40;
 
 /// Opens a run to look at it.
 pub fn open_run(dir: &Path) -> anyhow::Result<Run> {
@@ -185,4 +187,46 @@ fn release_from_elsewhere(run: &mut Run, takeover: bool) -> anyhow::Result<bool>
         );
     }
     holders::stop_remote_holder(run).map(|()| true)
+}
+
+pub fn open_or_newest(dir: Option<&Path>) -> anyhow::Result<Run> {
+    open_run(&find_run(dir, Prefer::Newest)?)
+}
+
+/// Without a folder, the newest run.
+pub fn open_all(dirs: &[PathBuf]) -> anyhow::Result<Vec<Run>> {
+    if dirs.is_empty() {
+        Ok(vec![open_or_newest(None)?])
+    } else {
+        dirs.iter().map(|dir| open_or_newest(Some(dir))).collect()
+    }
+}
+
+/// A report may be kept in a run's folder, but never in place of a part of the record.
+pub fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
+    let Ok(existing) = path.canonicalize() else { return Ok(()) };
+    let is_record = |part: &Path| {
+        let is_in_run = part
+            .parent()
+            .is_some_and(|dir| dir.join(layout::JOURNAL).is_dir() && dir.join(layout::DEFINITION).is_file());
+        is_in_run && layout::RECORD.iter().any(|name| part.ends_with(name))
+    };
+    if existing.ancestors().any(is_record) {
+        refuse!("{} is part of a run's record; choose another --output", path.display());
+    }
+    Ok(())
+}
+
+/// Lists the files that a run keeps, and those that it does not.
+pub fn list_kept(files: &StudyFiles) {
+    let described = |wanted: fn(&&StudyFile) -> bool| -> Vec<String> {
+        files.files.iter().filter(wanted).map(StudyFile::describe).collect()
+    };
+    let lists = [
+        (format!("Kept in {}/", layout::STUDY_FILES), described(|file| file.is_copied())),
+        ("Not kept".into(), described(|file| file.left_out.is_some())),
+    ];
+    for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
+        output::note(&format!("{heading}: {}", text::list(names, MOST_FILES)));
+    }
 }

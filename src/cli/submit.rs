@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use super::changes::{self, Changes};
 use super::study_args::StudyArgs;
-use super::{conduct, like, output, plan, runs};
+use super::{conduct, output, plan, runs};
 use crate::record::{Exit, text};
 use crate::refuse;
 use crate::run::{self, Inbox, Ledger, Stop};
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             );
         }
     };
-    let line = |job: &store::Job| match job.role {
+    let line = |job: &store::SlurmJob| match job.role {
         Role::Lane(0) => {
             Some(format!("{}: job array {}\n", text::counted(lanes, "lane"), job.id.split('_').next()?))
         }
@@ -87,7 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn ledger_for(run: Run, dry_run: bool) -> anyhow::Result<Ledger> {
-    if dry_run { Ok(Ledger::rehearsal(run)) } else { Ledger::new(run, Role::Whole) }
+    if dry_run { Ok(Ledger::dry_run(run)) } else { Ledger::new(run, Role::Whole) }
 }
 
 fn begin(args: &Args) -> anyhow::Result<(Ledger, Option<Lock>)> {
@@ -106,7 +106,7 @@ fn begin(args: &Args) -> anyhow::Result<(Ledger, Option<Lock>)> {
     let lock = (!args.dry_run).then(|| runs::create(&mut run, args.out.is_none())).transpose()?;
     output::note(&format!("{}, in {}", plan::title(&run.study), run.dir.display()));
     if !args.dry_run {
-        like::list_kept(&run.definition.files);
+        runs::list_kept(&run.definition.files);
     }
     Ok((ledger_for(run, args.dry_run)?, lock))
 }

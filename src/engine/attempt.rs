@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::load::RequestCounts;
 use crate::record::{Metrics, Notes, Warning};
 
-pub struct Attempt {
+pub struct AttemptFiles {
     pub dir: PathBuf,
     pub activity: RequestCounts,
     pub metrics: RefCell<Metrics>,
@@ -19,7 +19,7 @@ pub struct Attempt {
     metrics_path: PathBuf,
 }
 
-impl Attempt {
+impl AttemptFiles {
     pub fn from_env() -> Result<Self> {
         let path =
             |name| std::env::var_os(name).map(PathBuf::from).with_context(|| format!("{name} is not set"));

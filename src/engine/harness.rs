@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::{Either, select};
 
-use super::attempt::Attempt;
+use super::attempt::AttemptFiles;
 use super::endpoint::Endpoint;
 use super::load::Client;
 use super::server::{self, Cause, HostShortage, ReadyEngine, Server, ollama};
@@ -16,7 +16,7 @@ use super::summary::ServerSummary;
 use super::workload::FileScan;
 use super::{HarnessJob, JOB_FILE, ServerAccess, clock, phases, preset};
 use crate::process::TOKEN_VARIABLE;
-use crate::record::{Exit, text};
+use crate::record::{Exit, metric, phase, text};
 use crate::study::{Engine, EngineKind};
 use crate::sys::{self, monotonic};
 
@@ -26,8 +26,8 @@ const PROGRESS_INTERVAL_SECONDS: f64 = 1.0;
 const DEATH_DELAY: Duration = Duration::from_millis(300);
 
 pub fn harness_main() -> Result<Exit> {
-    let attempt =
-        Attempt::from_env().context("this command is llem's own; describe an engine in a study instead")?;
+    let attempt = AttemptFiles::from_env()
+        .context("this command is llem's own; describe an engine in a study instead")?;
     let job = std::fs::read(attempt.dir.join(JOB_FILE)).with_context(|| format!("cannot read {JOB_FILE}"))?;
     let job: HarnessJob = serde_json::from_slice(&job)?;
     sys::raise_open_file_limit();
@@ -41,7 +41,7 @@ pub fn harness_main() -> Result<Exit> {
     Ok(if result.is_ok() { Exit::SUCCESS } else { Exit::FAILED })
 }
 
-async fn run(job: &HarnessJob, attempt: &Attempt) -> Result<()> {
+async fn run(job: &HarnessJob, attempt: &AttemptFiles) -> Result<()> {
     let scan = FileScan::of(&job.workload, Path::new(&job.root))?;
     let endpoint = Endpoint::new(&job.engine, job.placeholders.port)?;
     let engine = server::with_model_located(&job.engine, Path::new(&job.root));
@@ -64,7 +64,7 @@ struct Harness<'a> {
     scan: FileScan,
     engine: Engine,
     endpoint: Endpoint,
-    attempt: &'a Attempt,
+    attempt: &'a AttemptFiles,
 }
 
 impl Harness<'_> {
@@ -141,7 +141,7 @@ impl Harness<'_> {
         attempt.begin("startup", began)?;
         attempt.end("startup", ended)?;
         let model = model?;
-        attempt.metrics.borrow_mut().set("startup_seconds", ended - began);
+        attempt.metrics.borrow_mut().set(metric::STARTUP, ended - began);
         attempt.say(&format!("ready after {}", text::duration(ended - began)));
         let version = server::ask_version(engine.kind, endpoint).await;
         Ok(ReadyEngine { start: std::env::var(TOKEN_VARIABLE)?, model, version })
@@ -158,8 +158,8 @@ impl Harness<'_> {
             self.attempt.say("idling with the model loaded");
             clock::sleep_until((began + seconds).min(monotonic() + PROGRESS_INTERVAL_SECONDS)).await;
         }
-        self.attempt.begin("loaded_idle", began)?;
-        self.attempt.end("loaded_idle", monotonic())
+        self.attempt.begin(phase::LOADED_IDLE, began)?;
+        self.attempt.end(phase::LOADED_IDLE, monotonic())
     }
 
     async fn send_load(&self, model: String) -> Result<()> {
@@ -176,7 +176,7 @@ impl Harness<'_> {
     }
 
     fn were_all_answered(&self) -> bool {
-        let Attempt { activity, metrics, notes, .. } = self.attempt;
+        let AttemptFiles { activity, metrics, notes, .. } = self.attempt;
         activity.sent.get() == activity.ended.get()
             && metrics.borrow().get("failed_requests") == Some(0.0)
             && notes.borrow().warnings.iter().all(|warning| warning.code != "warmup_failed")
@@ -192,7 +192,7 @@ impl Harness<'_> {
 }
 
 /// Reports progress, and returns only when the engine has died.
-async fn watch(server: Option<&Server>, attempt: &Attempt) -> anyhow::Error {
+async fn watch(server: Option<&Server>, attempt: &AttemptFiles) -> anyhow::Error {
     let activity = &attempt.activity;
     let (mut reported, mut reported_at) = ((0, 0, 0), monotonic());
     loop {

@@ -6,21 +6,21 @@ use std::pin::pin;
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::{Either, select};
 
-use super::attempt::Attempt;
+use super::attempt::AttemptFiles;
 use super::load::{
     Client, EarlyEnd, Load, Monitor, RequestChecks, RequestFiles, RequestOutcome, Span, WindowTotals,
     has_running_usage,
 };
 use super::workload::{Conversations, FileScan, LoadShape, USUAL_BLOCK_TOKENS};
 use super::{HarnessJob, clock, endpoint};
-use crate::record::text;
+use crate::record::{phase, text};
 use crate::study::{OutputLength, Window};
 use crate::sys::{monotonic, own_cpu_seconds};
 
 const LEAST_STEADY_SECONDS: f64 = 1.0;
 const MOST_BUSY_SHARE: f64 = 0.8;
 
-pub async fn warm_up(job: &HarnessJob, client: &Client<'_>, attempt: &Attempt) -> Result<()> {
+pub async fn warm_up(job: &HarnessJob, client: &Client<'_>, attempt: &AttemptFiles) -> Result<()> {
     let Some(shape) = LoadShape::warmup(&job.workload) else { return Ok(()) };
     let mut checks = RequestChecks::new(shape, job.workload.output_length, &job.engine);
     let mut any_answered = false;
@@ -45,7 +45,7 @@ pub async fn measure(
     job: &HarnessJob,
     scan: &FileScan,
     client: &Client<'_>,
-    attempt: &Attempt,
+    attempt: &AttemptFiles,
 ) -> Result<()> {
     let workload = &job.workload;
     let shape = LoadShape::measured(workload, scan);
@@ -96,8 +96,8 @@ pub async fn measure(
     let queueing = load.occupancy.borrow().warning(&metrics, job.engine.kind);
     attempt.notes.borrow_mut().warnings.extend(queueing);
     attempt.metrics.borrow_mut().extend(metrics.iter());
-    attempt.begin("measure", span.from)?;
-    attempt.end("measure", span.to)
+    attempt.begin(phase::MEASURE, span.from)?;
+    attempt.end(phase::MEASURE, span.to)
 }
 
 fn conversations(job: &HarnessJob, shape: LoadShape) -> Conversations<'_> {
@@ -159,7 +159,7 @@ impl<'a> Collector<'a> {
     }
 
     /// These count the whole load, whatever the window.
-    fn report_counts(&self, length: OutputLength, ended_early: bool, began: f64, attempt: &Attempt) {
+    fn report_counts(&self, length: OutputLength, ended_early: bool, began: f64, attempt: &AttemptFiles) {
         let (mut metrics, requests) = (attempt.metrics.borrow_mut(), self.whole.requests as f64);
         let offered = match self.shape.seconds.filter(|_| !ended_early && self.shape.requests.is_none()) {
             Some(seconds) => requests / seconds.max(self.last_send - began),
@@ -179,7 +179,7 @@ fn judge_steady(
     totals: WindowTotals,
     span: Option<Span>,
     shape: LoadShape,
-    attempt: &Attempt,
+    attempt: &AttemptFiles,
 ) -> Option<(WindowTotals, Span)> {
     let fix = "raise `requests` or `duration_seconds`";
     let Some(span) = span else {
@@ -200,7 +200,7 @@ fn judge_steady(
     Some((totals, span))
 }
 
-fn report_own_work(cpu_seconds: f64, busy_seconds: f64, load: Span, attempt: &Attempt) {
+fn report_own_work(cpu_seconds: f64, busy_seconds: f64, load: Span, attempt: &AttemptFiles) {
     attempt.metrics.borrow_mut().set("load_generator_cpu_seconds", cpu_seconds);
     // A brief load is mostly the opening of its connections.
     if load.seconds() > 1.0 && busy_seconds > MOST_BUSY_SHARE * load.seconds() {

@@ -10,7 +10,7 @@ use super::idle::{STEADY_CELSIUS, means_of_halves};
 use super::method::phases::Span;
 use super::method::{AttemptTimes, Measured, sum_over};
 use super::recording::Recording;
-use super::results::Results;
+use super::results::DeviceResults;
 use super::warnings::{BUSY_BASELINE, UNSTEADY_BASELINE};
 use crate::record::{Baseline, IdleDevice, Warning, text};
 use crate::stats::mean;
@@ -124,7 +124,7 @@ fn settle(
     }
 }
 
-fn fill_in(baseline: &mut Baseline, results: &Results, whole: Span) {
+fn fill_in(baseline: &mut Baseline, results: &DeviceResults, whole: Span) {
     let watts = |joules: f64| joules / whole.seconds();
     let idle = |measured: &Measured| IdleDevice {
         name: measured.device.name.clone(),
@@ -138,7 +138,7 @@ fn fill_in(baseline: &mut Baseline, results: &Results, whole: Span) {
 }
 
 /// Steady work by others looks like a steady baseline, and only the devices' own load gives it away.
-fn busy(results: &Results, busy_cores: Option<f64>) -> Option<Warning> {
+fn busy(results: &DeviceResults, busy_cores: Option<f64>) -> Option<Warning> {
     let busy_gpu = results.charged().find_map(|measured| {
         let percent =
             measured.conditions.busy_percent.value().filter(|&percent| percent >= BUSY_GPU_PERCENT)?;
@@ -158,7 +158,12 @@ fn busy(results: &Results, busy_cores: Option<f64>) -> Option<Warning> {
     Some(Warning::new(BUSY_BASELINE, message))
 }
 
-fn unsteady(results: &Results, blocks: &[Span], settled: bool, settling_seconds: f64) -> Option<Warning> {
+fn unsteady(
+    results: &DeviceResults,
+    blocks: &[Span],
+    settled: bool,
+    settling_seconds: f64,
+) -> Option<Warning> {
     // Over so short a block, power readings are steadier than a counter's edges. An exporter
     // whose page refreshes too seldom gives neither, and is then not judged.
     let block_watts = |&block: &Span| {

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use super::context::{Live, RecordingContext, Rules};
 use super::idle::{Idle, LoadedIdle};
 use super::method::AttemptTimes;
-use super::method::phases::{LOADED_IDLE, MEASURE, Phases, Span, total_seconds};
-use super::results::Results;
+use super::method::phases::{Phases, Span, total_seconds};
+use super::results::DeviceResults;
 use super::sampling::{self, Recorder};
+use crate::record::phase::{LOADED_IDLE, MEASURE};
 use crate::record::{Mark, MeterUse, Metrics, Warning, metric};
 use crate::sys;
 
@@ -142,14 +143,14 @@ impl Recording {
         &mut self,
         spans: impl Iterator<Item = Span>,
         times: AttemptTimes,
-        judge: impl FnOnce(&Results) -> Vec<Warning>,
+        judge: impl FnOnce(&DeviceResults) -> Vec<Warning>,
     ) -> Vec<Warning> {
         let mut edges: Vec<_> = spans.flat_map(|span| [span.begin, span.end]).collect();
         edges.sort_by(f64::total_cmp);
         edges.dedup();
         let context = &self.context;
         let Some(recorder) = self.recorder.as_ref() else {
-            return judge(&Results { context, devices: &[], window: times.window });
+            return judge(&DeviceResults { context, devices: &[], window: times.window });
         };
         sampling::catch_up(&context.feeds, times.attempt.end, times.attempt.seconds());
         let warnings = recorder.as_ref().map_err(ToString::to_string).and_then(|recorder| {
@@ -158,7 +159,7 @@ impl Recording {
             let mut devices =
                 recorded.measure(&context.feeds, &edges, times).map_err(|error| error.to_string())?;
             devices.retain(|measured| !self.is_remote || measured.device.is_exporter());
-            Ok(judge(&Results { context, devices: &devices, window: times.window })
+            Ok(judge(&DeviceResults { context, devices: &devices, window: times.window })
                 .into_iter()
                 .chain(lost)
                 .collect())
@@ -166,7 +167,7 @@ impl Recording {
         warnings.unwrap_or_else(|error| {
             let message =
                 format!("the samples could not be kept ({error}), so energy is absent. Free some disk space");
-            vec![Warning::new("samples_lost", message)]
+            vec![Warning::new(Warning::SAMPLES_LOST, message)]
         })
     }
 }

@@ -3,22 +3,23 @@
 use super::context::RecordingContext;
 use super::device::Part;
 use super::idle::LoadedIdle;
-use super::method::phases::{LOADED_IDLE, Phases, Span, total_seconds};
+use super::method::phases::{Phases, Span, total_seconds};
 use super::method::{Conditions, Measured, sum_over};
 use super::warnings::{self, BUSY_BASELINE, UNSTEADY_BASELINE};
+use crate::record::phase::LOADED_IDLE;
 use crate::record::{MeterUse, Metrics, Warning, metric};
 use crate::stats::mean;
 
 /// Phases that are marked to keep them out of the window, and whose length the user does not choose.
 const SET_ASIDE: [&str; 3] = ["startup", "warmup", LOADED_IDLE];
 
-pub struct Results<'a> {
+pub struct DeviceResults<'a> {
     pub context: &'a RecordingContext,
     pub devices: &'a [Measured<'a>],
     pub window: &'a [Span],
 }
 
-impl Results<'_> {
+impl DeviceResults<'_> {
     pub fn scope(&self) -> &[Part] {
         &self.context.rules.scope.parts
     }

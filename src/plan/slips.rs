@@ -45,7 +45,7 @@ fn hash(of: impl Hash) -> u64 {
 }
 
 /// Equal for experiments that do the same.
-fn conduct(experiment: &Experiment) -> u64 {
+fn behaviour(experiment: &Experiment) -> u64 {
     let Experiment { command, env, cwd, needs, prepare, score, cleanup, inputs, .. } = experiment;
     let Experiment { engine, workload, container, gpu, timeout_seconds, stall_seconds, retries, .. } =
         experiment;
@@ -64,20 +64,20 @@ fn values_by_param(study: &Study) -> BTreeMap<&String, HashSet<&Value>> {
 
 /// A param is idle if the same thing runs at all its values, and changing it alone never changes what runs.
 fn idle_params(study: &Study) -> impl Iterator<Item = Warning> {
-    let conducts: Vec<u64> = study.experiments.iter().map(conduct).collect();
-    let has_repeats = conducts.iter().collect::<HashSet<_>>().len() < conducts.len();
+    let behaviours: Vec<u64> = study.experiments.iter().map(behaviour).collect();
+    let has_repeats = behaviours.iter().collect::<HashSet<_>>().len() < behaviours.len();
     let is_idle = move |name: &String, count: usize| {
         let mut by_other_params = HashMap::new();
-        let mut values_by_conduct: HashMap<u64, HashSet<&Value>> = HashMap::new();
-        for (experiment, &conduct) in study.experiments.iter().zip(&conducts) {
+        let mut values_by_behaviour: HashMap<u64, HashSet<&Value>> = HashMap::new();
+        for (experiment, &behaviour) in study.experiments.iter().zip(&behaviours) {
             let Some(value) = experiment.params.get(name) else { continue };
             let others: Vec<_> = experiment.params.iter().filter(|(other, _)| *other != name).collect();
-            if *by_other_params.entry(hash(others)).or_insert(conduct) != conduct {
+            if *by_other_params.entry(hash(others)).or_insert(behaviour) != behaviour {
                 return false;
             }
-            values_by_conduct.entry(conduct).or_default().insert(value);
+            values_by_behaviour.entry(behaviour).or_default().insert(value);
         }
-        values_by_conduct.values().any(|values| values.len() == count)
+        values_by_behaviour.values().any(|values| values.len() == count)
     };
     let swept = has_repeats.then(|| values_by_param(study)).into_iter().flatten();
     let idle = swept.filter(move |(name, values)| values.len() > 1 && is_idle(name, values.len()));

@@ -5,15 +5,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, Instruction, Job, Limits, Report, Urgency};
-use super::recovery::end_service_orphans;
+use super::protocol::{self, Instruction, Job, Report, Urgency};
 use crate::record::Identity;
 use crate::sys;
 
@@ -93,6 +92,17 @@ impl Keeper {
         Self::spawn(command.stderr_null().before_spawn(pass_on), control)
     }
 
+    /// Starts a keeper for a command that runs until the keeper is dropped.
+    pub(super) fn serve(job: Job, stderr_log: &Path, stdout: PipeWriter) -> anyhow::Result<Self> {
+        let command = duct::cmd!(sys::SELF_EXE, "__keeper").stderr_file(stdout);
+        let keeper = Self::spawn(command, &JobControl::default())?;
+        keeper
+            .control
+            .channel()
+            .send(&Instruction::Serve { job: Box::new(job), stderr_log: stderr_log.to_owned() });
+        Ok(keeper)
+    }
+
     fn spawn(command: duct::Expression, control: &JobControl) -> anyhow::Result<Self> {
         let spawn = || {
             // A start takes several open files for a moment, and all lanes start together.
@@ -167,49 +177,4 @@ fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Option<T> {
     let mut line = Vec::new();
     pipe.read_until(b'\n', &mut line).ok()?;
     serde_json::from_slice(&line).ok()
-}
-
-/// Commands that run beside the experiments, contained like them, until this is dropped.
-pub struct Services {
-    token: String,
-    log_dir: PathBuf,
-    keepers: Vec<Keeper>,
-}
-
-impl Services {
-    const GRACE_SECONDS: f64 = 1.0;
-
-    pub fn new(token: &str, log_dir: &Path) -> Self {
-        Self { token: token.to_owned(), log_dir: log_dir.to_owned(), keepers: Vec::new() }
-    }
-
-    /// Returns the command's standard output. `stderr_log` must be in the folder of logs.
-    pub fn start(&mut self, command: &[String], cwd: &Path, stderr_log: &Path) -> anyhow::Result<PipeReader> {
-        let (output, output_end) = io::pipe().context("cannot make a pipe")?;
-        let keeper = Keeper::spawn(
-            duct::cmd!(sys::SELF_EXE, "__keeper").stderr_file(output_end),
-            &JobControl::default(),
-        )?;
-        let job = Job {
-            command: command.to_vec(),
-            cwd: cwd.to_owned(),
-            env: [(super::TOKEN_VARIABLE.to_owned(), self.token.clone())].into(),
-            limits: Limits { grace_seconds: Self::GRACE_SECONDS, ..Limits::default() },
-            ..Job::default()
-        };
-        keeper
-            .control
-            .channel()
-            .send(&Instruction::Serve { job: Box::new(job), stderr_log: stderr_log.to_owned() });
-        self.keepers.push(keeper);
-        Ok(output)
-    }
-}
-
-impl Drop for Services {
-    fn drop(&mut self) {
-        self.keepers.clear();
-        // A keeper that was killed has left its command running.
-        end_service_orphans(&self.token, &self.log_dir, Self::GRACE_SECONDS);
-    }
 }

@@ -13,7 +13,7 @@ use super::live_note::LiveNoteFile;
 use super::marks::Marks;
 use super::protocol::{self, *};
 use super::supervise::{Kind, Supervisor};
-use super::{container, memory, tree};
+use super::{memory, tree};
 use crate::record::Exit;
 use crate::sys::{self, LockKind};
 

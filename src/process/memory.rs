@@ -41,6 +41,14 @@ pub fn says_out_of_memory(line: &str) -> bool {
     })
 }
 
+/// What to say of a command that [`was_killed`] while [`oom_kills`] rose.
+pub const OOM_KILL: &str = "the host ran out of memory, and the kernel killed a process (see `dmesg`)";
+
+/// Whether a command got SIGKILL, itself or as a shell's child.
+pub fn was_killed(signal: Option<i32>, exit_code: Option<i32>) -> bool {
+    signal == Some(libc::SIGKILL) || exit_code == Some(128 + libc::SIGKILL)
+}
+
 /// How many processes the kernel has killed for lack of memory since boot.
 pub fn oom_kills() -> Option<i64> {
     procfs::vmstat().ok()?.get("oom_kill").copied()

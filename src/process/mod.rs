@@ -1,6 +1,6 @@
 //! Starts, contains and ends attempts.
 //!
-//! llem never runs a user's command itself. A keeper does: llem under a hidden subcommand, in a
+//! llem never runs an attempt's commands itself. A keeper does: llem under a hidden subcommand, in a
 //! session of its own, that adopts every orphan below it and ends them all when its pipe from llem closes.
 
 mod activity;
@@ -10,21 +10,25 @@ mod events;
 mod folder;
 mod keeper;
 mod live_note;
+mod log;
 mod marks;
 mod memory;
 mod protocol;
 mod recovery;
+mod services;
 mod supervise;
 mod sweep;
 pub mod tree;
 
-pub use client::{JobControl, Keeper, Services};
+pub use client::{JobControl, Keeper};
 pub use folder::Folder;
 pub use keeper::keeper_main;
 pub use live_note::LiveNote;
-pub use memory::{oom_kills, says_out_of_memory};
+pub use log::last_lines;
+pub use memory::{OOM_KILL, oom_kills, says_out_of_memory, was_killed};
 pub use protocol::*;
 pub use recovery::{end_orphans, end_service_orphans, note_output};
+pub use services::Services;
 pub use supervise::{ENGINE_STOP_SECONDS, longest_ending_seconds};
 pub use sweep::{ProcessSet, end_leader, sweep};
 

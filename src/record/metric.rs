@@ -21,6 +21,7 @@ pub const GOODPUT: &str = "goodput_per_second";
 pub const ATTAINMENT: &str = "slo_attainment";
 pub const HIT_RATE: &str = "cache_hit_rate";
 pub const WALL: &str = "wall_seconds";
+pub const STARTUP: &str = "startup_seconds";
 pub const WINDOW: &str = "window_seconds";
 pub const MEASURED_PHASE: &str = "phase.measure.seconds";
 pub const START_TEMPERATURE: &str = "start_celsius";
@@ -166,7 +167,7 @@ pub const CATALOGUE: &[Entry] = &[
     entry("latency_p50_seconds", "", "s", Low, Engine),
     entry("latency_p95_seconds", "", "s", Low, Engine),
     entry("latency_p99_seconds", "", "s", Low, Engine),
-    entry("startup_seconds", "", "s", Low, Engine),
+    entry(STARTUP, "", "s", Low, Engine),
     entry("load_generator_cpu_seconds", "", "s", Low, Engine),
     entry("engine.running_requests", "running requests", "", High, Engine),
     entry("engine.waiting_requests", "waiting requests", "", Low, Engine),

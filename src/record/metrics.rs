@@ -44,7 +44,7 @@ impl Metrics {
     }
 
     /// Moves a number that a command wrote to `own.NAME`, since llem has a metric of that name.
-    pub fn disown(&mut self, name: &str) {
+    pub fn move_to_own(&mut self, name: &str) {
         if let Ok(at) = self.position(name) {
             let (_, value) = self.0.remove(at);
             self.set(&format!("{}{name}", super::metric::OWN), value);

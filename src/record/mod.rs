@@ -1,4 +1,4 @@
-//! The words that every other part shares.
+//! What every other part shares: statuses, warnings, metrics, and the numbers that a command writes.
 
 mod exit;
 pub mod guess;
@@ -8,6 +8,7 @@ mod meters;
 pub mod metric;
 mod metrics;
 mod notes;
+pub mod phase;
 mod purpose;
 mod status;
 pub mod text;

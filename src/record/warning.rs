@@ -12,6 +12,11 @@ pub struct Warning {
 }
 
 impl Warning {
+    // Codes that change what llem does next.
+    pub const OVERLOADED: &str = "engine_overloaded";
+    pub const SAMPLES_LOST: &str = "samples_lost";
+    pub const BAD_METRICS: &str = "bad_metrics";
+
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
     }

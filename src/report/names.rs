@@ -4,7 +4,7 @@ use super::question::{Measure, Question, Statistic};
 use super::results::Results;
 use crate::record::{metric, text};
 use crate::refuse;
-use crate::study::question::PLACES;
+use crate::study::goal::PLACES;
 use crate::study::suggest;
 
 /// Refuses what the flags name and the runs lack. The study's own question is never refused, since

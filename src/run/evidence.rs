@@ -1,11 +1,10 @@
 //! Reads what an attempt left in its folder: metrics, notes and the end of a log.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::fs;
 use std::path::Path;
 
-use crate::process::{METRICS, UNSCORED_METRICS};
+use crate::process::{METRICS, UNSCORED_METRICS, last_lines};
 use crate::record::metric::{self, OWN};
 use crate::record::{Metrics, Notes, Warning, Written, text};
 
@@ -51,7 +50,7 @@ pub fn written_metrics(dir: &Path, is_harness: bool) -> (Metrics, Option<Warning
         faults.first().map(|fault| format!("{fault}; write one JSON object of numbers to $LLEM_METRICS"));
     let taken = metric::own_names_message(&Vec::from_iter(renamed));
     let message = unreadable.into_iter().chain(taken).reduce(|one, other| format!("{one}. Also, {other}"));
-    (metrics, message.map(|message| Warning::new("bad_metrics", message)))
+    (metrics, message.map(|message| Warning::new(Warning::BAD_METRICS, message)))
 }
 
 pub fn notes(dir: &Path) -> Notes {
@@ -61,14 +60,7 @@ pub fn notes(dir: &Path) -> Notes {
 
 /// The last lines of a log that hold anything, without colours.
 pub fn tail(log: &Path) -> Vec<String> {
-    let mut bytes = Vec::new();
-    let _ = File::open(log).and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-        file.take(TAIL_BYTES).read_to_end(&mut bytes)
-    });
-    let text = String::from_utf8_lossy(&bytes);
-    let text = console::strip_ansi_codes(&text);
-    let lines: Vec<&str> = text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).collect();
+    let lines = last_lines(log, TAIL_BYTES);
     let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
     last.iter().map(|line| format!("{:.400}", line.replace('\t', "    "))).collect()
 }

@@ -1,7 +1,7 @@
 //! How far a run has come, and about how long the rest will take. Pure.
 
 use crate::plan::{Node, NodeKind};
-use crate::record::{Metrics, NodeStatus};
+use crate::record::{Metrics, NodeStatus, metric};
 use crate::store::{Role, Run};
 
 /// Some work that repeats: how much of it is left, and how long it has taken so far.
@@ -115,7 +115,7 @@ impl Forecast {
             self.further.0 = self.further.0.saturating_sub(count);
         }
         if let Some((seconds, metrics)) = took.filter(|_| status == NodeStatus::Completed) {
-            let startup = metrics.get("startup_seconds").filter(|_| self.is_kept[index]);
+            let startup = metrics.get(metric::STARTUP).filter(|_| self.is_kept[index]);
             self.tally(index).add_time((seconds - startup.unwrap_or_default()).max(0.0));
             if let Some(seconds) = startup {
                 self.starts.left = self.starts.left.saturating_sub(1);

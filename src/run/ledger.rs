@@ -7,7 +7,7 @@ use anyhow::Context;
 use crate::process;
 use crate::record::RunStatus;
 use crate::store::{
-    self, Anchor, Closing, Definition, Displaced, Journal, Manifest, Record, Role, Run, Session,
+    self, Anchor, Closing, Definition, Displaced, Journal, Manifest, Opening, Record, Role, Run,
 };
 use crate::study::Study;
 use crate::sys;
@@ -18,7 +18,7 @@ pub struct Ledger {
     pub token: String,
     /// Made on the first record, so that a command that changes nothing leaves nothing.
     journal: Option<Journal>,
-    /// None for a rehearsal, which writes nothing.
+    /// None for a dry run, which writes nothing.
     anchor: Option<Anchor>,
 }
 
@@ -26,19 +26,19 @@ impl Ledger {
     /// The caller holds the run's lock, or is a job that `submit` has given a part of the run.
     pub fn new(run: Run, role: Role) -> anyhow::Result<Self> {
         let anchor = Anchor::new(&run.dir).with_context(|| format!("cannot open {}", run.dir.display()))?;
-        Ok(Self { role, anchor: Some(anchor), ..Self::rehearsal(run) })
+        Ok(Self { role, anchor: Some(anchor), ..Self::dry_run(run) })
     }
 
     /// Changes the run in memory alone, to show what would happen.
-    pub fn rehearsal(run: Run) -> Self {
+    pub fn dry_run(run: Run) -> Self {
         Self { run, role: Role::Whole, token: process::new_token(), journal: None, anchor: None }
     }
 
     pub(super) fn anchor(&self) -> anyhow::Result<Anchor> {
-        self.anchor.clone().context("a rehearsal runs nothing")
+        self.anchor.clone().context("a dry run runs nothing")
     }
 
-    /// Comes before each write by path, which must never reach another run's folder. False for a rehearsal.
+    /// Comes before each write by path, which must never reach another run's folder. False for a dry run.
     fn may_write(&self) -> Result<bool, Displaced> {
         self.anchor.as_ref().map_or(Ok(false), |anchor| anchor.check().map(|()| true))
     }
@@ -88,7 +88,7 @@ impl Ledger {
     fn open_journal(&mut self) -> anyhow::Result<Journal> {
         self.may_write()?;
         let mut journal = Journal::create(&self.run.dir, self.role)?;
-        let opened = Record::Opened(Session {
+        let opened = Record::Opened(Opening {
             format: store::FORMAT,
             llem: env!("CARGO_PKG_VERSION").into(),
             at: jiff::Timestamp::now(),

@@ -7,7 +7,7 @@ use super::stop::Stop;
 use crate::meter::BaselineProgress;
 use crate::plan::Node;
 use crate::record::{Baseline, Survivor};
-use crate::store::{End, History, LeftContainer, Request, Role, Start, Turn};
+use crate::store::{ChoosingLock, End, History, LeftContainer, Request, Role, Start};
 
 pub enum Task {
     Attempt(Assignment),
@@ -101,7 +101,7 @@ pub struct Finished {
 /// The run as all jobs' journals have it. No other job chooses a run while `turn` is held.
 pub struct News {
     pub history: History,
-    pub turn: Turn,
+    pub turn: ChoosingLock,
 }
 
 pub struct MeasuredBaseline {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::message::News;
-use crate::store::{History, Role, Turn};
+use crate::store::{ChoosingLock, History, Role};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const POLLS_BETWEEN_READINGS: usize = 5;
@@ -32,6 +32,6 @@ pub fn read(
             return Ok(None);
         }
     }
-    let Some(turn) = Turn::take(run_dir, gives_up)? else { return Ok(None) };
+    let Some(turn) = ChoosingLock::take(run_dir, gives_up)? else { return Ok(None) };
     Ok(Some(News { history: History::read(run_dir, role)?, turn }))
 }

@@ -13,7 +13,7 @@ use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::narrator::Narrator;
 use super::revision::{Revision, Wanted};
-use super::scheduler::{Results, Scheduler, Terms};
+use super::scheduler::{NodeResults, Scheduler, Terms};
 use super::stalled_disk;
 use super::stop::Stop;
 use super::suspensions::Suspensions;
@@ -148,7 +148,7 @@ impl Session {
         let study = run.study.clone();
         let terms = terms(run, role, own_role, options);
         let lane_count = terms.lanes;
-        let scheduler = Scheduler::new(Results::of(run), terms, sys::monotonic());
+        let scheduler = Scheduler::new(NodeResults::of(run), terms, sys::monotonic());
         let forecast = Forecast::new(run, role, options.skip_gaps);
         let narrator = Narrator::new(screen, &study, run.dir.clone(), forecast, lane_names(&options.lanes));
         let context = SessionContext {

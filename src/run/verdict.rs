@@ -143,13 +143,11 @@ fn warnings(report: &Report) -> Vec<Warning> {
 
 /// A hint for a failure with evidence that memory ran out.
 pub fn memory_hint(outcome: &Outcome, log_tail: &[String], saw_oom_kill: bool) -> Option<&'static str> {
-    let got_sigkill = outcome.signal == Some(libc::SIGKILL) || outcome.exit_code == Some(128 + libc::SIGKILL);
     if log_tail.iter().any(|line| process::says_out_of_memory(line)) {
         Some(
             "it ran out of memory: try a smaller batch size, context or model; on_failure = 'skip_experiment spares its later cycles",
         )
     } else {
-        (got_sigkill && saw_oom_kill)
-            .then_some("the host ran out of memory, and the kernel killed a process (see `dmesg`)")
+        (saw_oom_kill && process::was_killed(outcome.signal, outcome.exit_code)).then_some(process::OOM_KILL)
     }
 }

@@ -195,7 +195,7 @@ pub fn assess(inquiry: &Inquiry, ladders: &[Ladder]) -> Option<Assessment> {
         rungs.filter(|&rung| climb.may_win(rung)).map(|rung| (rung, climb.doubt(rung))).collect();
     let stays = |(rung, doubt): &&(Rung, f64)| {
         Some(climb.candidate(*rung)) == inquiry.incumbent
-            && *doubt <= inquiry.patience
+            && *doubt <= inquiry.most_doubt
             && !inquiry.tallies[climb.candidate(*rung)].misses_limit
     };
     let merit = |&(rung, doubt): &(Rung, f64)| ((rung, doubt), climb.merit(rung, doubt));
@@ -284,8 +284,9 @@ impl Climb<'_> {
                 .filter(|run| run.result == RunResult::UnderWay && is_here(&run.candidate))
                 .count()
         };
-        let worth =
-            |at: usize| doubt(at) * self.inquiry.thrift(self.candidate((at, 0))) / (1 + busy(at)) as f64;
+        let worth = |at: usize| {
+            doubt(at) * self.inquiry.start_discount(self.candidate((at, 0))) / (1 + busy(at)) as f64
+        };
         let (ladder, _) = highest((0..self.ladders.len()).map(|at| (at, worth(at))))?;
         // One failure just above the leader rules a whole ladder out.
         let rival = self.rival(ladder, leader).filter(|_| ladder != leader.0);

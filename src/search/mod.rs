@@ -24,7 +24,7 @@ use crate::record::metric::Better;
 use crate::record::{Metrics, Purpose};
 use crate::study::{Condition, Derived, Experiment, Goal, KeepEngine, Params, Study};
 use policy::{Decision, Policy};
-use problem::{Limit, Problem, Reading, Run, RunResult};
+use problem::{Limit, Problem, Reading, RunResult, SeenRun};
 use space::{Axis, Setting, Space};
 
 /// One run that was chosen. `candidate` is a position in the study's experiments.
@@ -86,7 +86,7 @@ pub struct Search {
 }
 
 /// A decision, after the runs and the live server that it was made from. Only a group with news is fitted again.
-type LastDecision = (Vec<Run>, Option<usize>, Decision);
+type LastDecision = (Vec<SeenRun>, Option<usize>, Decision);
 
 struct Group {
     params: Params,
@@ -149,8 +149,9 @@ impl Search {
         let runs = self.runs(trials);
         let can_stay =
             |group: &Group| live_server.is_some() && group.policy.problem.servers.contains(&live_server);
-        let under_way = |runs: &[Run]| runs.iter().filter(|run| run.result == RunResult::UnderWay).count();
-        let mut order: Vec<(&Group, &Vec<Run>)> = self.groups.iter().zip(&runs).collect();
+        let under_way =
+            |runs: &[SeenRun]| runs.iter().filter(|run| run.result == RunResult::UnderWay).count();
+        let mut order: Vec<(&Group, &Vec<SeenRun>)> = self.groups.iter().zip(&runs).collect();
         order.sort_by_cached_key(|(group, runs)| (!can_stay(group), under_way(runs)));
         let mut needing_start = None;
         for (group, runs) in order {
@@ -178,7 +179,7 @@ impl Search {
 
     /// One for each group, in the order of their first experiments.
     pub fn standing(&self, trials: &[Trial]) -> Vec<Standing> {
-        let of_group = |(group, runs): (&Group, Vec<Run>)| {
+        let of_group = |(group, runs): (&Group, Vec<SeenRun>)| {
             let decision = group.decide(&runs, None, |_| true);
             Standing {
                 group: group.params.clone(),
@@ -196,7 +197,7 @@ impl Search {
         Some(self.seats.get(experiment).copied()??.0)
     }
 
-    fn runs(&self, trials: &[Trial]) -> Vec<Vec<Run>> {
+    fn runs(&self, trials: &[Trial]) -> Vec<Vec<SeenRun>> {
         let (mut runs, mut starts) = (vec![Vec::new(); self.groups.len()], HashMap::new());
         for trial in trials {
             let Some(&Some((group, candidate))) = self.seats.get(trial.candidate) else { continue };
@@ -210,10 +211,20 @@ impl Search {
                 }
                 TrialResult::Void | TrialResult::Blocked => RunResult::Void,
             };
-            runs[group].push(Run { candidate, confirms: trial.purpose == Purpose::Confirm, start, result });
+            runs[group].push(SeenRun {
+                candidate,
+                confirms: trial.purpose == Purpose::Confirm,
+                start,
+                result,
+            });
         }
         for (group, candidate) in self.impossible(trials) {
-            runs[group].push(Run { candidate, confirms: false, start: None, result: RunResult::Impossible });
+            runs[group].push(SeenRun {
+                candidate,
+                confirms: false,
+                start: None,
+                result: RunResult::Impossible,
+            });
         }
         runs
     }
@@ -257,7 +268,7 @@ impl Group {
     /// `suits_any_server` says whether a decision that was made for another live server will do.
     fn decide(
         &self,
-        runs: &[Run],
+        runs: &[SeenRun],
         live_server: Option<usize>,
         suits_any_server: fn(&Decision) -> bool,
     ) -> Decision {

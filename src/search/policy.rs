@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::capacity::{self, Ladder};
-use super::problem::{Assessment, Inquiry, MOST_CONFIRMATIONS, Problem, Run, RunResult, Tally, highest};
-use super::space::lot;
+use super::problem::{Assessment, Inquiry, MOST_CONFIRMATIONS, Problem, RunResult, SeenRun, Tally, highest};
+use super::space::unit_hash;
 use super::surface;
 
 /// How much doubt the search ends with.
@@ -25,7 +25,7 @@ const TO_GIVE_UP: f64 = 0.02;
 const RUNS_PER_RESTART: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Step {
+pub struct Pick {
     pub candidate: usize,
     pub confirms: bool,
     pub fresh_server: bool,
@@ -33,7 +33,7 @@ pub struct Step {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {
-    pub step: Option<Step>,
+    pub step: Option<Pick>,
     pub leader: Option<usize>,
     /// The search has ended by itself.
     pub settled: bool,
@@ -49,7 +49,7 @@ impl Policy {
         Self { ladders: Ladder::all(&problem), problem }
     }
 
-    pub fn decide(&self, runs: &[Run], live_server: Option<usize>) -> Decision {
+    pub fn decide(&self, runs: &[SeenRun], live_server: Option<usize>) -> Decision {
         let problem = &self.problem;
         let tallies = &Tally::of_each(problem, runs);
         let counted =
@@ -58,8 +58,8 @@ impl Policy {
         let incumbent = counted().rfind(|run| run.confirms).map(|run| run.candidate);
         // With too few runs left to confirm another, only a clear miss unseats the incumbent.
         let caution = if self.ladders.is_empty() { GENERAL } else { CAPACITY };
-        let patience = if left < problem.confirmations() as usize { 0.9 } else { caution.to_keep };
-        let inquiry = Inquiry { problem, runs, tallies, live_server, incumbent, patience };
+        let most_doubt = if left < problem.confirmations() as usize { 0.9 } else { caution.to_keep };
+        let inquiry = Inquiry { problem, runs, tallies, live_server, incumbent, most_doubt };
 
         let climbed = (!self.ladders.is_empty()).then(|| capacity::assess(&inquiry, &self.ladders)).flatten();
         let Assessment { leader, doubt, probe, restart } = climbed.unwrap_or_else(|| survey(&inquiry));
@@ -89,17 +89,17 @@ impl Policy {
             _ if !may_run => None,
             // Confirming costs starts, so cheap runs on the live server first show whether it is worth it.
             Some(candidate) if is_sure && !is_due && is_unproven(&inquiry, candidate) => {
-                Some(Step { candidate, confirms: false, fresh_server: false })
+                Some(Pick { candidate, confirms: false, fresh_server: false })
             }
             Some(candidate) if owed > 0 && (is_sure || is_due) => {
                 let has_choice = problem.servers.iter().any(|server| *server != problem.servers[candidate]);
                 // A server that was chosen among others may have been chosen for a lucky start.
                 let is_first_of_several = tallies[candidate].confirming == 0 && owed > 1;
                 let fresh_server = problem.may_restart && (has_choice || !is_first_of_several);
-                (!is_open).then_some(Step { candidate, confirms: true, fresh_server })
+                (!is_open).then_some(Pick { candidate, confirms: true, fresh_server })
             }
             _ if is_sure => None,
-            _ => probe.map(|candidate| Step {
+            _ => probe.map(|candidate| Pick {
                 candidate,
                 confirms: false,
                 fresh_server: problem.may_restart && restart && latest_start_served(runs) >= RUNS_PER_RESTART,
@@ -121,13 +121,13 @@ fn is_unproven(inquiry: &Inquiry, candidate: usize) -> bool {
         && tally.measured + tally.under_way < 3
 }
 
-fn latest_start_served(runs: &[Run]) -> usize {
+fn latest_start_served(runs: &[SeenRun]) -> usize {
     let latest = runs.iter().rev().find_map(|run| run.start);
     runs.iter().filter(|run| run.start == latest).count()
 }
 
 /// The candidate of the best run that met the limits.
-fn best_run(problem: &Problem, runs: &[Run]) -> Option<usize> {
+fn best_run(problem: &Problem, runs: &[SeenRun]) -> Option<usize> {
     let sign = if problem.higher_is_better { 1.0 } else { -1.0 };
     let within = runs.iter().filter(|run| run.meets_limits());
     Some(highest(within.filter_map(|run| Some((run.candidate, sign * run.measured()?.0))))?.0)
@@ -153,7 +153,7 @@ fn survey(inquiry: &Inquiry) -> Assessment {
     if !is_exhausted && tried.len() < (3 + axes).min(problem.max_runs / 3) {
         return instead(farthest(&|_| true));
     }
-    if assessment.doubt > inquiry.patience {
+    if assessment.doubt > inquiry.most_doubt {
         return assessment;
     }
     let has_new_word = problem.space.has_new_word(&tried);
@@ -177,7 +177,7 @@ fn farthest(inquiry: &Inquiry, tried: &[usize], is_wanted: &dyn Fn(usize) -> boo
         (0..space.len).filter(|&at| inquiry.tallies[at].is_untried() && is_wanted(at)).collect();
     let weighed = wanted
         .iter()
-        .filter(|&&at| lot(seed.wrapping_add(tried.len() as u64), at) * (wanted.len() as f64) < 2000.0);
+        .filter(|&&at| unit_hash(seed.wrapping_add(tried.len() as u64), at) * (wanted.len() as f64) < 2000.0);
     let remoteness = |&at: &usize| {
         let nearest = highest(tried.iter().map(|&other| (other, -space.squared_distance(at, other))));
         let distance = match nearest {
@@ -186,7 +186,7 @@ fn farthest(inquiry: &Inquiry, tried: &[usize], is_wanted: &dyn Fn(usize) -> boo
             Some((_, nearness)) => -nearness,
             None => 1.0 / (0.1 + space.squared_distance_from_middle(at)),
         };
-        (at, (distance + 1e-9) * (1.0 + 0.2 * lot(*seed, at)) * inquiry.thrift(at))
+        (at, (distance + 1e-9) * (1.0 + 0.2 * unit_hash(*seed, at)) * inquiry.start_discount(at))
     };
     Some(highest(weighed.map(remoteness))?.0)
 }

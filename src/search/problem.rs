@@ -48,7 +48,7 @@ impl Problem {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Run {
+pub struct SeenRun {
     pub candidate: usize,
     pub confirms: bool,
     /// Numbers the start of the server that it ran on.
@@ -75,7 +75,7 @@ pub struct Reading {
     pub holds: bool,
 }
 
-impl Run {
+impl SeenRun {
     pub fn measured(&self) -> Option<(f64, &[Reading])> {
         match &self.result {
             RunResult::Measured(value, readings) => Some((*value, readings)),
@@ -113,7 +113,7 @@ pub struct Tally {
 pub const MOST_CONFIRMATIONS: u32 = 6;
 
 impl Tally {
-    pub fn of_each(problem: &Problem, runs: &[Run]) -> Vec<Self> {
+    pub fn of_each(problem: &Problem, runs: &[SeenRun]) -> Vec<Self> {
         let mut tallies = vec![Self::default(); problem.space.len];
         let mut confirmed = BTreeMap::<usize, Vec<&[Reading]>>::new();
         for run in runs {
@@ -170,18 +170,18 @@ impl Tally {
 /// What a model is asked.
 pub struct Inquiry<'a> {
     pub problem: &'a Problem,
-    pub runs: &'a [Run],
+    pub runs: &'a [SeenRun],
     pub tallies: &'a [Tally],
     pub live_server: Option<usize>,
     /// The candidate whose confirming runs have begun.
     pub incumbent: Option<usize>,
     /// The incumbent stays the leader up to this much doubt.
-    pub patience: f64,
+    pub most_doubt: f64,
 }
 
 impl Inquiry<'_> {
     /// What a run's usefulness is multiplied by: one that needs a start takes several times as long.
-    pub fn thrift(&self, candidate: usize) -> f64 {
+    pub fn start_discount(&self, candidate: usize) -> f64 {
         let needs_start = self.live_server.is_some() && self.problem.servers[candidate] != self.live_server;
         if needs_start { 0.25 } else { 1.0 }
     }

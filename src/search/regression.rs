@@ -37,7 +37,7 @@ const ALONE: usize = 0;
 const TOGETHER: usize = 1;
 const OWN: usize = 2;
 const NOISE: usize = 3;
-const LUCK: usize = 4;
+const START_NOISE: usize = 4;
 const LENGTHS: usize = 5;
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ struct Settings {
     kernel: Kernel,
     /// The variance between runs, and between starts.
     noise: f64,
-    luck: f64,
+    start_noise: f64,
 }
 
 impl Settings {
@@ -54,7 +54,7 @@ impl Settings {
         let lengths = logs[LENGTHS..].iter().map(|log| log.exp()).collect();
         let (alone, together, own) = (variance(ALONE), variance(TOGETHER), variance(OWN));
         let kernel = Kernel { lengths, trend: spread * spread, alone, together, own };
-        Self { kernel, noise: variance(NOISE) + 1e-8, luck: variance(LUCK) }
+        Self { kernel, noise: variance(NOISE) + 1e-8, start_noise: variance(START_NOISE) }
     }
 
     /// The lower Cholesky factor of the cells' covariance.
@@ -68,7 +68,7 @@ impl Settings {
             matrix[(at, at)] += noise / cell.count + (0.05 * cell.mean).powi(2);
             if cell.start.is_some() {
                 let shared = (at..cells.len()).filter(|&other| cells[other].start == cell.start);
-                shared.for_each(|other| matrix[(other, at)] += self.luck);
+                shared.for_each(|other| matrix[(other, at)] += self.start_noise);
             }
         }
         matrix.cholesky_into().ok()
@@ -110,7 +110,7 @@ impl<'a> Regression<'a> {
 
     /// Whether one start differs from the next by more than one run does.
     pub fn starts_differ(&self) -> bool {
-        self.settings.luck > self.settings.noise.max(1e-5)
+        self.settings.start_noise > self.settings.noise.max(1e-5)
     }
 
     pub fn predict<'p>(&'p self, pool: &'p [usize]) -> Prediction<'p> {
@@ -160,7 +160,7 @@ fn most_probable(space: &Space, cells: &[Cell], offsets: &Array1<f64>, spread: f
     }
     let mut best = density(&logs).unwrap_or(f64::NEG_INFINITY);
     for step in [0.8, 0.4] {
-        for at in (0..logs.len()).rev().filter(|&at| at != LUCK || has_starts) {
+        for at in (0..logs.len()).rev().filter(|&at| at != START_NOISE || has_starts) {
             for step in [step, -step] {
                 let before = best;
                 for _ in 0..4 {

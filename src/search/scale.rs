@@ -1,7 +1,7 @@
 //! Puts metrics on scales where a model can work: lower is better, a limit lies at zero, and a
 //! small step is a share of the value. Logarithms do that, but not for zero, less, or a share.
 
-use super::problem::{Limit, Problem, Reading, Run};
+use super::problem::{Limit, Problem, Reading, SeenRun};
 
 /// Further than this from the best or the limit, the size of a value no longer matters.
 const FARTHEST: f64 = 8.0;
@@ -30,9 +30,10 @@ pub struct Excess {
 }
 
 impl Excess {
-    pub fn of_each_limit(problem: &Problem, runs: &[Run]) -> Vec<Self> {
+    pub fn of_each_limit(problem: &Problem, runs: &[SeenRun]) -> Vec<Self> {
         let of_limit = |(at, &limit): (usize, &Limit)| {
-            let readings: Vec<_> = runs.iter().filter_map(Run::measured).map(|(_, all)| all[at]).collect();
+            let readings: Vec<_> =
+                runs.iter().filter_map(SeenRun::measured).map(|(_, all)| all[at]).collect();
             Self::new(limit, &readings, problem.tolerance)
         };
         problem.limits.iter().enumerate().map(of_limit).collect()

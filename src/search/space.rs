@@ -93,7 +93,7 @@ impl Space {
             return (0..self.len).collect();
         }
         let share = 0.7 * size as f64 / self.len as f64;
-        let mut chosen: Vec<usize> = (0..self.len).filter(|&at| lot(seed, at) < share).collect();
+        let mut chosen: Vec<usize> = (0..self.len).filter(|&at| unit_hash(seed, at) < share).collect();
         if let Some(centre) = centre {
             let mut near: Vec<_> = (0..self.len).map(|at| (self.squared_distance(centre, at), at)).collect();
             let (nearest, ..) =
@@ -107,7 +107,7 @@ impl Space {
 }
 
 /// A number from 0 to 1 that depends on its arguments alone (SplitMix64's finaliser).
-pub fn lot(seed: u64, candidate: usize) -> f64 {
+pub fn unit_hash(seed: u64, candidate: usize) -> f64 {
     let mut bits =
         seed.wrapping_mul(0xD1B5_4A32_D192_ED03) ^ (candidate as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::failing::Failing;
-use super::problem::{Assessment, Inquiry, Run, RunResult, chance_below_zero, highest};
+use super::problem::{Assessment, Inquiry, RunResult, SeenRun, chance_below_zero, highest};
 use super::regression::{Cell, Prediction, Regression};
 use super::scale::{Excess, costs};
 
@@ -31,11 +31,11 @@ pub fn assess(inquiry: &Inquiry) -> Option<Assessment> {
     let place = |candidate: Option<usize>| measured.iter().position(|&other| Some(other) == candidate);
     let incumbent =
         place(inquiry.incumbent).filter(|&at| outlook.may_win(at) && !tallies[pool[at]].misses_limit);
-    if incumbent.is_some_and(|at| outlook.doubt(Some(at)) <= inquiry.patience) {
+    if incumbent.is_some_and(|at| outlook.doubt(Some(at)) <= inquiry.most_doubt) {
         leader = inquiry.incumbent;
     }
     let doubt = outlook.doubt(place(leader));
-    let failing = models.failing.as_ref().filter(|_| doubt <= inquiry.patience);
+    let failing = models.failing.as_ref().filter(|_| doubt <= inquiry.most_doubt);
     if let Some(probe) = failing.and_then(|failing| failing.widening(&pool, &measured)) {
         return Some(Assessment { leader, doubt: 1.0, probe: Some(probe), restart: false });
     }
@@ -61,7 +61,7 @@ struct Models<'a> {
 impl<'a> Models<'a> {
     fn fit(inquiry: &Inquiry<'a>) -> Option<Self> {
         let Inquiry { problem, runs, .. } = *inquiry;
-        let measured: Vec<&Run> = runs.iter().filter(|run| run.measured().is_some()).collect();
+        let measured: Vec<&SeenRun> = runs.iter().filter(|run| run.measured().is_some()).collect();
         let values: Vec<f64> = measured.iter().filter_map(|run| Some(run.measured()?.0)).collect();
         let mut cost = costs(&values, problem.higher_is_better);
         let within = measured.iter().zip(&cost).filter(|(run, _)| run.meets_limits()).map(|(_, cost)| *cost);
@@ -79,7 +79,7 @@ impl<'a> Models<'a> {
         let under_way: Vec<usize> = under_way.map(|run| run.candidate).collect();
         let regress = |values: &[f64]| {
             // A start that served a single run cannot be told from that run's noise.
-            let is_kept = |run: &Run| problem.servers[run.candidate].is_some();
+            let is_kept = |run: &SeenRun| problem.servers[run.candidate].is_some();
             let each = measured.iter().zip(values).filter(|(run, _)| fitted.contains(&run.candidate));
             let cells = Cell::gather(
                 each.map(|(run, &value)| (run.candidate, run.start.filter(|_| is_kept(run)), value)),
@@ -214,22 +214,25 @@ impl Outlook<'_> {
     /// The rival with the best blend of expected improvement and threat, or the leader if the doubt
     /// lies more there.
     fn probe(&self, leader: Option<usize>) -> Option<usize> {
-        let thrift = |at: usize| self.inquiry.thrift(self.pool[at]);
+        let start_discount = |at: usize| self.inquiry.start_discount(self.pool[at]);
         let Some(leader) = leader else {
-            return Some(highest((0..self.pool.len()).map(|at| (at, self.meets[at] * thrift(at))))?.0);
+            return Some(
+                highest((0..self.pool.len()).map(|at| (at, self.meets[at] * start_discount(at))))?.0,
+            );
         };
         let (gaps, threats) = (self.gaps(leader), self.threats(Some(leader)));
         let promise = |at: usize| {
             let (gain, width) = (-gaps[at].0 - self.tolerance() / 2.0, 0.6 * gaps[at].1.max(1e-9));
             let improvement = gain.max(0.0) + width * (-(gain / width).abs()).exp().ln_1p();
-            (at, (improvement * self.meets[at]).powf(0.7) * threats[at].powf(0.3) * thrift(at))
+            (at, (improvement * self.meets[at]).powf(0.7) * threats[at].powf(0.3) * start_discount(at))
         };
         let rivals = (0..self.pool.len()).filter(|&at| at != leader);
         let Some((rival, _)) = highest(rivals.map(promise)) else { return Some(leader) };
         let greatest = threats.iter().copied().fold(0.0, f64::max);
-        let may_miss_limit = (1.0 - self.nearly_meets[leader]) * thrift(leader) > greatest * thrift(rival);
-        let is_less_known = self.cost.variances[leader] * thrift(leader)
-            > self.cost.variances[rival] * thrift(rival)
+        let may_miss_limit =
+            (1.0 - self.nearly_meets[leader]) * start_discount(leader) > greatest * start_discount(rival);
+        let is_less_known = self.cost.variances[leader] * start_discount(leader)
+            > self.cost.variances[rival] * start_discount(rival)
             && threats[rival] < self.meets[rival].powi(2);
         Some(if may_miss_limit || is_less_known { leader } else { rival })
     }

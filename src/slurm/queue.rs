@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::commands;
-use crate::store::{Job, Role, Run};
+use crate::store::{Role, Run, SlurmJob};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,7 +35,7 @@ impl JobState {
 
 #[derive(Clone, Debug)]
 pub struct SeenJob {
-    pub job: Job,
+    pub job: SlurmJob,
     pub state: JobState,
 }
 
@@ -56,7 +56,7 @@ pub fn observe(run: &mut Run) -> anyhow::Result<Vec<SeenJob>> {
     } else {
         commands::squeue(&Vec::from_iter(arrays))?.into_iter().collect()
     };
-    let look_up = |job: &Job| {
+    let look_up = |job: &SlurmJob| {
         let gone = if has_closed(job.role) { JobState::Ended } else { JobState::Vanished };
         SeenJob {
             job: job.clone(),

@@ -10,7 +10,7 @@ use crate::plan::{Stage, slug};
 use crate::process::longest_ending_seconds;
 use crate::record::text::{shell_word, shell_words};
 use crate::refuse;
-use crate::store::{Job, Role, Run, layout};
+use crate::store::{Role, Run, SlurmJob, layout};
 
 /// Time to write the journal and call `scontrol`, beyond ending the attempt.
 const SAVING_SECONDS: f64 = 20.0;
@@ -69,7 +69,7 @@ impl Submission<'_> {
     }
 
     /// Submits every job, or none.
-    pub fn send(&self) -> anyhow::Result<Vec<Job>> {
+    pub fn send(&self) -> anyhow::Result<Vec<SlurmJob>> {
         let (mut ids, mut jobs): (Vec<String>, _) = (Vec::new(), Vec::new());
         for batch in self.batches() {
             let sent = self.send_one(&batch, ids.last().map(String::as_str));
@@ -83,8 +83,8 @@ impl Submission<'_> {
                 }
             })?;
             jobs.extend(batch.roles.into_iter().map(|role| match role {
-                Role::Lane(lane) => Job { role, id: format!("{id}_{lane}") },
-                _ => Job { role, id: id.clone() },
+                Role::Lane(lane) => SlurmJob { role, id: format!("{id}_{lane}") },
+                _ => SlurmJob { role, id: id.clone() },
             }));
             ids.push(id);
         }

@@ -23,7 +23,7 @@ pub struct Definition {
     pub dir_in_root: Option<PathBuf>,
     pub overrides: Overrides,
     pub no_gaps: bool,
-    /// Empty in a run of the first release.
+    /// Empty in a run of format 1.
     #[serde(default)]
     pub files: StudyFiles,
 }

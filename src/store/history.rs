@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::amendment::Past;
 use super::{
-    Attempt, ChosenRun, Closing, End, HeldServer, Job, LeftContainer, Outcome, Record, Role, Session, Start,
-    Unrestored,
+    Attempt, ChosenRun, Closing, End, HeldServer, LeftContainer, Opening, Outcome, Record, Role, SlurmJob,
+    Start, Unrestored,
 };
 use crate::plan::{Choice, Known, Placement};
 use crate::record::{Baseline, Machine, NodeStatus, Survivor};
@@ -30,7 +30,7 @@ pub struct History {
     /// The scope of `energy_joules`: the first that any session had.
     pub scope: Vec<String>,
     /// The jobs of the last submission, until another session takes the run.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<SlurmJob>,
     pub sbatch_arguments: Vec<String>,
     pub venue: Venue,
     /// Processes that could not be ended, each with the boot that it belongs to.
@@ -59,7 +59,7 @@ pub enum Venue {
 
 #[derive(Clone, Debug)]
 pub struct SessionState {
-    pub opened: Session,
+    pub opened: Opening,
     /// None for a session that ran nothing, such as `submit`.
     pub machine: Option<Machine>,
     pub baselines: Vec<MeasuredBaseline>,

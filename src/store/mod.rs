@@ -3,6 +3,7 @@
 mod amendment;
 mod anchor;
 mod choices;
+mod choosing_lock;
 mod control;
 mod definition;
 mod heartbeat;
@@ -16,11 +17,11 @@ mod records;
 mod run;
 pub mod study_files;
 mod trials;
-mod turn;
 
 pub use amendment::{ASSUMED_SAME, Amendment, CommandChange, Hook, Move};
 pub use anchor::{Anchor, Displaced};
 pub use choices::{first_free, open_cycles};
+pub use choosing_lock::ChoosingLock;
 pub use control::{Mailbox, Request};
 pub use definition::Definition;
 pub use heartbeat::{Heartbeat, last_beat};
@@ -31,7 +32,6 @@ pub use lock::{Holder, Lock};
 pub use manifest::Manifest;
 pub use records::*;
 pub use run::Run;
-pub use turn::Turn;
 
 /// The newest layout of a run's folder that this llem reads, and the one it writes.
 pub const FORMAT: u32 = 2;

@@ -11,7 +11,7 @@ use crate::record::metric::{self, Source};
 use crate::record::{Metrics, Warning, Written};
 use crate::study::{Experiment, Study};
 
-/// Moves them to `own.NAME`, with the warning that such a run gets today. The journal stays as it is.
+/// Moves them to `own.NAME`, with the warning that such a run gets in format 2. The journal stays as it is.
 pub fn set_apart(history: &mut History, study: &Study, plan: &Plan, run_dir: &Path) {
     let History { sessions, nodes, .. } = history;
     if sessions.iter().all(|session| session.opened.format > 1) {
@@ -23,7 +23,7 @@ pub fn set_apart(history: &mut History, study: &Study, plan: &Plan, run_dir: &Pa
         if let Some(dir) = state.dir.as_ref().filter(|_| is_old).map(|dir| run_dir.join(dir)) {
             let moved = move_written(&mut state.outcome.metrics, experiment, &dir);
             let message = metric::own_names_message(&moved);
-            state.outcome.warnings.extend(message.map(|message| Warning::new("bad_metrics", message)));
+            state.outcome.warnings.extend(message.map(|message| Warning::new(Warning::BAD_METRICS, message)));
         }
     }
 }
@@ -46,7 +46,7 @@ fn move_written(journalled: &mut Metrics, experiment: &Experiment, dir: &Path) -
     for (name, value) in last.iter().chain(of_command.iter()) {
         let is_journalled = journalled.get(name) == Some(value) && of_harness.get(name) != Some(value);
         if is_journalled && is_llems(name) {
-            journalled.disown(name);
+            journalled.move_to_own(name);
             journalled.set(name, of_harness.get(name));
             moved.push(name);
         }

@@ -17,7 +17,7 @@ use crate::study::Env;
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     /// The first line of every journal file.
-    Opened(Session),
+    Opened(Opening),
     /// The machine that this session measures on, and what counts as energy.
     Measuring {
         machine: Box<Machine>,
@@ -36,7 +36,7 @@ pub enum Record {
         arguments: Vec<String>,
     },
     Submitted {
-        jobs: Vec<Job>,
+        jobs: Vec<SlurmJob>,
     },
     Baseline {
         lane: usize,
@@ -109,7 +109,7 @@ impl std::fmt::Display for Role {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Session {
+pub struct Opening {
     pub format: u32,
     pub llem: String,
     pub at: Timestamp,
@@ -123,7 +123,7 @@ pub struct Session {
 
 /// A Slurm job, or one task of a job array.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Job {
+pub struct SlurmJob {
     pub role: Role,
     pub id: String,
 }

@@ -122,7 +122,7 @@ impl Derived {
     /// Adds to the metrics of one run, as the journal has them. What the command wrote under one of
     /// these names moves to `own.NAME`. In a formula, a metric comes before a param of the same name.
     pub fn apply(&self, params: &Params, metrics: &mut Metrics) {
-        self.names().for_each(|name| metrics.disown(name));
+        self.names().for_each(|name| metrics.move_to_own(name));
         if self.priced().next().is_some() {
             self.add_costs(metrics);
         }

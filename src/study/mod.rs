@@ -3,7 +3,6 @@
 //! A front end turns a file into a [`tree::Node`], and `check` turns that into a [`Study`]. Both run
 //! in a short-lived child, so that a runaway program meets a limit and leaves no heap behind.
 
-mod answer;
 mod check;
 mod condition;
 mod derived;
@@ -14,6 +13,7 @@ mod formula;
 mod front;
 #[cfg(test)]
 mod generate;
+pub mod goal;
 mod limits;
 mod measurement;
 mod model;
@@ -21,7 +21,7 @@ mod named;
 mod other_names;
 mod overrides;
 mod problem;
-pub mod question;
+mod question;
 mod released;
 mod restart;
 mod schema;
@@ -35,19 +35,19 @@ mod unknown_field;
 
 use std::path::{Path, PathBuf};
 
-pub use answer::*;
 pub use condition::Condition;
 pub use derived::Derived;
 pub use engine::*;
 pub use evaluator::evaluator_main;
 pub use execution::*;
 pub use front::{DHALL_LIBRARY, NICKEL_LIBRARY};
+pub use goal::Goal;
 pub use limits::Limits;
 pub use measurement::*;
 pub use model::*;
 pub use named::{Naming, tidy};
 pub use overrides::Overrides;
-pub use question::Goal;
+pub use question::*;
 pub use released::upgrade_released_container;
 pub use restart::restart_reason;
 pub use unanswerable::missing_after_first_run;

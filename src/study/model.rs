@@ -13,10 +13,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::answer::{Cost, MetricDefinition, Question};
 use super::engine::{Container, Engine, Workload};
 use super::execution::{Execution, Order};
 use super::measurement::Measurement;
+use super::question::{Cost, MetricDefinition, Question};
 use super::takes::{above_zero, command, params, path, seconds, some_seconds};
 use crate::record::is_default;
 
@@ -155,7 +155,7 @@ impl Experiment {
 
     /// Its engine, if llem is to start that.
     pub fn own_engine(&self) -> Option<&Engine> {
-        self.engine.as_ref().filter(|engine| engine.url.is_none())
+        self.engine.as_deref().filter(|engine| engine.url.is_none())
     }
 
     /// `inputs`, and the workload's prompt and trace files.

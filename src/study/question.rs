@@ -1,100 +1,70 @@
-//! The study's question, resolved against its params and metrics.
+//! The part of the model that says what the study asks, and which numbers answer it.
 
-use super::condition::Condition;
-use super::derived::Derived;
-use super::{Experiment, Params, Study};
-use crate::record::metric::{self, Better};
-use crate::record::{Metrics, guess};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// What `by` takes besides params and `name`: where a run took place. A param of the same name wins.
-pub const PLACES: [&str; 3] = ["gpu", "host", "run"];
+use crate::record::is_default;
+pub use crate::record::metric::Better;
 
-#[derive(Clone, Debug)]
-pub struct Goal {
-    pub metric: String,
-    /// The metric is a numeric param, so its value is known without a run, and has no noise.
-    pub is_param: bool,
-    pub better: Better,
-    /// The conditions on the means of metrics. Each has a `number`.
-    pub limits: Vec<Condition>,
-    /// The conditions on params, which choose among the experiments.
-    pub choices: Vec<Condition>,
+/// What the study asks. The flags of `report` with these names override it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Question {
+    /// The metric, or the numeric param, to make as good as can be.
+    #[serde(skip_serializing_if = "is_default")]
+    pub metric: Option<String>,
+    /// Which end is best. Default: the metric's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub better: Option<Better>,
+    /// Limits on metrics and choices of params, such as `slo_attainment>=0.95`.
+    #[serde(rename = "where", skip_serializing_if = "is_default")]
+    pub conditions: Vec<String>,
+    /// Params. Each combination of their values gets its own winner.
+    #[serde(skip_serializing_if = "is_default")]
     pub by: Vec<String>,
 }
 
-impl Goal {
-    /// `None` if the question names no metric.
-    pub fn of(study: &Study) -> Option<Self> {
-        let (question, derived) = (&study.question, Derived::new(study));
-        let metric = question.metric.clone()?;
-        let is_param = study.has_numeric_param(&metric) && !study.always_measures(&metric, &derived);
-        let usual = if is_param { better_param(&metric) } else { derived.better(&metric) };
-        let (choices, limits) = study.conditions().partition(|condition| study.is_choice(condition));
-        let better = question.better.unwrap_or(usual);
-        Some(Self { metric, is_param, better, limits, choices, by: question.by.clone() })
-    }
-
-    /// Of one run, whose metrics have been through `Derived::apply`.
-    pub fn value(&self, params: &Params, metrics: &Metrics) -> Option<f64> {
-        if self.is_param { params.get(&self.metric)?.as_f64() } else { metrics.get(&self.metric) }
-    }
-
-    /// Whether the experiment is among those that the question is about.
-    pub fn admits(&self, experiment: &Experiment) -> bool {
-        self.choices.iter().all(|choice| choice.selects(experiment))
-    }
-
-    pub(super) fn admits_any(&self, study: &Study) -> bool {
-        study.experiments.iter().any(|experiment| self.admits(experiment))
-    }
-
-    /// The same for the experiments that compete with each other.
-    pub fn group(&self, experiment: &Experiment) -> Params {
-        group(&self.by, experiment)
-    }
+/// A metric worked out from others. Without a `formula`, it describes one that the command writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Metric")]
+pub struct MetricDefinition {
+    /// What questions, tables and plots call it.
+    pub name: String,
+    /// Arithmetic on metrics and numeric params, worked out for each run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub formula: Option<String>,
+    /// Shown beside its values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unit: Option<String>,
+    /// Which end is best. Default: guessed from the name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub better: Option<Better>,
 }
 
-/// The experiment's values of the names in `by`; null for one that it lacks.
-pub fn group(by: &[String], experiment: &Experiment) -> Params {
-    let value = |name: &String| match experiment.params.get(name) {
-        None if name == "name" => experiment.name.as_str().into(),
-        value => value.cloned().unwrap_or_default(),
-    };
-    by.iter().map(|name| (name.clone(), value(name))).collect()
+/// Your own prices. They give the metrics `usd` and `co2e_grams`, also per million output tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cost {
+    /// The price of energy.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub usd_per_kwh: Option<f64>,
+    /// The price of one GPU for an hour.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub usd_per_gpu_hour: Option<f64>,
+    /// The grid's carbon intensity, in CO2e.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub grams_per_kwh: Option<f64>,
+    /// Multiplies the measured energy, for the building's overhead.
+    #[schemars(range(min = 1, max = 10))]
+    pub pue: f64,
 }
 
-/// Which way a param is better, where the question does not say: the most load, the least of all else.
-pub fn better_param(name: &str) -> Better {
-    if guess::is_load(name) { Better::High } else { Better::of(name) }
-}
-
-impl Study {
-    /// The question's conditions. The study's checks refuse one that cannot be read.
-    pub fn conditions(&self) -> impl Iterator<Item = Condition> {
-        self.question.conditions.iter().filter_map(|text| text.parse().ok())
-    }
-
-    pub fn is_choice(&self, condition: &Condition) -> bool {
-        condition.name == "name" || self.has_param(&condition.name)
-    }
-
-    pub fn has_param(&self, name: &str) -> bool {
-        self.experiments.iter().any(|experiment| experiment.params.contains_key(name))
-    }
-
-    pub fn has_numeric_param(&self, name: &str) -> bool {
-        self.experiments
-            .iter()
-            .any(|experiment| experiment.params.get(name).is_some_and(|value| value.is_number()))
-    }
-
-    pub fn has_engine(&self) -> bool {
-        self.experiments.iter().any(|experiment| experiment.engine.is_some())
-    }
-
-    fn always_measures(&self, name: &str, derived: &Derived) -> bool {
-        metric::is_measured_by_llem(name)
-            || (metric::is_from_harness(name) && self.has_engine())
-            || derived.definition(name).is_some()
+impl Default for Cost {
+    fn default() -> Self {
+        Self { usd_per_kwh: None, usd_per_gpu_hour: None, grams_per_kwh: None, pue: 1.0 }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use super::condition::Condition;
 use super::derived::{BadDefinition, Derived};
+use super::goal::PLACES;
 use super::problem::Problem;
-use super::question::PLACES;
 use super::tree::FieldPath;
 use super::{Goal, Params, Study, suggest};
 use crate::record::metric::{self, Source};

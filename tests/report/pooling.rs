@@ -31,7 +31,10 @@ fn other_hardware_and_a_changed_command_are_said() {
     assert_says(&table, "For 1 experiment, the command or its settings differ");
     let mut moved = named(&["a"]);
     moved[0]["cwd"] = json!("elsewhere");
-    assert_says(&report(&two_runs(Forge::new(moved, 2)), &["later"]), "the command or its settings differ");
+    assert_says(
+        &report(&two_runs(Forge::new(moved, 2).on("Simulated A")), &["later"]),
+        "the command or its settings differ",
+    );
 }
 
 #[test]

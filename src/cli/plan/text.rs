@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use crate::engine::TraceSpan;
 use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan, declared_seconds};
-use crate::record::text::{self, counted, duration, printable};
+use crate::record::text::{self, counted, duration, percent, plain, printable};
 use crate::study::{CoolDown, Search, Study};
 
 /// A longer plan shows only its first and last lines.
@@ -148,10 +148,7 @@ impl Listing<'_> {
     fn params(&self) -> Vec<String> {
         let mut values: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for (name, value) in self.study.experiments.iter().flat_map(|experiment| &experiment.params) {
-            let (seen, value) = (
-                values.entry(name).or_default(),
-                value.as_str().map_or_else(|| value.to_string(), str::to_owned),
-            );
+            let (seen, value) = (values.entry(name).or_default(), plain(value).into_owned());
             if seen.len() <= MOST_VALUES && !seen.contains(&value) {
                 seen.push(if seen.len() == MOST_VALUES { "…".into() } else { value });
             }
@@ -208,9 +205,9 @@ impl Listing<'_> {
             ));
         }
         lines.extend(execution.until.as_ref().map(|until| {
-            let percent = (until.precision * 1e6).round() / 1e4;
+            let percent = percent(until.precision);
             format!(
-                "After cycle {}, an experiment is repeated only until {} is known to ±{percent}%.",
+                "After cycle {}, an experiment is repeated only until {} is known to ±{percent}.",
                 execution.cycles, until.metric
             )
         }));
@@ -236,9 +233,9 @@ fn cooling(study: &Study) -> Option<String> {
 }
 
 fn search_totals(study: &Study, search: Search) -> Vec<String> {
-    let percent = (search.tolerance * 1e6).round() / 1e4;
+    let percent = percent(search.tolerance);
     let mut lines = vec![format!(
-        "The search chooses each run from the results so far, and stops once its winner is within {percent}% of the best."
+        "The search chooses each run from the results so far, and stops once its winner is within {percent} of the best."
     )];
     let shortest = study.experiments.iter().map(declared_seconds).reduce(f64::min).unwrap_or_default();
     let each = shortest + study.execution.config_gap_seconds;

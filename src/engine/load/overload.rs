@@ -103,7 +103,7 @@ impl Backlog {
         };
         let message =
             format!("the engine could not keep up with the arrivals: {how}, so {so}; lower the rate");
-        Some(Warning::new("engine_overloaded", message))
+        Some(Warning::new(Warning::OVERLOADED, message))
     }
 
     fn queueing(&mut self) -> Option<String> {

@@ -1,10 +1,9 @@
 //! A run's part of the engine's log, and what it says about a failure.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::process::says_out_of_memory;
+use crate::process::{last_lines, says_out_of_memory};
 
 pub const LOG_FILE: &str = "engine.log";
 const SEARCHED_BYTES: u64 = 256 << 10;
@@ -50,19 +49,8 @@ impl Log {
         fs::metadata(&self.0).map_or(0, |file| file.len())
     }
 
-    /// A log that cannot be read has no lines; the failure that it would explain is reported all the same.
     fn recent_lines(&self) -> Vec<String> {
-        let read = || {
-            let (mut file, mut bytes) = (File::open(&self.0)?, Vec::new());
-            file.seek(SeekFrom::Start(self.bytes().saturating_sub(SEARCHED_BYTES)))?;
-            file.take(SEARCHED_BYTES).read_to_end(&mut bytes)?;
-            io::Result::Ok(bytes)
-        };
-        let bytes = read().unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
-        let plain = console::strip_ansi_codes(&text);
-        let lines = plain.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
-        lines.map(|line| line.chars().take(SHOWN_CHARS).collect()).collect()
+        last_lines(&self.0, SEARCHED_BYTES).iter().map(|line| format!("{line:.SHOWN_CHARS$}")).collect()
     }
 
     pub fn end(&self) -> Vec<String> {

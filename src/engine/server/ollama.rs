@@ -11,7 +11,7 @@ use reqwest::{Body, Method, RequestBuilder};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::engine::attempt::Attempt;
+use crate::engine::attempt::AttemptFiles;
 use crate::engine::endpoint::{Endpoint, root_cause};
 use crate::engine::preset;
 use crate::study::Engine;
@@ -42,7 +42,7 @@ impl Model {
     }
 
     /// Returns the name under which it is served.
-    pub async fn load(self, endpoint: &Endpoint, attempt: &Attempt) -> Result<String> {
+    pub async fn load(self, endpoint: &Endpoint, attempt: &AttemptFiles) -> Result<String> {
         let post = |path, body: Value| call(endpoint, path, endpoint.post(endpoint.url(path), &body));
         let mut recipe = json!({"from": self.source, "parameters": self.parameters, "stream": false});
         if let Some(digest) = &self.digest {
@@ -65,7 +65,7 @@ impl Model {
         Ok(name)
     }
 
-    async fn upload(&self, digest: &str, endpoint: &Endpoint, attempt: &Attempt) -> Result<()> {
+    async fn upload(&self, digest: &str, endpoint: &Endpoint, attempt: &AttemptFiles) -> Result<()> {
         let url = endpoint.url(&format!("/api/blobs/{digest}"));
         if call(endpoint, "/api/blobs", endpoint.request(Method::HEAD, url.clone())).await.is_ok() {
             return Ok(());

@@ -231,9 +231,8 @@ fn describe_death(status: ExitStatus, kernel_killed_for_memory: bool) -> String 
         Some(Ok(signal)) => format!("was killed by {signal}"),
         _ => format!("exited with status {}", status.code().unwrap_or(-1)),
     };
-    let got_sigkill = status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL);
-    if got_sigkill && kernel_killed_for_memory {
-        format!("{how}, as the host ran out of memory and the kernel killed a process (see `dmesg`)")
+    if kernel_killed_for_memory && process::was_killed(status.signal(), status.code()) {
+        format!("{how}: {}", process::OOM_KILL)
     } else {
         how
     }

@@ -8,7 +8,7 @@ use reqwest::{StatusCode, Url};
 use super::link::Server;
 use super::listener::{self, Listener};
 use super::ollama;
-use crate::engine::attempt::Attempt;
+use crate::engine::attempt::AttemptFiles;
 use crate::engine::clock::seconds;
 use crate::engine::endpoint::{Endpoint, root_cause};
 use crate::engine::{launcher, preset};
@@ -32,7 +32,7 @@ pub async fn wait_until_ready(
     ollama_model: Option<ollama::Model>,
     server: Option<&Server>,
     endpoint: &Endpoint,
-    attempt: &Attempt,
+    attempt: &AttemptFiles,
 ) -> Result<String> {
     let preset = preset::of(engine.kind);
     let url = ready_url(engine, endpoint);
@@ -77,7 +77,7 @@ struct Waiting<'a> {
     engine: &'a Engine,
     server: Option<&'a Server>,
     endpoint: &'a Endpoint,
-    attempt: &'a Attempt,
+    attempt: &'a AttemptFiles,
     url: Url,
     /// Why it is not ready yet.
     state: RefCell<String>,

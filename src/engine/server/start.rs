@@ -6,7 +6,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, anyhow};
 
 use super::link::Server;
-use crate::engine::attempt::Attempt;
+use crate::engine::attempt::AttemptFiles;
 use crate::engine::endpoint::Endpoint;
 use crate::engine::placeholders::Placeholders;
 use crate::engine::preset::{self, Launch};
@@ -31,7 +31,7 @@ pub fn start(
     placeholders: &Placeholders,
     server: &Server,
     endpoint: &Endpoint,
-    attempt: &Attempt,
+    attempt: &AttemptFiles,
 ) -> Result<f64> {
     let mut words = placeholders.fill(&launch.words);
     if let Some(word) = words.iter_mut().find(|word| *word == preset::TENSORRT_OPTIONS_FILE) {

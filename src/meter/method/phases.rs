@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::record::phase::MEASURE;
 use crate::record::{Mark, Warning, text};
 
-/// The phase that becomes the window of the energy metrics.
-pub const MEASURE: &str = "measure";
-/// The phase in which a kept server idles after its start.
-pub const LOADED_IDLE: &str = "loaded_idle";
 /// A command may round the time that it gives a mark.
 const CLOCK_SLACK_SECONDS: f64 = 0.05;
 const MOST_NAMED: usize = 8;

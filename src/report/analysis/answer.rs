@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::places::Places;
-use super::search::Course;
+use super::search::SearchSummary;
 use crate::record::metric::{self, Better};
 use crate::record::text::list;
 use crate::refuse;
@@ -14,7 +14,7 @@ use crate::report::question::Question;
 use crate::report::reading::Reading;
 use crate::report::results::Results;
 use crate::stats::{self, Blocks, Contrast, Model, Summary};
-use crate::study::{Condition, Params, question};
+use crate::study::{Condition, Params, goal};
 
 /// In the order in which tables list them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -38,7 +38,7 @@ pub struct Group {
     pub ranked: Vec<usize>,
     pub best: Option<usize>,
     pub baseline: Option<usize>,
-    pub search: Option<Course>,
+    pub search: Option<SearchSummary>,
 }
 
 impl Group {
@@ -74,7 +74,7 @@ impl Answer {
         question: &Question,
         limits: Vec<Condition>,
         is_param: bool,
-        mut searches: HashMap<Params, Course>,
+        mut searches: HashMap<Params, SearchSummary>,
     ) -> Self {
         let chosen = question.measure.metric.as_deref();
         let metric = chosen.or_else(|| results.leading_metrics().next()).unwrap_or(metric::WALL);
@@ -83,7 +83,7 @@ impl Answer {
         for summary in summaries.iter_mut().flatten().filter(|_| is_param) {
             (summary.stddev, summary.ci95) = (None, None);
         }
-        let usual = if is_param { question::better_param(metric) } else { results.derived.better(metric) };
+        let usual = if is_param { goal::better_param(metric) } else { results.derived.better(metric) };
         let verdict = |(config, summary): (&Config, &Option<Summary>)| {
             let meets =
                 |limit: &Condition| config.mean(&limit.name).is_some_and(|mean| limit.holds_for(mean));
@@ -122,13 +122,13 @@ impl Answer {
             .sort_by(|&a, &b| self.verdicts[a].cmp(&self.verdicts[b]).then(cost(a).total_cmp(&cost(b))));
         group.best =
             group.ranked.first().copied().filter(|&first| self.verdicts[first] == Verdict::Undecided);
-        if let Some(course) = &group.search {
+        if let Some(searched) = &group.search {
             // The search has weighed all the runs, where the best of the means would be the luckiest.
-            group.best = match course.leader {
-                Some(leader) if course.confirming > 0 || self.verdicts[leader] == Verdict::Undecided => {
+            group.best = match searched.leader {
+                Some(leader) if searched.confirming > 0 || self.verdicts[leader] == Verdict::Undecided => {
                     Some(leader)
                 }
-                None if course.settled => None,
+                None if searched.settled => None,
                 _ => group.best,
             };
             group.ranked.sort_by_key(|&config| Some(config) != group.best);
@@ -278,7 +278,7 @@ fn typical_noise(summaries: &[Option<Summary>]) -> f64 {
 fn group(results: &Results, by: &[String]) -> Vec<Group> {
     let (mut groups, mut known) = (Vec::new(), HashMap::new());
     for (at, config) in results.configs.iter().enumerate() {
-        let params = question::group(by, config.experiment);
+        let params = goal::group(by, config.experiment);
         let position = *known.entry(params.clone()).or_insert(groups.len());
         if position == groups.len() {
             groups.push(Group {

@@ -20,6 +20,6 @@ pub use fronts::Front;
 pub use places::Places;
 pub use report::Report;
 pub use savings::Savings;
-pub use search::{Course, SWEEP_CYCLES, Step};
+pub use search::{SWEEP_CYCLES, SearchSummary, Step};
 pub use slo::{ENOUGH_ATTAINMENT, MissedSlo};
 pub use time::Time;

@@ -17,7 +17,7 @@ pub struct Places<'a> {
     numbers: BTreeMap<Place<'a>, usize>,
     by_device: bool,
     /// By folder, when each `exec`, `resume` or `submit` began.
-    sittings: Vec<Vec<Timestamp>>,
+    sessions: Vec<Vec<Timestamp>>,
 }
 
 impl<'a> Places<'a> {
@@ -35,7 +35,7 @@ impl<'a> Places<'a> {
         Self {
             numbers: places.into_iter().zip(0..).collect(),
             by_device,
-            sittings: results.runs.iter().map(sittings).collect(),
+            sessions: results.runs.iter().map(sessions).collect(),
         }
     }
 
@@ -75,8 +75,8 @@ impl<'a> Places<'a> {
     }
 
     /// Which `exec`, `resume` or `submit` of its folder a run belongs to.
-    pub fn sitting(&self, trial: &Trial) -> usize {
-        self.sittings[trial.source]
+    pub fn session(&self, trial: &Trial) -> usize {
+        self.sessions[trial.source]
             .partition_point(|&began| Some(began) <= trial.state.started_at)
             .saturating_sub(1)
     }
@@ -89,8 +89,8 @@ impl<'a> Places<'a> {
         results.configs.iter().map(|config| of_config(&config.trials)).collect()
     }
 
-    /// A block is a stretch of time: one cycle within one sitting. Cycle 1 of the runs that a replan
-    /// adds is not the cycle 1 of last week. Under `sequential`, or in a search, a cycle is no stretch of
+    /// A block is a stretch of time: one cycle within one session. The runs that a replan
+    /// adds have a cycle 1 of their own. Under `sequential`, or in a search, a cycle is no stretch of
     /// time at all. Starts count only where each cycle has its own, which tells how much they vary.
     pub fn observe(&self, results: &Results, trial: &Trial<'a>, metric: &str) -> Option<Observation> {
         let execution = &results.runs[trial.source].study.execution;
@@ -98,7 +98,7 @@ impl<'a> Places<'a> {
         let start = trial.start.filter(|_| execution.keep_engine == KeepEngine::Cycle && !is_searched);
         let cycle =
             if execution.order == Order::Sequential || is_searched { 0 } else { trial.cycle as usize };
-        let cycle = cycle * self.sittings[trial.source].len().max(1) + self.sitting(trial);
+        let cycle = cycle * self.sessions[trial.source].len().max(1) + self.session(trial);
         let cycle = cycle * results.runs.len() + trial.source;
         Some(Observation {
             value: trial.value(metric)?,
@@ -109,7 +109,7 @@ impl<'a> Places<'a> {
     }
 }
 
-fn sittings(run: &Run) -> Vec<Timestamp> {
+fn sessions(run: &Run) -> Vec<Timestamp> {
     let whole = run.history.sessions.iter().filter(|session| session.opened.role == Role::Whole);
     whole.map(|session| session.opened.at).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -1,14 +1,14 @@
 //! The runs, the question and its answer: what every format is written from.
 
 use super::answer::Answer;
-use super::search::Course;
+use super::search::SearchSummary;
 use crate::refuse;
 use crate::report::config::Config;
 use crate::report::names;
 use crate::report::question::Question;
 use crate::report::results::Results;
 use crate::store::Run;
-use crate::study::question::PLACES;
+use crate::study::goal::PLACES;
 use crate::study::{Condition, Goal};
 
 pub struct Report<'a> {
@@ -59,8 +59,8 @@ impl<'a> Report<'a> {
         if let Some(name) = param {
             results.measure_param(name);
         }
-        let searches = Course::of_each_group(&results, &question);
-        searches.values().for_each(|course| course.keep_only_confirming_runs(&mut results));
+        let searches = SearchSummary::of_each_group(&results, &question);
+        searches.values().for_each(|searched| searched.keep_only_confirming_runs(&mut results));
         let mut answer = Answer::new(&results, &question, limits, param.is_some(), searches);
         answer.rebase(&results, &question)?;
         Ok(Self { results, question, choices, answer })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::record::{NodeStatus, Purpose};
+use crate::record::{NodeStatus, Purpose, metric};
 use crate::report::config::Trial;
 use crate::report::question::Question;
 use crate::report::results::Results;
@@ -12,7 +12,7 @@ use crate::study::{Goal, KeepEngine, Params};
 /// Savings are counted against a sweep of so many cycles.
 pub const SWEEP_CYCLES: usize = 3;
 
-pub struct Course {
+pub struct SearchSummary {
     /// The runs that have ended, in the order of their choice.
     pub steps: Vec<Step>,
     /// A position in the results' experiments.
@@ -42,7 +42,7 @@ impl Step {
     }
 }
 
-impl Course {
+impl SearchSummary {
     /// By group. Empty unless the report is of one search, and asks what that search asked.
     pub fn of_each_group(results: &Results, question: &Question) -> HashMap<Params, Self> {
         let run = results.first;
@@ -70,7 +70,7 @@ impl Course {
         for (experiment, server) in run.plan.servers().iter().enumerate() {
             search.group_of(experiment).into_iter().for_each(|group| servers[group].extend(*server));
         }
-        let course =
+        let searched =
             |((standing, steps), servers): ((crate::search::Standing, Vec<Step>), BTreeSet<usize>)| {
                 let leader = standing.leader.and_then(|leader| configs.get(&leader).copied());
                 let confirms = |step: &&Step| {
@@ -79,7 +79,7 @@ impl Course {
                         && step.trial(results).counts()
                 };
                 let trials: Vec<&Trial> = steps.iter().map(|step| step.trial(results)).collect();
-                let course = Self {
+                let searched = Self {
                     leader,
                     confirming: steps.iter().filter(confirms).count(),
                     runs: standing.runs,
@@ -92,9 +92,9 @@ impl Course {
                     sweep_seconds: sweep_seconds(run, &trials, standing.candidates, servers.len()),
                     steps,
                 };
-                (standing.group, course)
+                (standing.group, searched)
             };
-        standings.into_iter().zip(steps).zip(servers).map(course).collect()
+        standings.into_iter().zip(steps).zip(servers).map(searched).collect()
     }
 
     /// The runs that made the winner win flatter it, so only its confirming runs count.
@@ -138,7 +138,7 @@ fn asks_the_same(results: &Results, question: &Question) -> bool {
 }
 
 fn sweep_seconds(run: &Run, trials: &[&Trial], candidates: usize, servers: usize) -> Option<f64> {
-    let kept_start = |trial: &Trial| trial.metrics.get("startup_seconds").filter(|_| servers > 0);
+    let kept_start = |trial: &Trial| trial.metrics.get(metric::STARTUP).filter(|_| servers > 0);
     let without_start = |trial: &&Trial| Some(trial.state.seconds()? - kept_start(trial).unwrap_or_default());
     let each_run = crate::stats::mean(&Vec::from_iter(trials.iter().filter_map(without_start)))?;
     let each_start = crate::stats::mean(&Vec::from_iter(trials.iter().filter_map(|trial| kept_start(trial))));

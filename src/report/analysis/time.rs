@@ -42,7 +42,7 @@ impl Time {
                 let seconds = |name: &str| state.outcome.metrics.get(name);
                 let is_engine = node.experiment(&run.study).is_some_and(|each| each.engine.is_some());
                 let startup =
-                    seconds("phase.startup.seconds").or(seconds("startup_seconds").filter(|_| is_engine));
+                    seconds("phase.startup.seconds").or(seconds(metric::STARTUP).filter(|_| is_engine));
                 let warmup = seconds("phase.warmup.seconds").unwrap_or_default();
                 // A command that marks no window is measured whole.
                 let whole = seconds(metric::WALL)

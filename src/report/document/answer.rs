@@ -72,8 +72,8 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let (title, superlative) = (&answer.reading.title, answer.better.superlative());
     let within = if group.params.is_empty() { String::new() } else { format!(" for {}", group.label()) };
     let Some((best, summary)) = group.best.and_then(|best| Some((best, answer.summaries[best]?))) else {
-        if let Some(course) = &group.search {
-            return search::no_winner(report, course, &within);
+        if let Some(searched) = &group.search {
+            return search::no_winner(report, searched, &within);
         }
         if group.ranked.iter().any(|&config| answer.verdicts[config] == Verdict::OutsideLimit) {
             return vec![format!("No experiment{within} meets {}.", Condition::join(&answer.limits))];
@@ -106,14 +106,14 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
         group
             .search
             .as_ref()
-            .filter(|course| !course.settled)
+            .filter(|searched| !searched.settled)
             .map(|_| "That is only the best so far.".to_owned()),
         at_a_limit,
         doubts::missed_slo(report, group),
         doubts::unequal_work(report, group, best),
     ];
     let further = [
-        group.search.as_ref().map(|course| search::assurance(report, course, best)),
+        group.search.as_ref().map(|searched| search::assurance(report, searched, best)),
         doubts::failures(report, best),
         doubts::warnings(report, best),
         against_baseline(report, group, best),

@@ -100,10 +100,10 @@ fn added_later(results: &Results) -> Option<String> {
     }
     let places = Places::hosts(results);
     let repeats = results.trials().filter(|(_, trial)| trial.counts() && trial.cycle > 1);
-    let first_repeat = repeats.map(|(_, trial)| places.sitting(trial)).min()?;
+    let first_repeat = repeats.map(|(_, trial)| places.session(trial)).min()?;
     let is_later = |config: &&Config| {
-        let sittings = config.trials.iter().filter(|trial| trial.counts()).map(|trial| places.sitting(trial));
-        sittings.min().is_some_and(|first| first > first_repeat)
+        let sessions = config.trials.iter().filter(|trial| trial.counts()).map(|trial| places.session(trial));
+        sessions.min().is_some_and(|first| first > first_repeat)
     };
     let later: Vec<&String> = results.configs.iter().filter(is_later).map(|config| &config.label).collect();
     (!later.is_empty()).then(|| {

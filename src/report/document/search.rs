@@ -4,64 +4,67 @@ use super::layout::{ABSENT, Column, Medium, Role, Section, Table};
 use super::table::names;
 use crate::record::NodeStatus;
 use crate::record::text::{counted, duration, list, percent};
-use crate::report::analysis::{Course, Group, Report, SWEEP_CYCLES, Step};
+use crate::report::analysis::{Group, Report, SWEEP_CYCLES, SearchSummary, Step};
 use crate::study::Condition;
 
 const MOST_GROUPS: usize = 12;
 const MOST_STEPS: usize = 100;
 
-fn effort(course: &Course) -> String {
+fn effort(searched: &SearchSummary) -> String {
     format!(
         "{} on {} of {}",
-        counted(course.runs, "run"),
-        course.tried(),
-        counted(course.candidates, "candidate")
+        counted(searched.runs, "run"),
+        searched.tried(),
+        counted(searched.candidates, "candidate")
     )
 }
 
 /// Why a search that has not settled has no better answer.
-fn unsettled(report: &Report, course: &Course, question: &str) -> String {
+fn unsettled(report: &Report, searched: &SearchSummary, question: &str) -> String {
     let run = report.results.first;
     if !run.history.search_is_over {
-        return format!("The search has not ended: {} so far.", effort(course));
+        return format!("The search has not ended: {} so far.", effort(searched));
     }
     let most = run.study.execution.search.unwrap_or_default().max_runs;
-    let advice = if course.runs >= most as usize {
+    let advice = if searched.runs >= most as usize {
         format!(" To go on, raise max_runs and use `{} --replan`.", run.command("resume"))
     } else {
         String::new()
     };
-    format!("After {}, the search cannot tell whether {question}.{advice}", effort(course))
+    format!("After {}, the search cannot tell whether {question}.{advice}", effort(searched))
 }
 
 /// The headline of a group that has no winner.
-pub fn no_winner(report: &Report, course: &Course, within: &str) -> Vec<String> {
+pub fn no_winner(report: &Report, searched: &SearchSummary, within: &str) -> Vec<String> {
     let answer = &report.answer;
     let limits = Condition::join(&answer.limits);
-    let has_result = course.steps.iter().any(|step| answer.summaries[step.config].is_some());
-    let lead = match (has_result && !answer.limits.is_empty(), course.settled) {
+    let has_result = searched.steps.iter().any(|step| answer.summaries[step.config].is_some());
+    let lead = match (has_result && !answer.limits.is_empty(), searched.settled) {
         (false, _) => format!("There is no result of {}{within}.", answer.reading.title),
         (true, true) => format!("No experiment{within} meets {limits}."),
         (true, false) => format!("No experiment{within} that was run meets {limits}."),
     };
-    let basis = match course.settled {
-        true => format!("The search settled on that after {}.", effort(course)),
-        false => unsettled(report, course, "another would do"),
+    let basis = match searched.settled {
+        true => format!("The search settled on that after {}.", effort(searched)),
+        false => unsettled(report, searched, "another would do"),
     };
     vec![lead, basis]
 }
 
 /// How sure the winner is, and where its number comes from.
-pub fn assurance(report: &Report, course: &Course, best: usize) -> String {
+pub fn assurance(report: &Report, searched: &SearchSummary, best: usize) -> String {
     let tolerance = percent(report.results.first.study.execution.search.unwrap_or_default().tolerance);
-    let verdict = match course.settled {
+    let verdict = match searched.settled {
         true => {
-            format!("The search settled on it, as within {tolerance} of the best, after {}.", effort(course))
+            format!(
+                "The search settled on it, as within {tolerance} of the best, after {}.",
+                effort(searched)
+            )
         }
-        false => unsettled(report, course, &format!("it is within {tolerance} of the best")),
+        false => unsettled(report, searched, &format!("it is within {tolerance} of the best")),
     };
-    let source = match course.confirming {
-        count if count > 0 && course.leader == Some(best) => {
+    let source = match searched.confirming {
+        count if count > 0 && searched.leader == Some(best) => {
             format!("Its numbers are from {} alone.", counted(count, "confirming run"))
         }
         _ => "It has no confirming run, so its numbers may flatter it.".to_owned(),
@@ -91,27 +94,27 @@ pub fn other_question(report: &Report) -> Option<String> {
 
 pub fn sections(report: &Report, medium: Medium) -> Vec<Section> {
     let section = |group: &Group| {
-        let course = group.search.as_ref()?;
+        let searched = group.search.as_ref()?;
         let title = if group.params.is_empty() {
             "Search".to_owned()
         } else {
             format!("Search for {}", group.label())
         };
-        let more = course.steps.len().checked_sub(MOST_STEPS).filter(|more| *more > 0);
+        let more = searched.steps.len().checked_sub(MOST_STEPS).filter(|more| *more > 0);
         let more = more
             .map(|more| format!("The first {} are not shown; --format json has all.", counted(more, "run")));
-        let lines = [savings(course), never_run(report, group), more].into_iter().flatten().collect();
+        let lines = [savings(searched), never_run(report, group), more].into_iter().flatten().collect();
         let table =
-            (medium != Medium::Latex && !course.steps.is_empty()).then(|| steps(report, course, medium));
+            (medium != Medium::Latex && !searched.steps.is_empty()).then(|| steps(report, searched, medium));
         Some(Section { title, lines, table })
     };
     report.answer.groups.iter().filter_map(section).take(MOST_GROUPS).collect()
 }
 
-fn savings(course: &Course) -> Option<String> {
-    let took = format!("It took {} and {}.", counted(course.runs, "run"), duration(course.seconds));
-    let (runs, seconds) = (counted(course.runs_saved(), "run"), duration(course.seconds_saved()?));
-    Some(match course.runs_saved() {
+fn savings(searched: &SearchSummary) -> Option<String> {
+    let took = format!("It took {} and {}.", counted(searched.runs, "run"), duration(searched.seconds));
+    let (runs, seconds) = (counted(searched.runs_saved(), "run"), duration(searched.seconds_saved()?));
+    Some(match searched.runs_saved() {
         0 => format!("{took} A sweep of {SWEEP_CYCLES} cycles would have taken no more runs."),
         _ => format!(
             "{took} Against a sweep of {SWEEP_CYCLES} cycles that saved {runs}, and at their mean length about {seconds}."
@@ -128,15 +131,15 @@ fn never_run(report: &Report, group: &Group) -> Option<String> {
 }
 
 /// What each run measured, in the order of their choice.
-fn steps(report: &Report, course: &Course, medium: Medium) -> Table {
+fn steps(report: &Report, searched: &SearchSummary, medium: Medium) -> Table {
     let Report { results, answer, .. } = report;
-    let first = course.steps.len().saturating_sub(MOST_STEPS);
-    let steps = &course.steps[first..];
+    let first = searched.steps.len().saturating_sub(MOST_STEPS);
+    let steps = &searched.steps[first..];
     let mut columns = vec![Column::numbers(
         "run",
         "",
         Role::Key,
-        (first + 1..=course.steps.len()).map(|at| at.to_string()),
+        (first + 1..=searched.steps.len()).map(|at| at.to_string()),
     )];
     columns.extend(names(results, &Vec::from_iter(steps.iter().map(|step| step.config)), medium));
     columns.push(Column::text("to", Role::Main, steps.iter().map(|step| step.purpose.name().to_owned())));

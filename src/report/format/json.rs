@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::record::NodeStatus;
 use crate::report::analysis::{
-    Course, Effect, Front, Group, MissedSlo, Report, Savings, Step, Time, Verdict, Where,
+    Effect, Front, Group, MissedSlo, Report, Savings, SearchSummary, Step, Time, Verdict, Where,
 };
 use crate::report::config::{Config, Trial};
 use crate::report::document;
@@ -77,8 +77,8 @@ fn head(report: &Report) -> Value {
         let tied = group.ranked.iter().filter(|&&config| answer.verdicts[config] == Verdict::Tied);
         let label = group.best.map(|best| &results.configs[best].label);
         let mut entry = json!({"by": group.params, "best": group.best, "best_label": label, "tied": tied.collect::<Vec<_>>(), "baseline": group.baseline});
-        if let Some(course) = &group.search {
-            entry["search"] = search(results, course);
+        if let Some(searched) = &group.search {
+            entry["search"] = search(results, searched);
         }
         if let Some(missed) = MissedSlo::of(results, answer, group) {
             entry["missed_slo"] =
@@ -120,18 +120,18 @@ fn head(report: &Report) -> Value {
     })
 }
 
-fn search(results: &Results, course: &Course) -> Value {
+fn search(results: &Results, searched: &SearchSummary) -> Value {
     let step = |step: &Step| json!({"id": step.trial(results).id, "experiment": step.config, "purpose": step.purpose});
     json!({
-        "runs": course.runs,
-        "candidates": course.candidates,
-        "settled": course.settled,
-        "confirming_runs": course.confirming,
-        "never_run": course.candidates - course.tried(),
-        "seconds": course.seconds,
-        "runs_saved": course.runs_saved(),
-        "estimated_seconds_saved": course.seconds_saved(),
-        "order": course.steps.iter().map(step).collect::<Value>(),
+        "runs": searched.runs,
+        "candidates": searched.candidates,
+        "settled": searched.settled,
+        "confirming_runs": searched.confirming,
+        "never_run": searched.candidates - searched.tried(),
+        "seconds": searched.seconds,
+        "runs_saved": searched.runs_saved(),
+        "estimated_seconds_saved": searched.seconds_saved(),
+        "order": searched.steps.iter().map(step).collect::<Value>(),
     })
 }
 

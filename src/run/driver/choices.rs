@@ -3,7 +3,7 @@
 use super::Driver;
 use crate::run::choosing::{self, Asker};
 use crate::run::message::{News, Task};
-use crate::run::scheduler::{Event, Results};
+use crate::run::scheduler::{Event, NodeResults};
 use crate::store::{Record, Role};
 
 impl Driver<'_> {
@@ -55,6 +55,6 @@ impl Driver<'_> {
 
     fn adopt_plan(&mut self) {
         self.run.replan_runs();
-        self.scheduler.adopt(Results::of(self.run));
+        self.scheduler.adopt(NodeResults::of(self.run));
     }
 }

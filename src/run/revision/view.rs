@@ -7,7 +7,7 @@ use super::versions::Inputs;
 use crate::plan::{Node, Plan, Stage, split_stem};
 use crate::record::NodeStatus;
 use crate::refuse;
-use crate::run::scheduler::{NodeResult, Results};
+use crate::run::scheduler::{NodeResult, NodeResults};
 use crate::store::{History, NodeState};
 use crate::study::Study;
 
@@ -91,7 +91,7 @@ impl<'a> View<'a> {
     /// What no longer has a reason to be skipped is decided anew, and `finish` follows any new result.
     pub fn add_consequences(&self, again: &mut HashSet<&'a str>, mut has_new_results: bool) {
         let standing = |node: &Node| self.state(node).filter(|_| !again.contains(node.id.as_str()));
-        let mut results = Results::of_states(self.study, self.plan, standing);
+        let mut results = NodeResults::of_states(self.study, self.plan, standing);
         for (index, node) in self.plan.nodes().filter(|(_, node)| !node.is_gap()) {
             let is_skipped = results.get(index).status == NodeStatus::Skipped;
             let is_undecided = is_skipped && results.skip_reason(index).is_none();

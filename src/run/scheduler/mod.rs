@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use events::*;
 pub use lane::Doing;
 use lane::{KeptServer, Lane, Rest};
-pub use results::Results;
+pub use results::NodeResults;
 
 use super::stop::Stop;
 use crate::plan::{GapKind, Node, NodeIndex, NodeKind, Plan, Stage};
@@ -39,7 +39,7 @@ pub struct Scheduler {
     study: Arc<Study>,
     plan: Arc<Plan>,
     terms: Terms,
-    results: Results,
+    results: NodeResults,
     /// For each node, the edges into it whose source has yet to end.
     blockers: Vec<u32>,
     /// For each node, whether this session is done with it.
@@ -51,7 +51,7 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(results: Results, terms: Terms, now: f64) -> Self {
+    pub fn new(results: NodeResults, terms: Terms, now: f64) -> Self {
         let (study, plan) = (results.study.clone(), results.plan.clone());
         let owed = plan.nodes().any(|(index, node)| node.is_experiment() && results.has_ended(index));
         let rest = Rest { owed, credit: terms.idle_seconds, ..Rest::default() };

@@ -9,7 +9,7 @@ use crate::stats;
 use crate::store::{NodeState, Run};
 use crate::study::{Derived, OnFailure, Study, Until};
 
-pub struct Results {
+pub struct NodeResults {
     pub(super) study: Arc<Study>,
     pub(super) plan: Arc<Plan>,
     by_node: Vec<NodeResult>,
@@ -19,7 +19,7 @@ pub struct Results {
     first_failure: Vec<Option<u32>>,
 }
 
-impl Results {
+impl NodeResults {
     pub fn new(study: &Arc<Study>, plan: &Arc<Plan>, result_of: impl Fn(NodeIndex) -> NodeResult) -> Self {
         let count = study.experiments.len();
         let by_node = vec![NodeResult::default(); plan.node_count()];

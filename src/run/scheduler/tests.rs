@@ -47,7 +47,7 @@ impl Scenario {
         let mut placement = Placement::default();
         placement.place(single.shares(&runs, self.lanes, &[]));
         let plan = Arc::new(Plan::preview(study, &placement));
-        let results = Results::new(&Arc::new(study.clone()), &plan, |node| {
+        let results = NodeResults::new(&Arc::new(study.clone()), &plan, |node| {
             let done = self.completed.contains(&label(study, &plan[node]).as_str());
             NodeResult {
                 status: if done { NodeStatus::Completed } else { NodeStatus::Pending },

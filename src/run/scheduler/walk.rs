@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::{Results, Scheduler};
+use super::{NodeResults, Scheduler};
 use crate::plan::{NodeIndex, NodeKind, Stage};
 use crate::store::Role;
 
 impl Scheduler {
     /// Goes on in a plan that has more runs. A lane that is busy keeps its node's index, since runs
     /// are added at the end; only a cluster's job, whose one lane is then choosing, can see them move.
-    pub fn adopt(&mut self, results: Results) {
+    pub fn adopt(&mut self, results: NodeResults) {
         let (earlier, plan) = (self.plan.clone(), results.plan.clone());
         let passed = earlier.nodes().filter(|(node, _)| self.passed[node.index()]);
         let passed: HashSet<&str> = passed.map(|(_, node)| node.id.as_str()).collect();

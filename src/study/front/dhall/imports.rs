@@ -10,10 +10,9 @@ use dhall::syntax::{
 use dhall::{Ctxt, Parsed};
 
 use super::depth::{self, DEEPEST_BRACKETS};
-use super::places::place_in;
 use crate::study::front::habits;
 use crate::study::problem::Problem;
-use crate::study::source::{Source, Sources};
+use crate::study::source::{Place, Source, Sources};
 use crate::study::{DHALL_LIBRARY, suggest};
 
 const LIBRARY_VARIABLE: &str = "LLEM";
@@ -275,5 +274,16 @@ fn syntax_advice(rest: &str) -> &'static str {
         "Dhall needs a space after the colon before a type, as in `n : Natural`"
     } else {
         "look just before it for a missing comma, `in`, quote or bracket; an empty list is `[] : List Text`"
+    }
+}
+
+pub fn place_in(source: &Source, span: &Span) -> Option<Place> {
+    match span {
+        Span::Parsed(parsed) => {
+            let start = source.text.char_indices().nth(parsed.as_char_range().0);
+            Some(source.place(start.map_or(source.text.len(), |(offset, _)| offset)))
+        }
+        Span::DuplicateRecordFieldsSugar(_, second) => place_in(source, second),
+        _ => None,
     }
 }

@@ -9,24 +9,13 @@ use dhall::operations::{BinOp, OpKind};
 use dhall::semantics::{Hir, HirKind, NameEnv, Nir, NirKind};
 use dhall::syntax::{Expr, ExprKind, Label, NumKind, Span};
 
-use super::imports::Program;
+use super::imports::{Program, place_in};
 use crate::study::limits::DEEPEST_VALUE;
 use crate::study::source::{Place, Source};
 use crate::study::tree::{Kind, Node};
 
 /// Ends the name of a hidden field. Alone, it names the place of the record itself.
 const MARK: char = '\0';
-
-pub fn place_in(source: &Source, span: &Span) -> Option<Place> {
-    match span {
-        Span::Parsed(parsed) => {
-            let start = source.text.char_indices().nth(parsed.as_char_range().0);
-            Some(source.place(start.map_or(source.text.len(), |(offset, _)| offset)))
-        }
-        Span::DuplicateRecordFieldsSugar(_, second) => place_in(source, second),
-        _ => None,
-    }
-}
 
 /// What is ill-typed comes out as [`Kind::Failed`], or as nothing at all.
 pub fn evaluate_untyped(program: &Program) -> Option<Node> {

@@ -9,7 +9,8 @@ use dhall::operations::{BinOp, OpKind};
 use dhall::semantics::{Hir, HirKind, NameEnv, Nir, NirKind, TyEnv, Type, type_with};
 use dhall::syntax::{Expr, ExprKind, Label, Span};
 
-use super::places::{place_in, resolve_names};
+use super::imports::place_in;
+use super::places::resolve_names;
 use super::type_advice::{advice, brief, for_alternative, incomplete, library_record};
 use crate::study::front::habits;
 use crate::study::problem::Problem;

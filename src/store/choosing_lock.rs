@@ -14,9 +14,9 @@ const LONGEST_TURN: Duration = Duration::from_secs(30);
 
 /// A folder, since making one is atomic also on file systems that have no locks. It stands among the
 /// journals, so that making it also renews this host's cached list of them.
-pub struct Turn(PathBuf);
+pub struct ChoosingLock(PathBuf);
 
-impl Turn {
+impl ChoosingLock {
     /// Waits for the turn. None if `gives_up` says so first.
     pub fn take(run_dir: &Path, gives_up: impl Fn() -> bool) -> anyhow::Result<Option<Self>> {
         let path = run_dir.join(JOURNAL).join("choosing");
@@ -47,7 +47,7 @@ fn take_over(path: &Path, made_at: SystemTime) -> bool {
     fs::create_dir(path.join(name)).is_ok()
 }
 
-impl Drop for Turn {
+impl Drop for ChoosingLock {
     fn drop(&mut self) {
         // A turn that cannot be given back is taken over after `LONGEST_TURN`.
         let _ = fs::remove_dir_all(&self.0);
