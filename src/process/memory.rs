@@ -51,7 +51,9 @@ pub fn was_killed(signal: Option<i32>, exit_code: Option<i32>) -> bool {
 
 /// How many processes the kernel has killed for lack of memory since boot.
 pub fn oom_kills() -> Option<i64> {
-    procfs::vmstat().ok()?.get("oom_kill").copied()
+    // Every attempt asks, and `procfs::vmstat` builds a map of 200 lines.
+    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
 }
 
 #[cfg(test)]

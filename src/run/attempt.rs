@@ -114,10 +114,8 @@ impl<'a> AttemptRunner<'a> {
             Err(Obstacle::Stop(stop)) => return Err(stop),
             Err(obstacle) => (Vec::new(), Some(obstacle)),
         };
-        let relative =
-            layout::create_attempt_dir(run_dir, &node.id, assignment.number).map_err(Stop::no_storage)?;
+        let relative = layout::free_attempt_dir(run_dir, &node.id, assignment.number);
         let (dir, token) = (run_dir.join(&relative), process::new_token());
-        let folder = Folder::open(&dir);
         let builder = JobBuilder { study, node, lane: self.meter, root, run_dir, dir: &dir, token: &token };
         let job =
             match obstacle.map_or_else(|| self.make_job(&builder, &relative, assignment.keep_server), Err) {
@@ -141,7 +139,12 @@ impl<'a> AttemptRunner<'a> {
             device,
             attempt: Some(Box::new(attempt.clone())),
         };
-        let job = if self.announce(start, inputs.clone()) { job } else { Err(Obstacle::Cancelled) };
+        // Making the folders takes as long as saving the start, so the two go on together.
+        let go_ahead = self.announce(start, inputs.clone());
+        let created = self.create_folders(&relative);
+        let folder = Folder::open(&dir);
+        let job = if go_ahead.recv().unwrap_or(false) { job } else { Err(Obstacle::Cancelled) };
+        created.map_err(Stop::no_storage)?;
 
         let Verdict { outcome, log, stop } = match job {
             Ok((job, kind)) => {
@@ -189,8 +192,7 @@ impl<'a> AttemptRunner<'a> {
             && let Some(server) = builder.server_job().map_err(failure)?
         {
             let keeper = self.start_keeper(&self.control.for_server()).map_err(Obstacle::Stop)?;
-            let lease = Lease::new(keeper, server, format!("{relative_dir}/{SERVER_DIR}"));
-            self.lease = Some(lease.map_err(|error| Obstacle::Stop(Stop::no_storage(error)))?);
+            self.lease = Some(Lease::new(keeper, server, format!("{relative_dir}/{SERVER_DIR}")));
         }
         let terms = self.lease.as_ref().map(|lease| ServerTerms {
             placeholders: &lease.placeholders,
@@ -201,12 +203,20 @@ impl<'a> AttemptRunner<'a> {
         builder.job(terms.as_ref()).map_err(failure)
     }
 
-    /// Waits until the attempt's start is in the journal. False if it could not be put there.
-    fn announce(&self, start: Start, inputs: Vec<(PathBuf, String)>) -> bool {
+    fn create_folders(&self, relative_dir: &str) -> anyhow::Result<()> {
+        let of_server =
+            self.lease.as_ref().filter(|lease| lease.is_new()).map(|lease| lease.record.dir.as_str());
+        std::iter::once(relative_dir)
+            .chain(of_server)
+            .try_for_each(|dir| layout::create_within(&self.context.run_dir, dir))
+    }
+
+    /// The answer comes once the attempt's start is in the journal. It is false if it could not be put there.
+    fn announce(&self, start: Start, inputs: Vec<(PathBuf, String)>) -> mpsc::Receiver<bool> {
         let (go_ahead, answer) = mpsc::channel();
         let prepared = Box::new(Prepared { start, inputs, go_ahead });
         self.main_loop.send(Message::Prepared { lane: self.lane, prepared });
-        answer.recv().unwrap_or(false)
+        answer
     }
 
     fn keeper(&mut self) -> Result<&mut Keeper, Stop> {

@@ -6,8 +6,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-
 use super::job::ServerJob;
 use super::recovery;
 use crate::engine::Placeholders;
@@ -27,10 +25,9 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// `relative_dir` is the job's folder, from the run's.
-    pub fn new(keeper: Keeper, server: ServerJob, relative_dir: String) -> anyhow::Result<Self> {
+    /// `relative_dir` is the job's folder, from the run's. It must exist before `begin`.
+    pub fn new(keeper: Keeper, server: ServerJob, relative_dir: String) -> Self {
         let ServerJob { job, placeholders } = server;
-        fs::create_dir(&job.dir).with_context(|| format!("cannot create {}", job.dir.display()))?;
         let holder = Attempt {
             token: placeholders.attempt.clone(),
             keeper: keeper.identity,
@@ -38,7 +35,7 @@ impl Lease {
             server: None,
         };
         let (record, dir, limits) = (HeldServer { dir: relative_dir, holder }, job.dir.clone(), job.limits);
-        Ok(Self { record, placeholders, keeper, job: Some(job), dir, limits })
+        Self { record, placeholders, keeper, job: Some(job), dir, limits }
     }
 
     /// Whether no attempt has used it yet.

@@ -62,22 +62,30 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes the folder of a node's next attempt, and returns it relative to the run's.
-pub fn create_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> anyhow::Result<String> {
+/// The folder for a node's next attempt, relative to the run's. A crash can leave one that the journal
+/// never heard of, and its logs are kept too.
+pub fn free_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> String {
+    let named = |number| format!("{NODES}/{id}/{number}");
+    named(
+        (attempt..u32::MAX)
+            .find(|&number| run_dir.join(named(number)).symlink_metadata().is_err())
+            .unwrap_or(u32::MAX),
+    )
+}
+
+/// Makes a new folder in the run's, and those above it.
+pub fn create_within(run_dir: &Path, relative: &str) -> anyhow::Result<()> {
     let create = || {
-        create_dir(&run_dir.join(NODES))?;
-        create_dir(&run_dir.join(NODES).join(id))?;
-        // A crash can leave a folder that the journal never heard of; its logs are kept too.
-        for number in attempt.. {
-            let relative = format!("{NODES}/{id}/{number}");
-            match fs::create_dir(run_dir.join(&relative)) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                result => return result.map(|()| relative),
-            }
-        }
-        Err(io::ErrorKind::AlreadyExists.into())
+        relative.match_indices('/').try_for_each(|(end, _)| create_dir(&run_dir.join(&relative[..end])))?;
+        fs::create_dir(run_dir.join(relative))
     };
     create().with_context(|| format!("cannot create a folder in {}", run_dir.join(NODES).display()))
+}
+
+/// Makes the folder of a node's next attempt, and returns it relative to the run's.
+pub fn create_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> anyhow::Result<String> {
+    let relative = free_attempt_dir(run_dir, id, attempt);
+    create_within(run_dir, &relative).map(|()| relative)
 }
 
 /// Replaces a file so that readers, and a power cut, see either the old one or the new.
