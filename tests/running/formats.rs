@@ -9,19 +9,36 @@ fn copy_of(format: &str) -> Sandbox {
     sandbox
 }
 
-#[test]
-fn format_1_opens_whole_and_resumes() {
-    let sandbox = copy_of("format-1");
+/// Returns the status, which must hold all that the folder's manifest does.
+fn assert_opens_whole(sandbox: &Sandbox) -> Value {
     let (then, now) = (sandbox.manifest(), sandbox.status());
     for (id, node) in then["nodes"].as_object().unwrap() {
         for (field, value) in node.as_object().unwrap() {
             assert_eq!(&now["nodes"][id][field], value, "{id}.{field}");
         }
     }
+    now
+}
+
+#[test]
+fn format_1_opens_whole_and_resumes() {
+    let sandbox = copy_of("format-1");
+    let now = assert_opens_whole(&sandbox);
     assert_eq!(statuses(&now, "experiment"), ["completed", "failed", "interrupted", "pending"]);
     sandbox.run(&["report", "run"]).exits(0);
     sandbox.write("go", "").resume(&["--root", ".", "--retry-failed"]).exits(0);
     assert_eq!(sandbox.ran(), "bab");
+}
+
+/// A search with a kept engine, replanned with `--assume`, and then interrupted.
+#[test]
+fn format_2_opens_whole_and_resumes() {
+    let sandbox = copy_of("format-2");
+    let now = assert_opens_whole(&sandbox);
+    assert_eq!(statuses(&now, "experiment"), ["completed", "completed", "completed", "interrupted"]);
+    sandbox.write("go", "").resume(&["--root", "."]).exits(0);
+    assert_eq!(&sandbox.ran()[..1], "c");
+    sandbox.run(&["report", "run"]).exits(0).prints("Lowest output_tokens: dtype=fp16 n=2");
 }
 
 #[test]

@@ -101,6 +101,9 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     // These change what the lead means, so they are never parted from it.
     let at_a_limit = search::at_a_limit(report, best);
     let near_limits = at_a_limit.is_none().then(|| doubts::near_limits(report, best)).flatten();
+    let (missed_slo, unequal_work) =
+        (doubts::missed_slo(report, group), doubts::unequal_work(report, group, best));
+    let may_name_another = missed_slo.is_some() || unequal_work.is_some();
     let lead = [
         Some(lead),
         group
@@ -109,8 +112,8 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
             .filter(|searched| !searched.settled)
             .map(|_| "That is only the best so far.".to_owned()),
         at_a_limit,
-        doubts::missed_slo(report, group),
-        doubts::unequal_work(report, group, best),
+        missed_slo,
+        unequal_work,
     ];
     let further = [
         group.search.as_ref().map(|searched| search::assurance(report, searched, best)),
@@ -129,7 +132,7 @@ fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let mut further: Vec<String> =
         further.into_iter().chain([doubts::ranking(report, group, best)]).flatten().collect();
     // The lead may by now have named another experiment, which "it" does not mean.
-    if let Some(first) = further.first_mut().filter(|_| lead.len() > 1) {
+    if let Some(first) = further.first_mut().filter(|_| may_name_another) {
         first.insert_str(0, &format!("As for {label}: "));
     }
     [lead.join(" ")].into_iter().chain(further).collect()
