@@ -66,11 +66,11 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
 /// never heard of, and its logs are kept too.
 pub fn free_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> String {
     let named = |number| format!("{NODES}/{id}/{number}");
-    named(
-        (attempt..u32::MAX)
-            .find(|&number| run_dir.join(named(number)).symlink_metadata().is_err())
-            .unwrap_or(u32::MAX),
-    )
+    let mut number = u64::from(attempt);
+    while run_dir.join(named(number)).symlink_metadata().is_ok() {
+        number += 1;
+    }
+    named(number)
 }
 
 /// Makes a new folder in the run's, and those above it.
@@ -82,10 +82,18 @@ pub fn create_within(run_dir: &Path, relative: &str) -> anyhow::Result<()> {
     create().with_context(|| format!("cannot create a folder in {}", run_dir.join(NODES).display()))
 }
 
-/// Makes the folder of a node's next attempt, and returns it relative to the run's.
+/// Makes a free folder for `id`, which several lanes may do at once. Returns it relative to the run's.
 pub fn create_attempt_dir(run_dir: &Path, id: &str, attempt: u32) -> anyhow::Result<String> {
-    let relative = free_attempt_dir(run_dir, id, attempt);
-    create_within(run_dir, &relative).map(|()| relative)
+    let is_taken = |error: &anyhow::Error| {
+        error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+    };
+    loop {
+        let relative = free_attempt_dir(run_dir, id, attempt);
+        match create_within(run_dir, &relative) {
+            Err(error) if is_taken(&error) => {}
+            created => return created.map(|()| relative),
+        }
+    }
 }
 
 /// Replaces a file so that readers, and a power cut, see either the old one or the new.
