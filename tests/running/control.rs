@@ -106,13 +106,13 @@ fn a_detached_run_outlives_its_terminal() {
 #[ignore = "needs root: see .ci/real/privileged.sh"]
 fn a_run_held_from_another_host_takes_takeover() {
     let sandbox = Sandbox::with_study(letters("a", json!({})));
-    let script = "hostname elsewhere && exec \"$0\" exec study.json --out run";
-    let llem = sandbox.hold("a").launch(sandbox.program("unshare", &["--uts", "sh", "-c", script, LLEM]));
+    // It locks files of its own, as on a file system whose locks do not cross hosts.
+    let script = "set -e; hostname elsewhere; mkdir run
+        for lock in llem.lock keepers.lock; do touch $lock run/$lock; mount --bind $lock run/$lock; done
+        exec \"$0\" exec study.json --out run";
+    let apart = ["--uts", "--mount", "sh", "-c", script, LLEM];
+    let llem = sandbox.hold("a").launch(sandbox.program("unshare", &apart));
     sandbox.wait_for_ran("a");
-    // As on a file system whose locks do not cross hosts.
-    for lock in ["run/llem.lock", "run/keepers.lock"] {
-        std::fs::remove_file(sandbox.path(lock)).unwrap();
-    }
     sandbox.resume(&[]).exits(2).says("on elsewhere").says("--takeover");
     let heir = sandbox.spawn(&["resume", "run", "--takeover"]);
     llem.wait().exits(143);
