@@ -52,6 +52,18 @@ def per_node(llem: str, scratch: Path) -> None:
     common.print_table(["Runs of `true`", "ms each", "Ratio to parallel"], rows)
 
 
+def against_earlier(llem: str, earlier: str, scratch: Path) -> None:
+    rows = []
+    for nodes, rounds in [(1000, 15), (10_000, 3)]:
+        described = study(nodes, ["/bin/true"])
+        taken = [
+            [execute(each, scratch, described)[0] / nodes for each in (earlier, llem)] for _ in range(rounds)
+        ]
+        then, now = map(statistics.median, zip(*taken, strict=True))
+        rows.append([f"{nodes:,}", f"{then * 1e3:.2f}", f"{now * 1e3:.2f}", f"{now / then:.2f}"])
+    common.print_table(["Runs of `true`", "The earlier llem, ms each", "This one", "Ratio"], rows)
+
+
 def lanes(count: int) -> str:
     return ",".join(map(str, range(count)))
 
@@ -112,10 +124,13 @@ def main() -> None:
     parts = {part.__name__: part for part in (per_node, wall_time, while_waiting, lane_speed_up)}
     parser = common.parser(__doc__)
     parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--earlier", type=common.binary, help="only compare the time per run with this llem")
     arguments = parser.parse_args()
     common.require("parallel", "hyperfine")
     # Beside the build, since /tmp may be a file system on which a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=common.REPOSITORY / "target") as scratch:
+        if arguments.earlier:
+            return against_earlier(arguments.llem, arguments.earlier, Path(scratch))
         for name in arguments.only or parts:
             parts[name](arguments.llem, Path(scratch))
 

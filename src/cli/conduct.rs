@@ -85,7 +85,8 @@ pub fn check_api_keys(study: &Study) -> anyhow::Result<()> {
         let Some(name) = experiment.engine.as_ref().and_then(|engine| engine.api_key_env.as_ref()) else {
             continue;
         };
-        if !experiment.env.contains_key(name) && std::env::var_os(name).is_none_or(|key| key.is_empty()) {
+        let key = experiment.env.get(name).cloned().or_else(|| std::env::var(name).ok());
+        if key.is_none_or(|key| key.trim().is_empty()) {
             refuse!("the variable that api_key_env names is not set: export {name} first");
         }
     }

@@ -135,7 +135,7 @@ fn the_legend_follows_the_results_and_not_the_names() {
     let sandbox = Forge::new(named(&["tie ± 1/2*", "outside"]), 1).run(|run| took(1.0 + run.position as f64));
     let table = report(&sandbox, &[]);
     assert!(
-        ["A tie", "Student", "One outside", "counted/planned"].iter().all(|entry| !table.contains(entry)),
+        ["A tie", "Student", "marked outside", "counted/planned"].iter().all(|entry| !table.contains(entry)),
         "{table}"
     );
 }

@@ -35,7 +35,7 @@ pub fn explain(marks: &Marks, confidence: Confidence) -> Vec<String> {
         Mark::TooWide => TOO_FEW,
         Mark::Brackets => BRACKETS,
         Mark::Tie => "A tie cannot be told from the best.",
-        Mark::Outside => "One outside does not meet the limit.",
+        Mark::Outside => "A row marked outside misses a limit.",
         Mark::NotAllCounted => "n is runs counted/planned.",
         Mark::Doubted => "* A run has a warning or is an outlier.",
     };
