@@ -90,9 +90,11 @@ pub async fn measure(
     monitor.end(load.began).await?;
 
     let steady = collector.steady.and_then(|totals| judge_steady(totals, load.steady_span(), shape, attempt));
+    // The whole load lies between the first reading and the last, however near to its ends others are.
+    let counted = steady.as_ref().map_or(Span::ALWAYS, |(_, span)| *span);
     let (totals, span) = steady.unwrap_or((collector.whole, whole_span));
     let mut metrics = totals.into_metrics(span.seconds());
-    monitor.add_metrics(span, &mut metrics);
+    monitor.add_metrics(span, counted, &mut metrics);
     let queueing = load.occupancy.borrow().warning(&metrics, job.engine.kind);
     attempt.notes.borrow_mut().warnings.extend(queueing);
     attempt.metrics.borrow_mut().extend(metrics.iter());

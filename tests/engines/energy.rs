@@ -29,7 +29,7 @@ fn a_kept_server_is_no_stranger_and_sets_the_idle_state_that_its_runs_return_to(
     let mut changes = same(3);
     changes[2] =
         json!({"cleanup": ["simgpu", "set", "0", "load_pid", "0", "memory_mib", "0", "load_watts", "0"]});
-    let sandbox = kept(rig, &changes, json!({"cool_down": {"within_celsius": 1, "max_seconds": 10}}));
+    let sandbox = kept(rig, &changes, json!({"cool_down": {"within_celsius": 0.5, "max_seconds": 10}}));
     let study = serde_json::from_str(&sandbox.read("study.json")).unwrap();
     sandbox.write("study.json", with(study, json!({"measurement": {"baseline_seconds": 1.5}})).to_string());
     sandbox.simgpu("set 0 celsius_per_watt 0.2 thermal_seconds 0.2");

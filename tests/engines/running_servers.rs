@@ -76,6 +76,14 @@ fn a_wrong_or_missing_key_fails_at_once() {
 }
 
 #[test]
+fn a_missing_or_blank_key_is_refused_before_any_run() {
+    let engine = json!({"kind": "openai", "command": ["mock", "--port", "{port}"], "api_key_env": "MY_KEY"});
+    for rig in [Rig::new(), Rig::new().env("MY_KEY", " ")] {
+        rig.engine(engine.clone()).write_study(json!({})).exec().exits(2).says("export MY_KEY first");
+    }
+}
+
+#[test]
 fn a_short_key_that_an_answer_holds_by_chance_does_not_change_what_is_scored() {
     let engine = json!({"kind": "openai", "command": ["mock", "--port", "{port}"], "api_key_env": "MY_KEY"});
     let ran =

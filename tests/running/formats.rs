@@ -35,7 +35,7 @@ fn format_1_opens_whole_and_resumes() {
 fn format_2_opens_whole_and_resumes() {
     let sandbox = copy_of("format-2");
     let now = assert_opens_whole(&sandbox);
-    assert_eq!(statuses(&now, "experiment"), ["completed", "completed", "completed", "interrupted"]);
+    assert_eq!(statuses(&now, "experiment"), ["completed", "completed", "interrupted", "completed"]);
     sandbox.write("go", "").resume(&["--root", "."]).exits(0);
     assert_eq!(&sandbox.ran()[..1], "c");
     sandbox.run(&["report", "run"]).exits(0).prints("Lowest output_tokens: dtype=fp16 n=2");

@@ -98,15 +98,16 @@ impl<'a> Monitor<'a> {
     }
 
     /// The page's hit rate stands in only where the answers' own `usage` gave none.
-    pub fn add_metrics(&self, window: Span, metrics: &mut Metrics) {
+    /// Gauges are taken over `window`, and counters over `counted`.
+    pub fn add_metrics(&self, window: Span, counted: Span, metrics: &mut Metrics) {
         let readings = &self.readings;
         metrics.set("engine.running_requests", mean(&inside(readings, window, |it| it.running), window));
         metrics.set("engine.waiting_requests", mean(&inside(readings, window, |it| it.waiting), window));
         let usage = inside(readings, window, |it| it.kv_cache_usage);
         metrics.set("engine.peak_kv_cache_usage", usage.iter().map(|&(_, share)| share).reduce(f64::max));
-        metrics.set("engine.preemptions", growth(readings, window, |it| it.preemptions));
-        let cache =
-            growth(readings, window, |it| it.cache_hits).zip(growth(readings, window, |it| it.cache_queries));
+        metrics.set("engine.preemptions", growth(readings, counted, |it| it.preemptions));
+        let cache = growth(readings, counted, |it| it.cache_hits)
+            .zip(growth(readings, counted, |it| it.cache_queries));
         metrics.set(
             "cache_hit_rate",
             metrics.get("cache_hit_rate").or(cache.map(|(hits, queries)| hits / queries)),
@@ -159,6 +160,7 @@ mod tests {
         let window = Span { from: 1.0, to: 5.0 };
         assert_eq!(mean(&inside(&readings, window, |it| it.running), window), Some(2.75));
         assert_eq!(growth(&readings, window, |it| it.preemptions), Some(3.0));
+        assert_eq!(growth(&readings, Span::ALWAYS, |it| it.preemptions), Some(45.0));
         assert_eq!(mean(&inside(&readings, window, |it| it.waiting), window), None);
         assert_eq!(growth(&readings[..1], window, |it| it.preemptions), None);
     }
