@@ -3,12 +3,17 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 
 use parking_lot::Mutex;
+use rand::TryRngCore;
+use rand::rngs::OsRng;
 use serde::{Deserialize, Serialize};
 
 /// A port stays free until its engine has loaded, so lanes must not be handed the same one.
 const REMEMBERED_PORTS: usize = 256;
+/// Below those that Linux gives to outgoing connections, any of which could take the port while the engine loads.
+const PORTS: Range<u16> = 12_000..29_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Placeholders {
@@ -35,18 +40,22 @@ impl Placeholders {
 fn free_port() -> io::Result<u16> {
     static RECENT: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
     let mut recent = RECENT.lock();
-    // Held open, so that the kernel cannot offer them again.
-    let mut declined = Vec::new();
-    loop {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let port = listener.local_addr()?.port();
-        if !recent.contains(&port) {
-            recent.push_front(port);
-            recent.truncate(REMEMBERED_PORTS);
-            return Ok(port);
+    let count = u64::from(PORTS.end - PORTS.start);
+    let first = OsRng.try_next_u64().map_err(io::Error::other)? % count;
+    let ports = (first..first + count).map(|step| PORTS.start + (step % count) as u16);
+    for port in ports {
+        if recent.contains(&port) {
+            continue;
         }
-        declined.push(listener);
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => continue,
+            bound => drop(bound?),
+        }
+        recent.push_front(port);
+        recent.truncate(REMEMBERED_PORTS);
+        return Ok(port);
     }
+    Err(io::ErrorKind::AddrInUse.into())
 }
 
 #[cfg(test)]
@@ -66,5 +75,6 @@ mod tests {
     fn recent_ports_are_not_handed_out_again() {
         let ports: HashSet<u16> = (0..REMEMBERED_PORTS).map(|_| free_port().unwrap()).collect();
         assert_eq!(ports.len(), REMEMBERED_PORTS);
+        assert!(ports.iter().all(|&port| port < 32_768), "{ports:?}");
     }
 }
