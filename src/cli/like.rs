@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::output;
+use super::runs::MOST_FILES;
 use crate::record::{Machine, Refuse, text};
 use crate::refuse;
 use crate::store::study_files::{self, LeftOut, StudyFile, StudyFiles};
@@ -15,7 +16,6 @@ use crate::store::{self, Prefer, Run, layout};
 use crate::study::{self, Loaded, Naming, Overrides, Study};
 
 const MOST_COMMANDS: usize = 20;
-const MOST_FILES: usize = 40;
 
 /// The run to repeat.
 pub struct Original {

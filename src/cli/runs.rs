@@ -16,7 +16,7 @@ use crate::{refuse, slurm, sys};
 
 /// An llem that has just been killed holds its lock for a moment more.
 const DYING_SECONDS: f64 = 0.5;
-const MOST_FILES: usize = 40;
+pub const MOST_FILES: usize = 40;
 
 /// Opens a run to look at it.
 pub fn open_run(dir: &Path) -> anyhow::Result<Run> {

@@ -26,6 +26,11 @@ impl Summary {
     pub fn half_width(&self) -> Option<f64> {
         self.ci95.map(|[low, high]| (high - low) / 2.0)
     }
+
+    /// The standard deviation as a share of the mean.
+    pub fn noise(&self) -> Option<f64> {
+        Some(self.stddev? / self.mean.abs()).filter(|share| share.is_finite())
+    }
 }
 
 /// Summed as offsets from the first value, so that equal values have exactly that mean.

@@ -269,9 +269,7 @@ fn named_by(wanted: &str, results: &Results) -> Vec<bool> {
 
 /// The median standard deviation as a share of the mean. With few experiments, an outlier would set it.
 fn typical_noise(summaries: &[Option<Summary>]) -> f64 {
-    let share =
-        |summary: &Summary| Some(summary.stddev? / summary.mean.abs()).filter(|share| share.is_finite());
-    let shares: Vec<f64> = summaries.iter().flatten().filter_map(share).collect();
+    let shares: Vec<f64> = summaries.iter().flatten().filter_map(Summary::noise).collect();
     stats::median(&shares).filter(|_| shares.len() >= 3).unwrap_or_default()
 }
 

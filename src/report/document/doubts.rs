@@ -101,11 +101,6 @@ pub fn warnings(report: &Report, best: usize) -> Option<String> {
     (!each.is_empty()).then(|| format!("Its runs have warnings: {}.", text::list(&each, 3)))
 }
 
-/// The standard deviation as a share of the mean.
-fn noise(summary: &Summary) -> Option<f64> {
-    Some(summary.stddev? / summary.mean.abs()).filter(|share| share.is_finite())
-}
-
 /// By the normal approximation, with Guenther's allowance for Student's t. The noise is itself
 /// estimated from few runs, so more than two digits would mean nothing.
 fn about(runs: f64) -> f64 {
@@ -115,7 +110,7 @@ fn about(runs: f64) -> f64 {
 
 /// The runs of each of two experiments that show a difference of `AIM` four times in five, if they have fewer.
 pub fn runs_to_tell<'a>(summaries: impl Iterator<Item = &'a Summary> + Clone) -> Option<String> {
-    let squares: Vec<f64> = summaries.clone().filter_map(noise).map(|noise| noise * noise).collect();
+    let squares: Vec<f64> = summaries.clone().filter_map(Summary::noise).map(|noise| noise * noise).collect();
     let runs = about(2.0 * (1.96_f64 + 0.84).powi(2) * stats::mean(&squares)? / (AIM * AIM) + 1.0);
     let fewest = summaries.map(|summary| summary.n).min()?;
     (runs > fewest as f64).then(|| {
@@ -132,7 +127,7 @@ pub fn too_few_runs(report: &Report, group: &Group, best: usize) -> Option<Strin
     let mut summaries = group.ranked.iter().filter_map(|&config| Some((config, answer.summaries[config]?)));
     if let Some((config, summary)) = summaries.find(|(_, summary)| answer.reading.is_too_wide(summary)) {
         let (runs, aim) =
-            (fixed(about((1.96 * noise(&summary)? / AIM).powi(2) + 2.0), 0), text::percent(AIM));
+            (fixed(about((1.96 * summary.noise()? / AIM).powi(2) + 2.0), 0), text::percent(AIM));
         let (own, label) = (summary.n, &report.results.configs[config].label);
         let whose =
             if config == best { format!("Its {own} runs") } else { format!("The {own} runs of {label}") };

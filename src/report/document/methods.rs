@@ -80,12 +80,7 @@ fn design(run: &Run) -> String {
         let (metric, percent, most) = (&until.metric, text::percent(until.precision), until.max_cycles);
         format!(" Each was then repeated until the interval of {metric} was within ±{percent}, up to {most} cycles.")
     });
-    let starts_engine = run
-        .study
-        .experiments
-        .iter()
-        .filter_map(|each| each.engine.as_ref())
-        .any(|engine| engine.url.is_none());
+    let starts_engine = run.study.experiments.iter().any(|each| each.own_engine().is_some());
     let starts = match execution.keep_engine {
         _ if !starts_engine => "",
         KeepEngine::Run => " The engine was started anew for each run.",
