@@ -9,6 +9,7 @@ use clap::value_parser;
 use serde_json::json;
 
 use super::session::RunFlags;
+use super::values::{Limit, limit};
 use super::{exec, output, runs};
 use crate::engine::{self, Inspected};
 use crate::record::{Exit, Refuse, text};
@@ -21,7 +22,6 @@ const STUDY_FILE: &str = "study.ncl";
 const INPUT_TOKENS: u32 = 128;
 const MAX_TOKENS: u32 = 128;
 const MOST_LISTED: usize = 30;
-const SLO_KEYS: [&str; 4] = ["ttft", "tpot", "latency", "first_answer"];
 /// Ollama cannot be held to a length, and a model that stopped early would be charged its prompt on fewer tokens.
 const ASK_FOR_LENGTH: &str = "Write a very long story that uses these words. Never stop.";
 
@@ -52,7 +52,7 @@ pub struct Args {
     max_tokens: Option<u32>,
     /// Limits that 95% of requests must meet: ttft, tpot, latency or first_answer
     #[arg(long, value_name = "KEY=SECONDS,…", value_delimiter = ',', value_parser = limit)]
-    slo: Vec<(&'static str, f64)>,
+    slo: Vec<Limit>,
     /// The name of the variable that holds the server's key
     #[arg(long, value_name = "NAME")]
     api_key_env: Option<String>,
@@ -69,15 +69,6 @@ enum Shape {
     Rag,
     Reasoning,
     Agent,
-}
-
-fn limit(text: &str) -> Result<(&'static str, f64), String> {
-    let form = || format!("write KEY=SECONDS, such as tpot=0.03; the keys are {}", SLO_KEYS.join(", "));
-    let (key, seconds) = text.split_once('=').ok_or_else(form)?;
-    let key = key.trim().to_lowercase().replace('-', "_");
-    let key = SLO_KEYS.into_iter().find(|known| *known == key.trim_end_matches("_seconds"));
-    let seconds = seconds.trim().parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds > 0.0);
-    key.zip(seconds).ok_or_else(form)
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {

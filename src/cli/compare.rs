@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::output;
 use super::query_flags::MetricFlags;
 use super::runs::open_or_newest;
+use super::values::text_format;
 use crate::record::Exit;
-use crate::report::Comparison;
+use crate::report::{Comparison, Format};
 
 /// Compare two runs, experiment by experiment
 #[derive(clap::Args)]
@@ -20,17 +21,10 @@ pub struct Args {
     /// or has lost results; 2 if the runs are unlike; 3 if they are too few to tell
     #[arg(long, value_name = "PERCENT", value_parser = share)]
     fail_above: Option<f64>,
-    #[arg(long, default_value = "table", ignore_case = true)]
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = text_format())]
     format: Format,
     #[command(flatten)]
     measure: MetricFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
-    Markdown,
 }
 
 /// A bare 0.05 or 5 could be meant either way, so the sign is required.
@@ -47,9 +41,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let runs = [open_or_newest(Some(&args.a))?, open_or_newest(Some(&args.b))?];
     let comparison = Comparison::new(&runs, &args.measure.into(), args.fail_above)?;
     output::stream(|out| match args.format {
-        Format::Table => comparison.write_table(out),
         Format::Json => comparison.write_json(out),
         Format::Markdown => comparison.write_markdown(out),
+        _ => comparison.write_table(out),
     })?;
     Ok(comparison.exit())
 }

@@ -6,6 +6,7 @@ use super::output;
 use super::query_flags::QueryFlags;
 use super::runs::open_all;
 use super::traffic_flags::TrafficFlags;
+use super::values::text_format;
 use crate::record::Exit;
 use crate::report::{Budget, Costs, Format, Query, Report};
 
@@ -18,27 +19,10 @@ pub struct Runs {
     /// Runs' folders; several runs of one study are pooled [default: the newest under results/]
     #[arg(value_name = "DIR")]
     dirs: Vec<PathBuf>,
-    #[arg(long, default_value = "table", ignore_case = true)]
-    format: TextFormat,
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = text_format())]
+    format: Format,
     #[command(flatten)]
     question: QueryFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum TextFormat {
-    Table,
-    Json,
-    Markdown,
-}
-
-impl Runs {
-    fn format(&self) -> Format {
-        match self.format {
-            TextFormat::Table => Format::Table,
-            TextFormat::Json => Format::Json,
-            TextFormat::Markdown => Format::Markdown,
-        }
-    }
 }
 
 /// Split energy or time over requests and kinds of token
@@ -68,7 +52,7 @@ pub fn fit(FitArgs { runs: args }: FitArgs) -> anyhow::Result<Exit> {
     let query = Query::from(args.question.clone());
     let report = Report::new(&runs, &query)?;
     let costs = Costs::new(&report, query.metric.as_deref())?;
-    output::stream(|out| costs.write(args.format(), out)).map(|()| Exit::SUCCESS)
+    output::stream(|out| costs.write(args.format, out)).map(|()| Exit::SUCCESS)
 }
 
 pub fn run(Args { runs: args, traffic }: Args) -> anyhow::Result<Exit> {
@@ -77,5 +61,5 @@ pub fn run(Args { runs: args, traffic }: Args) -> anyhow::Result<Exit> {
     let report = Report::new(&runs, &query)?;
     let traffic = traffic.into();
     let budget = Budget::new(&report, &traffic)?;
-    output::stream(|out| budget.write(args.format(), out)).map(|()| Exit::SUCCESS)
+    output::stream(|out| budget.write(args.format, out)).map(|()| Exit::SUCCESS)
 }

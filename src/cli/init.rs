@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::output;
+use super::{output, values};
 use crate::estimate::Profile;
 use crate::record::{Exit, Refuse, metric, text};
 use crate::refuse;
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// seconds or milliseconds, where the trace's format does not say
-    #[arg(long, value_name = "UNIT", value_parser = crate::cli::traffic_flags::trace_unit, requires = "trace")]
+    #[arg(long, value_name = "UNIT", value_parser = values::trace_unit, requires = "trace")]
     trace_unit: Option<TraceUnit>,
     /// Write or renew only the library that editors read (llem.ncl or llem.dhall)
     #[arg(long, conflicts_with_all = ["engine", "trace"])]

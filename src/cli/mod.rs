@@ -25,6 +25,7 @@ mod stop;
 mod study_args;
 mod submit;
 mod traffic_flags;
+mod values;
 mod wait;
 
 use std::ffi::OsString;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::values::positive;
 use crate::refuse;
 use crate::study::{self, Defaults, Limits, Loaded, Order, Overrides};
 
@@ -70,11 +71,4 @@ impl EvaluationArgs {
     pub fn limits(&self) -> Limits {
         Limits { seconds: self.eval_seconds, gibibytes: self.eval_gib }
     }
-}
-
-fn positive(word: &str) -> Result<f64, &'static str> {
-    word.parse()
-        .ok()
-        .filter(|number: &f64| *number > 0.0 && number.is_finite())
-        .ok_or("expected a number above 0")
 }

@@ -1,9 +1,11 @@
 //! The flags that say which traffic to estimate.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::values::{Limit, limit, not_negative, positive, trace_unit};
 use crate::report::Traffic;
-use crate::study::{self, Slo, TraceUnit};
+use crate::study::{Slo, TraceUnit};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The traffic to estimate")]
@@ -26,54 +28,28 @@ pub struct TrafficFlags {
     /// A fixed number of replicas [default: as many as the load needs at each time, and at least one]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Option<u32>,
-    /// Limits in place of the workload's: ttft_seconds, tpot_seconds or latency_seconds
-    #[arg(long, value_name = "KEY=SECONDS,…", value_parser = slo)]
-    slo: Option<Slo>,
+    /// Limits in place of the workload's: ttft, tpot, latency or first_answer
+    #[arg(long, value_name = "KEY=SECONDS,…", value_delimiter = ',', value_parser = limit)]
+    slo: Vec<Limit>,
 }
 
 impl From<TrafficFlags> for Traffic {
     fn from(flags: TrafficFlags) -> Self {
-        let TrafficFlags {
-            trace,
-            trace_unit,
-            trace_start_seconds,
-            trace_scale,
-            duration_seconds,
-            replicas,
-            slo,
-        } = flags;
-        Self { trace, trace_unit, trace_start_seconds, trace_scale, duration_seconds, replicas, slo }
+        let limits = BTreeMap::from_iter(flags.slo);
+        let of = |key| limits.get(key).copied();
+        Self {
+            trace: flags.trace,
+            trace_unit: flags.trace_unit,
+            trace_start_seconds: flags.trace_start_seconds,
+            trace_scale: flags.trace_scale,
+            duration_seconds: flags.duration_seconds,
+            replicas: flags.replicas,
+            slo: (!limits.is_empty()).then(|| Slo {
+                ttft_seconds: of("ttft"),
+                tpot_seconds: of("tpot"),
+                latency_seconds: of("latency"),
+                first_answer_seconds: of("first_answer"),
+            }),
+        }
     }
-}
-
-pub fn trace_unit(word: &str) -> Result<TraceUnit, String> {
-    study::parse_choice("experiments.workload.trace_unit", word)
-}
-
-fn not_negative(text: &str) -> Result<f64, &'static str> {
-    text.trim().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give a number from 0")
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    not_negative(text).ok().filter(|number| *number > 0.0).ok_or("give a number above 0")
-}
-
-fn slo(text: &str) -> Result<Slo, &'static str> {
-    let mut slo =
-        Slo { ttft_seconds: None, tpot_seconds: None, latency_seconds: None, first_answer_seconds: None };
-    for limit in text.split(',') {
-        let (key, seconds) = limit.split_once('=').unwrap_or_default();
-        let field = match key.trim().trim_end_matches("_seconds") {
-            "ttft" => &mut slo.ttft_seconds,
-            "tpot" => &mut slo.tpot_seconds,
-            "latency" => &mut slo.latency_seconds,
-            _ => {
-                return Err(
-                    "write KEY=SECONDS, with the keys ttft_seconds, tpot_seconds and latency_seconds",
-                );
-            }
-        };
-        *field = Some(positive(seconds)?);
-    }
-    Ok(slo)
 }
