@@ -79,11 +79,6 @@ impl Better {
         find(metric).map(|entry| entry.better).or_else(of_words)
     }
 
-    /// Low, where nothing is known.
-    pub fn of(metric: &str) -> Self {
-        Self::known(metric).unwrap_or(Low)
-    }
-
     /// The value, turned so that less is better.
     pub fn cost(self, value: f64) -> f64 {
         if self == Low { value } else { -value }
@@ -309,7 +304,7 @@ mod tests {
                     slo_attainment cache_hit_rate own.slo_attainment";
         let low = "wall_seconds joules_per_output_token score_seconds errors_per_second error_rate perplexity \
                    phase.score.joules max_rss_bytes failed_requests seconds_per_pass phase.match.count";
-        high.split(' ').for_each(|metric| assert_eq!(Better::of(metric), High, "{metric}"));
-        low.split(' ').for_each(|metric| assert_eq!(Better::of(metric), Low, "{metric}"));
+        high.split(' ').for_each(|metric| assert_eq!(Better::known(metric), Some(High), "{metric}"));
+        low.split(' ').for_each(|metric| assert_eq!(Better::known(metric).unwrap_or(Low), Low, "{metric}"));
     }
 }

@@ -111,9 +111,34 @@ impl Derived {
         self.definitions.iter().find(|definition| definition.name == name)
     }
 
-    /// As the study declares it, else as the catalogue has it or the name suggests.
+    /// As the study declares it, else as it can be guessed, else low.
     pub fn better(&self, name: &str) -> Better {
-        self.definition(name).and_then(|definition| definition.better).unwrap_or_else(|| Better::of(name))
+        let declared = self.definition(name).and_then(|definition| definition.better);
+        declared.or_else(|| self.guess_better(name)).unwrap_or(Better::Low)
+    }
+
+    /// As the catalogue has it, or as the name or the formula suggests.
+    pub(super) fn guess_better(&self, name: &str) -> Option<Better> {
+        Better::known(name).or_else(|| self.better_by_formula(name))
+    }
+
+    /// A formula is better the way that it moves as its inputs get better, if those with a direction agree.
+    fn better_by_formula(&self, name: &str) -> Option<Better> {
+        let inputs = self.inputs(name);
+        let value = |raised: Option<&String>| {
+            let mut metrics = Metrics::from_iter(
+                inputs.iter().map(|each| (each, if raised == Some(each) { 3.0 } else { 2.0 })),
+            );
+            self.apply(&Params::new(), &mut metrics);
+            metrics.get(name)
+        };
+        let vote = |input: &String| {
+            let better = Better::known(input).filter(|_| metric::source(input) != Some(Source::Count))?;
+            let gain = -better.cost(value(Some(input))? - value(None)?);
+            (gain != 0.0).then_some(if gain > 0.0 { Better::High } else { Better::Low })
+        };
+        let votes = Vec::from_iter(inputs.iter().filter_map(vote));
+        votes.first().copied().filter(|first| votes.iter().all(|vote| vote == first))
     }
 
     /// Whether the energy scope decides what it means.

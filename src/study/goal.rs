@@ -3,7 +3,7 @@
 use super::condition::Condition;
 use super::derived::Derived;
 use super::{Experiment, Params, Question, Study};
-use crate::record::metric::{self, Better, Source};
+use crate::record::metric::{self, Better};
 use crate::record::{Metrics, guess};
 
 /// What `by` takes besides params and `name`: where a run took place. A param of the same name wins.
@@ -55,7 +55,7 @@ impl Goal {
         let declared = question.better.or(derived.definition(&metric).and_then(|own| own.better));
         // A deployment should sustain the most load.
         let of_load = (is_param && guess::is_load(&metric)).then_some(Better::High);
-        let better = declared.or(of_load).or(Better::known(&metric)).or_else(|| of_formula(&metric, derived));
+        let better = declared.or(of_load).or_else(|| derived.guess_better(&metric));
         Self {
             is_direction_guessed: better.is_none(),
             better: better.unwrap_or(Better::Low),
@@ -96,25 +96,6 @@ impl Goal {
         };
         self.by.iter().map(|name| (name.clone(), value(name))).collect()
     }
-}
-
-/// A formula is better the way that it moves as its inputs get better, if those with a direction agree.
-fn of_formula(name: &str, derived: &Derived) -> Option<Better> {
-    let inputs = derived.inputs(name);
-    let value = |raised: Option<&String>| {
-        let mut metrics = Metrics::from_iter(
-            inputs.iter().map(|each| (each, if raised == Some(each) { 3.0 } else { 2.0 })),
-        );
-        derived.apply(&Params::new(), &mut metrics);
-        metrics.get(name)
-    };
-    let vote = |input: &String| {
-        let better = Better::known(input).filter(|_| metric::source(input) != Some(Source::Count))?;
-        let gain = -better.cost(value(Some(input))? - value(None)?);
-        (gain != 0.0).then_some(if gain > 0.0 { Better::High } else { Better::Low })
-    };
-    let votes = Vec::from_iter(inputs.iter().filter_map(vote));
-    votes.first().copied().filter(|first| votes.iter().all(|vote| vote == first))
 }
 
 impl Experiment {

@@ -196,6 +196,14 @@ fn a_formula_takes_its_direction_from_its_inputs() {
 }
 
 #[test]
+fn a_formula_has_that_direction_in_a_front_too() {
+    let sandbox = Forge::new(sweep(json!({"size": [1, 2, 3]})), 2)
+        .run(|run| completed(json!({"wall_seconds": run.number("size"), "loss": 1.0 / run.number("size")})));
+    let found = report(&sandbox, &["--define", "x=1/loss", "--against", "x"]);
+    assert_eq!(found["pareto"][0]["front"], json!([0, 1, 2]));
+}
+
+#[test]
 fn a_search_asks_which_way_is_better_where_the_name_does_not_tell() {
     let sandbox = Sandbox::new();
     let mut study = json!({"name": "s", "experiments": named(&["a", "b"]), "execution": {"search": {}}, "question": {"metric": "ndcg"}});
