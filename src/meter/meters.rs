@@ -71,8 +71,7 @@ fn rules(study: &Study, scope: Scope) -> Rules {
 
 fn asks_about_idle(study: &Study) -> bool {
     let formulas = study.metrics.iter().filter_map(|metric| metric.formula.as_ref());
-    let until = study.execution.until.iter().map(|until| &until.metric);
-    let texts = study.question.metric.iter().chain(&study.question.conditions).chain(formulas).chain(until);
+    let texts = study.metric_mentions().chain(formulas);
     let mut names = texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
     names.any(|name| [metric::NET_ENERGY, metric::IDLE_POWER].contains(&name))
 }

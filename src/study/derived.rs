@@ -33,15 +33,7 @@ pub struct BadDefinition {
 impl Derived {
     /// Of a study that has passed its checks.
     pub fn new(study: &Study) -> Self {
-        let until = study.execution.until.iter().map(|until| &until.metric);
-        let mentions = study
-            .question
-            .metric
-            .iter()
-            .chain(&study.question.against)
-            .chain(&study.question.conditions)
-            .chain(until);
-        Self::checked(study.metrics.clone(), study.cost, mentions).0
+        Self::checked(study.metrics.clone(), study.cost, study.metric_mentions()).0
     }
 
     /// Leaves out the definitions that are bad, and returns those too. `mentions` are the texts,

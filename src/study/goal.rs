@@ -112,6 +112,13 @@ impl Question {
 }
 
 impl Study {
+    /// The texts in which its question and `until` name metrics.
+    pub fn metric_mentions(&self) -> impl Iterator<Item = &String> {
+        let Question { metric, against, conditions, .. } = &self.question;
+        let until = self.execution.until.iter().map(|until| &until.metric);
+        metric.iter().chain(against).chain(conditions).chain(until)
+    }
+
     pub fn is_choice(&self, condition: &Condition) -> bool {
         condition.name == "name" || self.has_param(&condition.name)
     }

@@ -15,12 +15,11 @@ use crate::record::{Metrics, text};
 
 /// The mistakes in `question` and `metrics`, for a study that has all its experiments.
 pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
-    let (_, bad) = Derived::checked(study.metrics.clone(), study.cost, [].iter());
+    let (derived, bad) = Derived::checked(study.metrics.clone(), study.cost, study.metric_mentions());
     let of_definition = |BadDefinition { index, field, message }| {
         Problem::about(FieldPath::of("metrics").index(index).field(field), message)
     };
     let mut problems: Vec<Problem> = bad.into_iter().map(of_definition).collect();
-    let derived = Derived::new(study);
     for (index, definition) in study.metrics.iter().enumerate() {
         if definition.formula.is_some() && study.has_param(&definition.name) {
             let message = format!("`{}` is a param; choose another name", definition.name);
@@ -38,18 +37,20 @@ pub(super) fn mistakes(study: &Study) -> Vec<Problem> {
         };
         Some(Problem::about(FieldPath::of("question.where").index(index), message))
     }));
-    if problems.is_empty() && Goal::of(study).is_some_and(|goal| !goal.admits_any(study)) {
+    let goal = Goal::of(study);
+    if problems.is_empty() && goal.as_ref().is_some_and(|goal| !goal.admits_any(study)) {
         let message = "no experiment meets all these conditions on params at once; leave one out";
         problems.push(Problem::about(FieldPath::of("question.where"), message.to_owned()));
     }
     let must_know_direction = study.execution.search.is_some() && study.defaults != Defaults::Format2;
-    if let Some(goal) = Goal::of(study).filter(|goal| must_know_direction && goal.is_direction_guessed) {
+    if let Some(goal) = goal.filter(|goal| must_know_direction && goal.is_direction_guessed)
+        && why_never(&goal.metric, study, &derived).is_none()
+    {
         let message = format!(
             "nothing says which end of `{}` is best; set question.better to low or high",
             goal.metric
         );
-        let is_measured = why_never(&goal.metric, study, &derived).is_none();
-        problems.extend(is_measured.then(|| Problem::about(FieldPath::of("question.metric"), message)));
+        problems.push(Problem::about(FieldPath::of("question.metric"), message));
     }
     for (index, name) in study.question.by.iter().enumerate() {
         if name != "name" && !PLACES.contains(&name.as_str()) && !study.has_param(name) {

@@ -76,6 +76,7 @@ fn by_default_the_baseline_takes_seconds_unless_the_question_rests_on_it() {
     };
     let seconds = ["energy_joules", "net_joules"].map(|metric| settling(json!({ "metric": metric })));
     assert!(seconds[0] < 9.0 && seconds[1] >= 9.0, "{seconds:?}");
+    assert!(settling(json!({"metric": "wall_seconds", "against": "net_joules"})) >= 9.0);
 }
 
 fn find(value: &Value, key: &str) -> Option<f64> {
