@@ -6,15 +6,13 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::conform::Found;
-use super::requests;
+use super::workload;
 use crate::record::secrets;
 use crate::record::text::shell_words;
 use crate::study::problem::Problem;
 use crate::study::source::shorten;
 use crate::study::tree::FieldPath;
-use crate::study::{
-    Container, ContainerTool, Defaults, Engine, EngineKind, Experiment, Workload, describe_params,
-};
+use crate::study::{Container, ContainerTool, Defaults, Engine, EngineKind, Experiment, describe_params};
 
 const LONGEST_MADE_NAME: usize = 48;
 const DEFAULT_READY_PATH: &str = "/v1/models";
@@ -34,13 +32,9 @@ pub fn mistakes(experiment: &Experiment, path: &FieldPath, defaults: Defaults) -
         _ => {}
     }
     found.extend(experiment.engine.iter().flat_map(|engine| engine_mistakes(engine)));
-    found.extend(experiment.workload.iter().flat_map(|workload| workload_mistakes(workload)));
-    found.extend(literal_param(experiment));
     let engine = experiment.engine.as_deref();
-    if let Some(engine) = engine {
-        let plain = Workload::default();
-        found.extend(requests::mistakes(experiment.workload.as_deref().unwrap_or(&plain), engine, defaults));
-    }
+    found.extend(experiment.workload.iter().flat_map(|load| workload::mistakes(load, engine, defaults)));
+    found.extend(literal_param(experiment));
     found.extend(experiment.container.iter().flat_map(|container| container_mistakes(container, engine)));
     found.into_iter().map(|(field, message)| Problem::about(path.clone().field(&field), message)).collect()
 }
@@ -104,69 +98,6 @@ fn holds_credential(url: &reqwest::Url) -> bool {
     !url.username().is_empty() || url.password().is_some() || !secrets::find(url.as_str()).is_empty()
 }
 
-fn workload_mistakes(workload: &Workload) -> Vec<Mistake> {
-    let alternatives: [&[(&str, bool)]; 4] = [
-        &[("prompts", workload.prompts.is_some()), ("input_tokens", workload.input_tokens.is_some())],
-        &[
-            ("requests", workload.requests.is_some()),
-            ("duration_seconds", workload.duration_seconds.is_some()),
-            ("precision", workload.precision.is_some()),
-        ],
-        &[
-            ("concurrency", workload.concurrency.is_some()),
-            ("rate", workload.rate.is_some()),
-            ("trace", workload.trace.is_some()),
-        ],
-        &[("warmup", workload.warmup.is_some()), ("warmup_seconds", workload.warmup_seconds.is_some())],
-    ];
-    let clashes = alternatives.into_iter().filter_map(|fields| {
-        let mut given = fields.iter().filter(|(_, given)| *given).map(|(name, _)| name);
-        let (first, second) = (given.next()?, given.next()?);
-        Some((format!("workload.{second}"), format!("give `{first}` or `{second}`, not both")))
-    });
-    let mut found: Vec<_> = clashes.collect();
-    let mut rule = |broken: bool, field: &str, message: &str| {
-        found.extend(broken.then(|| (format!("workload.{field}"), message.to_owned())));
-    };
-    let no_limit = workload.slo.is_some_and(|slo| slo == Default::default());
-    rule(
-        no_limit,
-        "slo",
-        "expected at least one of `ttft_seconds`, `first_answer_seconds`, `tpot_seconds` and `latency_seconds`",
-    );
-    let is_bursty = workload.burstiness.is_some_and(|shape| shape != 1.0);
-    rule(
-        is_bursty && workload.rate.is_none(),
-        "burstiness",
-        "shapes the arrivals at a `rate`, and there is none",
-    );
-    let no_turns = "is the pause between the `turns` of a conversation, and there are none";
-    rule(workload.think_seconds > 0.0 && workload.turns.is_none(), "think_seconds", no_turns);
-    let is_replayed = workload.trace.is_some();
-    let has_end = is_replayed || workload.window == crate::study::Window::Whole;
-    rule(
-        has_end && workload.precision.is_some(),
-        "precision",
-        "a `trace` or a `whole` window has its own end",
-    );
-    let own_rows = "each row of a `trace` is one request; its `hash_ids` replay what turns share";
-    rule(is_replayed && workload.turns > Some(1), "turns", own_rows);
-    let own_lengths = "a `trace` gives each request its own lengths";
-    rule(is_replayed && workload.output_spread > 0.0, "output_spread", own_lengths);
-    let no_median =
-        if is_replayed { own_lengths } else { "spreads lengths around `input_tokens`, and there is none" };
-    rule(
-        workload.input_spread > 0.0 && (is_replayed || workload.input_tokens.is_none()),
-        "input_spread",
-        no_median,
-    );
-    let no_file = "names a field in the file of `prompts`, and there is none";
-    rule(workload.prompt_field.is_some() && workload.prompts.is_none(), "prompt_field", no_file);
-    let no_trace = "is the unit of the times in a `trace`, and there is none";
-    rule(workload.trace_unit.is_some() && workload.trace.is_none(), "trace_unit", no_trace);
-    found
-}
-
 fn container_mistakes(container: &Container, engine: Option<&Engine>) -> Vec<Mistake> {
     let remote = engine.is_some_and(|engine| engine.url.is_some());
     let remote = remote
@@ -174,23 +105,23 @@ fn container_mistakes(container: &Container, engine: Option<&Engine>) -> Vec<Mis
     let option = container.image.starts_with('-').then(|| {
         ("container.image".into(), "expected an image, found an option; options go in `args`".into())
     });
-    let loses_hold = |word: &&String| match word.split_once('=').unwrap_or((word, "true")) {
+    let taken = container.args.iter().find(|word| names_or_detaches(word));
+    let taken = taken.filter(|_| container.tool != ContainerTool::Apptainer).map(|word| {
+        let message = format!("leave {word} out: llem names the container, waits for it and removes it");
+        ("container.args".into(), message)
+    });
+    remote.into_iter().chain(option).chain(taken).collect()
+}
+
+/// `-d` may stand among other flags that take no value, as in `-itd`.
+fn names_or_detaches(word: &str) -> bool {
+    match word.split_once('=').unwrap_or((word, "true")) {
         ("--name", _) => true,
         ("--detach", value) => value != "false",
         (flags, _) => flags
             .strip_prefix('-')
             .is_some_and(|all| all.contains('d') && all.chars().all(|c| "ditPq".contains(c))),
-    };
-    let own =
-        container.args.iter().find(loses_hold).filter(|_| container.tool != ContainerTool::Apptainer).map(
-            |word| {
-                (
-                    "container.args".into(),
-                    format!("leave {word} out: llem names the container, waits for it and removes it"),
-                )
-            },
-        );
-    remote.into_iter().chain(option).chain(own).collect()
+    }
 }
 
 /// What is wrong with the address of a server, if anything.
@@ -210,11 +141,7 @@ pub fn normalise(experiment: &mut Experiment) {
     experiment.cwd.take_if(|cwd| cwd == Path::new("."));
     if let Some(engine) = &mut experiment.engine {
         engine.ready_path.take_if(|path| path == DEFAULT_READY_PATH);
-        let workload = experiment.workload.get_or_insert_default();
-        workload.concurrency.take_if(|streams| *streams == 1);
-        workload.prefix_groups.take_if(|groups| *groups == 1);
-        workload.burstiness.take_if(|shape| *shape == 1.0);
-        requests::normalise(workload, engine);
+        workload::normalise(experiment.workload.get_or_insert_default(), engine);
     }
 }
 

@@ -3,17 +3,18 @@
 mod advice;
 mod conform;
 mod experiment;
-mod requests;
 mod steps;
 mod whole;
+mod workload;
 
 use serde::de::DeserializeOwned;
 
 use super::defaults::AUTO;
 use super::problem::Problem;
 use super::schema::{self, STUDY, Shape};
-use super::tree::Term;
+use super::tree::{Data, Term};
 use super::{Defaults, Overrides, Study};
+use crate::record::metric;
 use conform::Conformer;
 pub use experiment::url_mistake;
 pub use whole::too_large;
@@ -22,8 +23,7 @@ pub fn check(root: &Term, overrides: &Overrides, defaults: Defaults) -> Result<S
     let mut conformer = Conformer::default();
     conformer.defaults = defaults;
     let asked = root.field("question").and_then(|question| question.field("metric")).map(|term| &term.kind);
-    conformer.asks_for_total =
-        matches!(asked, Some(super::tree::Data::Text(name)) if crate::record::metric::is_total(name));
+    conformer.asks_for_total = matches!(asked, Some(Data::Text(name)) if metric::is_total(name));
     let outline = conformer.value(Shape::Record(&STUDY), root);
     let Conformer { mut problems, mut experiments, flaws, .. } = conformer;
     let Some(outline) = outline else { return Err(problems) };
