@@ -155,12 +155,37 @@ pub fn normalise(workload: &mut Workload, engine: &mut Engine) {
     if workload.grade.is_some() {
         workload.output_length = OutputLength::Natural;
     }
-    let flag = match engine.kind {
-        EngineKind::LlamaCpp => Some("--embeddings"),
-        EngineKind::Sglang => Some("--is-embedding"),
-        _ => None,
+    if workload.api == Api::Embeddings {
+        turn_on_embeddings(engine);
+    }
+}
+
+fn turn_on_embeddings(engine: &mut Engine) {
+    let spellings: &[&str] = match engine.kind {
+        EngineKind::LlamaCpp => &["--embeddings", "--embedding"],
+        EngineKind::Sglang => &["--is-embedding"],
+        _ => return,
     };
-    let is_missing =
-        workload.api == Api::Embeddings && !engine.args.iter().any(|word| word.contains("-embedding"));
-    engine.args.extend(flag.filter(|_| is_missing).map(String::from));
+    if !engine.args.iter().any(|word| spellings.contains(&word.as_str())) {
+        engine.args.push(spellings[0].into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_flag_itself_counts_as_turning_embeddings_on() {
+        let args = |given: &[&str]| {
+            let engine = json!({"kind": "llama_cpp", "model": "m", "args": given});
+            let mut engine = serde_json::from_value(engine).unwrap();
+            normalise(&mut Workload { api: Api::Embeddings, ..Workload::default() }, &mut engine);
+            engine.args
+        };
+        assert_eq!(args(&["--alias", "text-embedding"]), ["--alias", "text-embedding", "--embeddings"]);
+        assert_eq!(args(&["--embedding"]), ["--embedding"]);
+    }
 }
