@@ -4,6 +4,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Topo, Walker};
+
 use super::formula::Formula;
 use super::{Cost, MetricDefinition, Params, Study};
 use crate::record::Metrics;
@@ -58,11 +61,10 @@ impl Derived {
         let names_edp = |text: &String| text.contains(metric::EDP_PER_TOKEN) || text.contains(metric::EDP);
         let with_edp =
             mentions.any(names_edp) || waiting.iter().flat_map(|(_, own)| own.inputs()).any(names_edp);
-        let name = |at: usize| &definitions[waiting[at].0].name;
-        let order = in_order_of_inputs(
-            waiting.iter().enumerate().map(|(at, (_, formula))| (name(at), formula.inputs())),
-        );
-        let formulas = order.iter().map(|&at| (name(at).clone(), waiting[at].1.clone())).collect();
+        let named =
+            Vec::from_iter(waiting.iter().map(|(index, formula)| (&definitions[*index].name, formula)));
+        let order = in_order_of_inputs(&named);
+        let formulas = order.iter().map(|&at| (named[at].0.clone(), named[at].1.clone())).collect();
         let ordered: HashSet<usize> = order.iter().map(|&at| waiting[at].0).collect();
         waiting.retain(|(index, _)| !ordered.contains(index));
         bad.extend(waiting.first().map(|&(index, _)| {
@@ -202,24 +204,16 @@ impl Derived {
 }
 
 /// The positions of the formulas, each after those that it reads. Any that read a circle are left out.
-fn in_order_of_inputs<'a>(formulas: impl Iterator<Item = (&'a String, &'a [String])>) -> Vec<usize> {
-    let (names, inputs): (Vec<_>, Vec<_>) = formulas.unzip();
-    let mut readers: HashMap<&String, Vec<usize>> = names.iter().map(|name| (*name, Vec::new())).collect();
-    let mut awaited = vec![0; names.len()];
-    for (at, input) in
-        inputs.iter().enumerate().flat_map(|(at, all)| all.iter().map(move |input| (at, input)))
-    {
-        awaited[at] += readers.get_mut(input).map(|readers| readers.push(at)).into_iter().count();
-    }
-    let (mut order, mut done) = (Vec::from_iter((0..names.len()).filter(|&at| awaited[at] == 0)), 0);
-    while let Some(&ready) = order.get(done) {
-        for &reader in &readers[names[ready]] {
-            awaited[reader] -= 1;
-            order.extend((awaited[reader] == 0).then_some(reader));
+fn in_order_of_inputs(formulas: &[(&String, &Formula)]) -> Vec<usize> {
+    let mut graph = DiGraph::<(), ()>::new();
+    let nodes: HashMap<_, _> = formulas.iter().map(|(name, _)| (*name, graph.add_node(()))).collect();
+    for (name, formula) in formulas {
+        for &input in formula.inputs().iter().filter_map(|input| nodes.get(input)) {
+            graph.add_edge(input, nodes[name], ());
         }
-        done += 1;
     }
-    order
+    // `Topo` takes the last first.
+    Topo::with_initials(&graph, graph.node_indices().rev()).iter(&graph).map(NodeIndex::index).collect()
 }
 
 /// Energy per token times time per token.
@@ -298,6 +292,14 @@ mod tests {
             [(2, "name"), (3, "name"), (0, "formula")]
         );
         assert!(!derived.adds_to(&Metrics::default()));
+    }
+
+    #[test]
+    fn only_what_reads_a_circle_is_left_out() {
+        let all = [("a", "1"), ("own", "own + a"), ("reader", "own"), ("b", "a")];
+        let (derived, bad) =
+            checked(json!(all.map(|(name, formula)| json!({"name": name, "formula": formula}))), json!({}));
+        assert_eq!((Vec::from_iter(derived.names()), bad[0].index), (vec!["a", "b"], 1));
     }
 
     #[test]

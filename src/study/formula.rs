@@ -2,7 +2,11 @@
 
 const LONGEST_CHARS: usize = 2000;
 const DEEPEST_BRACKETS: usize = 100;
+const MINUS: &[&str] = &["-", "−"];
+
 type Unary = fn(f64) -> f64;
+type Binary = fn(f64, f64) -> f64;
+
 const UNARY: [(&str, Unary); 6] = [
     ("abs", f64::abs),
     ("sqrt", f64::sqrt),
@@ -16,8 +20,8 @@ const UNARY: [(&str, Unary); 6] = [
 enum Operation {
     Number(f64),
     Input(String),
-    Unary(fn(f64) -> f64),
-    Binary(fn(f64, f64) -> f64),
+    Unary(Unary),
+    Binary(Binary),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,7 +72,7 @@ struct Parser<'a> {
 
 type Parsed = Result<(), String>;
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     fn expected<T>(&self, what: &str) -> Result<T, String> {
         let column = self.text[..self.text.len() - self.rest.len()].chars().count() + 1;
         let found = if self.rest.is_empty() { "the end".to_owned() } else { format!("`{:.20}`", self.rest) };
@@ -76,41 +80,37 @@ impl Parser<'_> {
     }
 
     fn takes(&mut self, signs: &[&str]) -> bool {
-        let rest = signs.iter().find_map(|sign| self.rest.strip_prefix(sign));
-        rest.map(|rest| self.rest = rest.trim_start()).is_some()
+        let Some(rest) = signs.iter().find_map(|sign| self.rest.strip_prefix(sign)) else { return false };
+        self.rest = rest.trim_start();
+        true
     }
 
+    /// Reads the operation's last operand.
     fn then(&mut self, operand: fn(&mut Self) -> Parsed, operation: Operation) -> Parsed {
-        operand(self).map(|()| self.formula.operations.push(operation))
+        operand(self)?;
+        self.formula.operations.push(operation);
+        Ok(())
+    }
+
+    /// Operands with any of these operators between them, applied from the left.
+    fn chain(&mut self, operand: fn(&mut Self) -> Parsed, operators: [(&[&str], Binary); 2]) -> Parsed {
+        operand(self)?;
+        while let Some((_, apply)) = operators.into_iter().find(|(signs, _)| self.takes(signs)) {
+            self.then(operand, Operation::Binary(apply))?;
+        }
+        Ok(())
     }
 
     fn sum(&mut self) -> Parsed {
-        self.product()?;
-        loop {
-            match () {
-                () if self.takes(&["+"]) => self.then(Self::product, Operation::Binary(|a, b| a + b))?,
-                () if self.takes(&["-", "−"]) => {
-                    self.then(Self::product, Operation::Binary(|a, b| a - b))?
-                }
-                () => return Ok(()),
-            }
-        }
+        self.chain(Self::product, [(&["+"], |a, b| a + b), (MINUS, |a, b| a - b)])
     }
 
     fn product(&mut self) -> Parsed {
-        let factor = |parser: &mut Self| parser.signed(Self::power);
-        factor(self)?;
-        loop {
-            match () {
-                () if self.takes(&["*", "×"]) => self.then(factor, Operation::Binary(|a, b| a * b))?,
-                () if self.takes(&["/"]) => self.then(factor, Operation::Binary(|a, b| a / b))?,
-                () => return Ok(()),
-            }
-        }
+        self.chain(|parser| parser.signed(Self::power), [(&["*", "×"], |a, b| a * b), (&["/"], |a, b| a / b)])
     }
 
     fn signed(&mut self, operand: fn(&mut Self) -> Parsed) -> Parsed {
-        let signs = std::iter::from_fn(|| self.takes(&["-", "−"]).then_some(())).count();
+        let signs = std::iter::from_fn(|| self.takes(MINUS).then_some(())).count();
         if signs % 2 == 1 { self.then(operand, Operation::Unary(|a| -a)) } else { operand(self) }
     }
 
@@ -148,7 +148,7 @@ impl Parser<'_> {
                 return self.expected("a number, a name or `(`");
             }
             _ => match rest[word.len()..].trim_start().strip_prefix('(') {
-                Some(inside) => return self.call(word, inside.trim_start().len()),
+                Some(inside) => return self.call(word, inside),
                 None => (Operation::Input(word.into()), &rest[word.len()..]),
             },
         };
@@ -158,10 +158,11 @@ impl Parser<'_> {
             self.formula.inputs.push(name.clone());
         }
         self.rest = rest.trim_start();
-        self.then(|_| Ok(()), operation)
+        self.formula.operations.push(operation);
+        Ok(())
     }
 
-    fn call(&mut self, name: &str, length_left: usize) -> Parsed {
+    fn call(&mut self, name: &str, inside: &'a str) -> Parsed {
         let operation = match (name, UNARY.iter().find(|(known, _)| *known == name)) {
             (_, Some((_, apply))) => Operation::Unary(*apply),
             ("min", _) => Operation::Binary(f64::min),
@@ -173,7 +174,7 @@ impl Parser<'_> {
                 ));
             }
         };
-        self.rest = &self.rest[self.rest.len() - length_left..];
+        self.rest = inside.trim_start();
         if matches!(operation, Operation::Binary(_)) {
             self.until(",", "`,` and a second value")?;
         }
