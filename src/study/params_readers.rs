@@ -40,12 +40,10 @@ impl Study {
     pub(super) fn note_servers_that_read_params(&mut self, root: &Path) {
         let mut reads = asker(root);
         for each in &mut self.experiments {
-            let engine = each.own_engine().into_iter();
-            let mut words =
-                engine.flat_map(|engine| engine.launcher.iter().chain(&engine.command).chain(&engine.args));
-            let found = words.any(|word| reads(word, each.cwd.as_deref()));
-            drop(words);
-            each.server_reads_params = found;
+            each.server_reads_params = each.own_engine().is_some_and(|engine| {
+                let mut words = engine.launcher.iter().chain(&engine.command).chain(&engine.args);
+                words.any(|word| reads(word, each.cwd.as_deref()))
+            });
         }
     }
 }

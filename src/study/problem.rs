@@ -56,12 +56,12 @@ impl Problem {
         if self.place.is_some() || self.placeless {
             return self;
         }
-        let (mut node, mut place) = (root, root.origin);
+        let (mut term, mut place) = (root, root.origin);
         for segment in &self.path.0 {
-            let Some(child) = node.child(segment) else { return self.at(node.origin.or(place)) };
-            (node, place) = (child, child.place.or(child.origin).or(place));
+            let Some(child) = term.child(segment) else { return self.at(term.origin.or(place)) };
+            (term, place) = (child, child.place.or(child.origin).or(place));
         }
-        self.origin = node.origin;
+        self.origin = term.origin;
         self.at(place)
     }
 

@@ -49,7 +49,7 @@ impl From<Data> for Term {
 impl Term {
     pub fn field(&self, name: &str) -> Option<&Term> {
         let Data::Record(fields) = &self.kind else { return None };
-        fields.iter().find(|(key, _)| key == name).map(|(_, node)| node)
+        fields.iter().find(|(key, _)| key == name).map(|(_, term)| term)
     }
 
     pub fn child(&self, segment: &Segment) -> Option<&Term> {
@@ -68,8 +68,8 @@ impl Term {
                 .iter()
                 .enumerate()
                 .find_map(|(index, item)| Some((Segment::Index(index), item.path_to(place)?)))?,
-            Data::Record(fields) => fields.iter().find_map(|(key, node)| {
-                node.path_to(place).map(|path| (Segment::Field(key.clone()), path))
+            Data::Record(fields) => fields.iter().find_map(|(key, term)| {
+                term.path_to(place).map(|path| (Segment::Field(key.clone()), path))
             })?,
             _ => return None,
         };

@@ -41,8 +41,8 @@ pub struct Conformer {
 }
 
 impl Conformer {
-    pub fn value(&mut self, shape: Shape, node: &Term) -> Option<Value> {
-        match (shape, &node.kind) {
+    pub fn value(&mut self, shape: Shape, term: &Term) -> Option<Value> {
+        match (shape, &term.kind) {
             (Shape::Bool, Data::Bool(value)) => Some((*value).into()),
             (Shape::Text, Data::Text(text)) if !text.is_empty() => self.text(text),
             (Shape::Word, Data::Text(text)) => self.text(text),
@@ -54,7 +54,7 @@ impl Conformer {
             },
             (Shape::Command, Data::List(words)) => self.command(words),
             (Shape::List(item), Data::List(items)) => {
-                Some(self.list(items, |this, node| this.value(*item, node)))
+                Some(self.list(items, |this, term| this.value(*item, term)))
             }
             (Shape::Record(record), Data::Record(entries)) => self.record(record, entries),
             (Shape::Env, Data::Record(entries)) => Some(self.env(entries)),
@@ -63,9 +63,9 @@ impl Conformer {
                 self.params("", entries, &mut flat);
                 Some(flat.into())
             }
-            (Shape::Json, Data::Record(_)) => self.json(node),
-            (Shape::Experiments(each), _) => self.all_experiments(each, node),
-            _ => self.mismatch(shape, node),
+            (Shape::Json, Data::Record(_)) => self.json(term),
+            (Shape::Experiments(each), _) => self.all_experiments(each, term),
+            _ => self.mismatch(shape, term),
         }
     }
 
@@ -130,18 +130,18 @@ impl Conformer {
         let fields = &declared.fields;
         let mut record = Map::new();
         let mut mentioned = Vec::new();
-        for (key, node) in entries {
+        for (key, term) in entries {
             let known = fields.iter().find(|field| field.name == key);
             let Some(field) = known.or_else(|| self.in_field(key, |this| this.unknown(key, declared))) else {
                 continue;
             };
-            if known.is_none() || !means_default(field, node) {
+            if known.is_none() || !means_default(field, term) {
                 mentioned.push(field.name);
             }
             // A guess at a misspelt field is not held against its value.
             if known.is_some()
-                && !means_default(field, node)
-                && let Some(value) = self.in_field(key, |this| this.value(field.shape, node))
+                && !means_default(field, term)
+                && let Some(value) = self.in_field(key, |this| this.value(field.shape, term))
             {
                 record.insert(key.clone(), value);
             }
@@ -167,23 +167,23 @@ impl Conformer {
     }
 
     fn env(&mut self, entries: &[(String, Term)]) -> Value {
-        let set = entries.iter().filter(|(_, node)| !matches!(node.kind, Data::Null));
-        let variables = set.filter_map(|(name, node)| {
+        let set = entries.iter().filter(|(_, term)| !matches!(term.kind, Data::Null));
+        let variables = set.filter_map(|(name, term)| {
             self.in_field(name, |this| {
                 if name.is_empty() || name.contains(['=', '\0']) {
                     return this
                         .report(Problem::new("a variable's name cannot be empty, or hold `=` or NUL"));
                 }
-                Some((name.clone(), this.value(Shape::Word, node)?))
+                Some((name.clone(), this.value(Shape::Word, term)?))
             })
         });
         Value::Object(variables.collect())
     }
 
     fn params(&mut self, prefix: &str, entries: &[(String, Term)], flat: &mut Map<String, Value>) {
-        for (key, node) in entries {
+        for (key, term) in entries {
             let name = format!("{prefix}{key}");
-            self.in_field(key, |this| match &node.kind {
+            self.in_field(key, |this| match &term.kind {
                 _ if key.is_empty() => this.report(Problem::new("a param needs a name")),
                 Data::Record(entries) => {
                     this.params(&format!("{name}."), entries, flat);
@@ -192,39 +192,39 @@ impl Conformer {
                 Data::List(_) => {
                     let hint =
                         "a param is a column of the results: sweep over names, and look each list up by name";
-                    this.unexpected("a string, a number, a boolean or null", node, Some(hint.into()))
+                    this.unexpected("a string, a number, a boolean or null", term, Some(hint.into()))
                 }
                 _ if flat.contains_key(&name) => {
                     this.report(Problem::new(format!("`{name}` is given twice")))
                 }
-                _ => flat.insert(name, this.json(node)?),
+                _ => flat.insert(name, this.json(term)?),
             });
         }
     }
 
-    fn json(&mut self, node: &Term) -> Option<Value> {
-        match &node.kind {
+    fn json(&mut self, term: &Term) -> Option<Value> {
+        match &term.kind {
             Data::Null => Some(Value::Null),
             Data::Bool(value) => Some((*value).into()),
             Data::Number(number) => Some(number.clone().into()),
             Data::Text(text) => Some(text.as_str().into()),
             Data::List(items) => Some(self.list(items, Self::json)),
             Data::Record(entries) => {
-                let entry = |(key, node): &(String, Term)| {
-                    Some((key.clone(), self.in_field(key, |this| this.json(node))?))
+                let entry = |(key, term): &(String, Term)| {
+                    Some((key.clone(), self.in_field(key, |this| this.json(term))?))
                 };
                 Some(Value::Object(entries.iter().filter_map(entry).collect()))
             }
             Data::Other(_) | Data::Failed => {
-                self.unexpected("plain data", node, advice::for_mismatch(Shape::Json, node))
+                self.unexpected("plain data", term, advice::for_mismatch(Shape::Json, term))
             }
         }
     }
 
-    fn all_experiments(&mut self, each: &'static Record, node: &Term) -> Option<Value> {
+    fn all_experiments(&mut self, each: &'static Record, term: &Term) -> Option<Value> {
         let flaws = self.flaws;
-        match &node.kind {
-            Data::Record(groups) if !is_one_experiment(node) => {
+        match &term.kind {
+            Data::Record(groups) if !is_one_experiment(term) => {
                 let mut groups: Vec<_> =
                     groups.iter().filter(|(_, group)| !matches!(group.kind, Data::Null)).collect();
                 groups.sort_by_key(|(key, _)| key);
@@ -232,7 +232,7 @@ impl Conformer {
                     self.in_field(key, |this| this.experiment_list(each, group));
                 }
             }
-            _ => self.experiment_list(each, node),
+            _ => self.experiment_list(each, term),
         }
         if self.experiments.is_empty() && self.flaws == flaws {
             let problem = Problem::new("expected at least one experiment, found none");
@@ -241,9 +241,9 @@ impl Conformer {
         Some(stand_in(Shape::Experiments(each)))
     }
 
-    fn experiment_list(&mut self, each: &'static Record, node: &Term) {
-        let Data::List(items) = &node.kind else {
-            self.mismatch(Shape::Experiments(each), node);
+    fn experiment_list(&mut self, each: &'static Record, term: &Term) {
+        let Data::List(items) = &term.kind else {
+            self.mismatch(Shape::Experiments(each), term);
             return;
         };
         for (index, item) in items.iter().enumerate() {
@@ -254,9 +254,9 @@ impl Conformer {
         }
     }
 
-    fn experiment(&mut self, each: &'static Record, node: &Term) {
+    fn experiment(&mut self, each: &'static Record, term: &Term) {
         let flaws = self.flaws;
-        let Some(mut record) = self.value(Shape::Record(each), node) else { return };
+        let Some(mut record) = self.value(Shape::Record(each), term) else { return };
         if record.get("engine").is_some() {
             let mut workload =
                 if let Value::Object(given) = record["workload"].take() { given } else { Map::new() };
@@ -299,8 +299,8 @@ fn is_within(shape: Shape, number: &serde_json::Number) -> bool {
 }
 
 /// Null and `auto` do; so does an empty string where that is the model's default, as for an experiment's name.
-fn means_default(field: &Field, node: &Term) -> bool {
-    match &node.kind {
+fn means_default(field: &Field, term: &Term) -> bool {
+    match &term.kind {
         Data::Null => true,
         Data::Text(word) if let Shape::Choice(choice) = field.shape => {
             choice.words.contains(&AUTO) && word.eq_ignore_ascii_case(AUTO)
@@ -313,10 +313,10 @@ fn means_default(field: &Field, node: &Term) -> bool {
     }
 }
 
-fn is_one_experiment(node: &Term) -> bool {
-    let is_words = |node: &Term| matches!(&node.kind, Data::List(words) if words.iter().any(|word| matches!(word.kind, Data::Text(_))));
-    node.field("command").is_some_and(is_words)
-        || node.field("engine").is_some_and(|engine| engine.field("kind").is_some())
+fn is_one_experiment(term: &Term) -> bool {
+    let is_words = |term: &Term| matches!(&term.kind, Data::List(words) if words.iter().any(|word| matches!(word.kind, Data::Text(_))));
+    term.field("command").is_some_and(is_words)
+        || term.field("engine").is_some_and(|engine| engine.field("kind").is_some())
 }
 
 /// Fills a required field that has been reported, so that the rest can still be read.

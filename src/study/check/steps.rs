@@ -65,7 +65,7 @@ pub fn mistakes(study: &Study, experiments: &[Found], root: &Term) -> Vec<Proble
 }
 
 fn all_named(written: Option<&Term>, read: &[Step]) -> bool {
-    match written.map(|node| &node.kind) {
+    match written.map(|term| &term.kind) {
         Some(Data::List(items)) => items.len() == read.len() && read.iter().all(|step| !step.name.is_empty()),
         other => matches!(other, None | Some(Data::Null)),
     }

@@ -16,13 +16,13 @@ pub fn parse(source: &Source) -> Result<Term, Box<Problem>> {
         let problem = syntax_error(&error).at(source.place_of(error.line(), error.column()));
         problem.hint("JSON allows no comments, trailing commas, single quotes, NaN or code fences")
     })?;
-    node(source, raw, 0)
+    term(source, raw, 0)
 }
 
 /// JSON that is no file of its own.
 pub fn parse_text(text: &str) -> Option<Data> {
     let source = Source { file: u32::MAX, path: Default::default(), name: String::new(), text: text.into() };
-    parse(&source).ok().map(|node| node.kind)
+    parse(&source).ok().map(|term| term.kind)
 }
 
 fn syntax_error(error: &serde_json::Error) -> Problem {
@@ -41,7 +41,7 @@ fn read<'a, T: Deserialize<'a>>(source: &Source, raw: &'a RawValue) -> Result<T,
     serde_json::from_str(raw.get()).map_err(|error| syntax_error(&error).at(place(source, raw)).into())
 }
 
-fn node(source: &Source, raw: &RawValue, depth: usize) -> Result<Term, Box<Problem>> {
+fn term(source: &Source, raw: &RawValue, depth: usize) -> Result<Term, Box<Problem>> {
     let here = Some(place(source, raw));
     if depth > DEEPEST_VALUE {
         return Err(super::too_deep().at(here).into());
@@ -50,7 +50,7 @@ fn node(source: &Source, raw: &RawValue, depth: usize) -> Result<Term, Box<Probl
         Some(b'{') => Data::Record(record(source, raw, depth)?),
         Some(b'[') => {
             let items: Vec<&RawValue> = read(source, raw)?;
-            Data::List(items.into_iter().map(|item| node(source, item, depth + 1)).collect::<Result<_, _>>()?)
+            Data::List(items.into_iter().map(|item| term(source, item, depth + 1)).collect::<Result<_, _>>()?)
         }
         Some(b'"') => Data::Text(read(source, raw)?),
         Some(b't' | b'f') => Data::Bool(read(source, raw)?),
@@ -72,7 +72,7 @@ fn record(source: &Source, raw: &RawValue, depth: usize) -> Result<Vec<(String, 
                 .at(place(source, value))
                 .into());
         }
-        Ok((key, node(source, value, depth + 1)?))
+        Ok((key, term(source, value, depth + 1)?))
     });
     fields.collect()
 }

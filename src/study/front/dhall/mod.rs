@@ -29,7 +29,7 @@ pub fn evaluate(main: &Source, sources: &mut Sources, defaults: Defaults) -> Res
         std::panic::catch_unwind(|| serde_dhall::from_binary(&encoded).parse::<SimpleValue>().ok());
     if let Ok(Some(value)) = evaluated {
         let placed = Box::new(move || places::evaluate_untyped(&program));
-        return Ok(Evaluated { root: node(value, 0), problems: Vec::new(), placed: Some(placed) });
+        return Ok(Evaluated { root: term(value, 0), problems: Vec::new(), placed: Some(placed) });
     }
     let mut problems: Vec<_> = sources.all().iter().flat_map(habits::missing_completions).collect();
     if problems.is_empty() {
@@ -63,18 +63,18 @@ pub fn evaluate(main: &Source, sources: &mut Sources, defaults: Defaults) -> Res
     Ok(Evaluated { root, problems, placed: None })
 }
 
-fn node(value: SimpleValue, depth: usize) -> Term {
-    let below = |value| node(value, depth + 1);
+fn term(value: SimpleValue, depth: usize) -> Term {
+    let below = |value| term(value, depth + 1);
     Term::from(match value {
         _ if depth > DEEPEST_VALUE => Data::Other("data that is nested too deeply"),
         SimpleValue::Num(number) => self::number(&number),
         SimpleValue::Text(text) => Data::Text(text),
-        SimpleValue::Optional(value) => value.map_or(Data::Null, |value| node(*value, depth).kind),
+        SimpleValue::Optional(value) => value.map_or(Data::Null, |value| term(*value, depth).kind),
         SimpleValue::List(items) => Data::List(items.into_iter().map(below).collect()),
         SimpleValue::Record(fields) => {
             Data::Record(fields.into_iter().map(|(key, value)| (key, below(value))).collect())
         }
-        SimpleValue::Union(tag, value) => alternative(tag, value.map(|value| node(*value, depth).kind)),
+        SimpleValue::Union(tag, value) => alternative(tag, value.map(|value| term(*value, depth).kind)),
     })
 }
 

@@ -24,7 +24,7 @@ pub fn evaluate_untyped(program: &Program) -> Option<Term> {
         None => module.expr.clone(),
     });
     let evaluate =
-        || Ctxt::with_new(|cx| node(&resolve_names(&marked, &NameEnv::new()).eval_closed_expr(cx), 0));
+        || Ctxt::with_new(|cx| term(&resolve_names(&marked, &NameEnv::new()).eval_closed_expr(cx), 0));
     catch_unwind(AssertUnwindSafe(evaluate)).ok()
 }
 
@@ -77,25 +77,25 @@ fn mark(expr: &Expr, source: &Source) -> Expr {
     Expr::new(kind, expr.span())
 }
 
-fn node(value: &Nir, depth: usize) -> Term {
+fn term(value: &Nir, depth: usize) -> Term {
     Term::from(match value.kind() {
         _ if depth > DEEPEST_VALUE => Data::Failed,
         NirKind::Num(number) => super::number(number),
         NirKind::TextLit(text) => text.as_text().map_or(Data::Failed, Data::Text),
         NirKind::EmptyOptionalLit(_) => Data::Null,
-        NirKind::NEOptionalLit(value) => return node(value, depth),
+        NirKind::NEOptionalLit(value) => return term(value, depth),
         NirKind::EmptyListLit(item) => match item.kind() {
             NirKind::RecordType(fields) if is_entry(fields) => Data::Record(Vec::new()),
             _ => Data::List(Vec::new()),
         },
         NirKind::NEListLit(items) => match items.iter().map(entry).collect() {
             Some(entries) => return record(entries, depth),
-            None => Data::List(items.iter().map(|item| node(item, depth + 1)).collect()),
+            None => Data::List(items.iter().map(|item| term(item, depth + 1)).collect()),
         },
         NirKind::RecordLit(fields) => {
             return record(fields.iter().map(|(name, value)| (name.into(), value)).collect(), depth);
         }
-        NirKind::UnionLit(tag, value, _) => super::alternative(tag.into(), Some(node(value, depth + 1).kind)),
+        NirKind::UnionLit(tag, value, _) => super::alternative(tag.into(), Some(term(value, depth + 1).kind)),
         NirKind::UnionConstructor(tag, tags) if matches!(tags.get(tag), Some(None)) => {
             super::alternative(tag.into(), None)
         }
@@ -134,7 +134,7 @@ fn record(fields: BTreeMap<String, &Nir>, depth: usize) -> Term {
         _ => None,
     };
     let visible = fields.iter().filter(|(name, _)| !name.ends_with(MARK));
-    let nodes =
-        visible.map(|(name, value)| (name.clone(), Term { place: place(name), ..node(value, depth + 1) }));
-    Term { kind: Data::Record(nodes.collect()), origin: place(""), place: None }
+    let terms =
+        visible.map(|(name, value)| (name.clone(), Term { place: place(name), ..term(value, depth + 1) }));
+    Term { kind: Data::Record(terms.collect()), origin: place(""), place: None }
 }

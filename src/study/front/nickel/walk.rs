@@ -45,7 +45,7 @@ pub fn walk<'a>(
         problems,
         given_up: false,
     };
-    let root = walker.node(study, None);
+    let root = walker.term(study, None);
     let problems = std::mem::take(&mut walker.problems);
     std::mem::forget(walker);
     Ok(Evaluated { root, problems, placed: None })
@@ -63,7 +63,7 @@ impl Walker<'_> {
     }
 
     /// An error on the way there is told when the walk reaches it.
-    fn has_field(&mut self, path: &[&str]) -> bool {
+    fn has_record_at(&mut self, path: &[&str]) -> bool {
         let field = path.iter().try_fold(self.study.clone(), |closure, name| {
             let Closure { value, env } = self.evaluate(closure).ok()?;
             let ValueContentRef::Record(record) = value.content_ref() else { return None };
@@ -80,7 +80,7 @@ impl Walker<'_> {
         Data::Failed
     }
 
-    fn node(&mut self, closure: Closure, place: Option<Place>) -> Term {
+    fn term(&mut self, closure: Closure, place: Option<Place>) -> Term {
         if self.path.0.len() > DEEPEST_VALUE && !self.given_up {
             let path = FieldPath(self.path.0.iter().take(4).cloned().collect());
             let problem = Problem { path, ..too_deep() };
@@ -102,9 +102,9 @@ impl Walker<'_> {
 
     fn child(&mut self, segment: Segment, closure: Closure, place: Option<Place>) -> Term {
         self.path.0.push(segment);
-        let node = self.node(closure, place);
+        let term = self.term(closure, place);
         self.path.0.pop();
-        node
+        term
     }
 
     fn kind(&mut self, value: &NickelValue, env: &Environment) -> Data {
@@ -136,7 +136,7 @@ impl Walker<'_> {
         // Evaluating so many would take minutes, only for them to be refused.
         if let Some(problem) =
             too_many_candidates(length).filter(|_| self.path == FieldPath::of("experiments"))
-            && self.has_field(&["execution", "search"])
+            && self.has_record_at(&["execution", "search"])
         {
             return self.fail(problem);
         }
