@@ -118,6 +118,7 @@ pub fn measure(
             results.watched().filter_map(|measured| measured.conditions.celsius.value()).reduce(f64::max);
         warnings
     });
+    recording.rules().drop_repeated_notes(&mut baseline.warnings);
     Some(baseline)
 }
 

@@ -1,13 +1,13 @@
 //! What a recording covers, and what its results are judged against.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::idle::Idle;
 use super::lane_gpus::Charge;
 use super::sampling::Feed;
 use super::scope::Scope;
-use crate::record::Warning;
+use crate::record::{Warning, code};
 use crate::study::GpuSettings;
 
 /// The same for every lane of a run.
@@ -26,6 +26,15 @@ pub struct Rules {
     pub scope_is_named: bool,
     /// Whether it has been said that a time series is not whole.
     pub lost_a_series: Arc<AtomicBool>,
+}
+
+impl Rules {
+    /// A lost series is said once in a run, since the metrics stand. Pass only warnings that will be recorded.
+    pub fn drop_repeated_notes(&self, warnings: &mut Vec<Warning>) {
+        warnings.retain(|warning| {
+            !warning.is(code::SERIES_LOST) || !self.lost_a_series.swap(true, Ordering::Relaxed)
+        });
+    }
 }
 
 pub struct RecordingContext {

@@ -3,7 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
@@ -79,7 +78,8 @@ impl Recording {
 
     /// Adds the attempt's metrics to those of its command. Waits for the counters' next steps.
     pub fn finish(mut self, observed: &Observed, metrics: &mut Metrics) -> Findings {
-        let findings = self.add_metrics(observed, metrics);
+        let mut findings = self.add_metrics(observed, metrics);
+        self.context.rules.drop_repeated_notes(&mut findings.warnings);
         let mut idle = self.lane_idle.lock();
         idle.loaded = observed.freed_at.is_none().then(|| self.loaded.take().unwrap_or_default());
         idle.unused_gpus = std::mem::take(&mut self.unused_gpus);
@@ -148,9 +148,7 @@ impl Recording {
         let mut warnings = phases.warnings();
         if self.recorder.is_some() && !phases.by_name.is_empty() {
             warnings.extend(
-                sampling::write_phases(&self.dir, phases, self.origin)
-                    .err()
-                    .and_then(|error| self.series_lost(&error)),
+                sampling::write_phases(&self.dir, phases, self.origin).as_ref().err().map(series_lost),
             );
         }
         warnings
@@ -179,7 +177,7 @@ impl Recording {
         let mut unused_gpus = Vec::new();
         let warnings = recorder.as_ref().map_err(ToString::to_string).and_then(|recorder| {
             let recorded = recorder.so_far();
-            let lost = recorded.series.as_ref().err().and_then(|error| self.series_lost(error));
+            let lost = recorded.series.as_ref().err().map(series_lost);
             let mut devices =
                 recorded.measure(&context.feeds, &edges, times).map_err(|error| error.to_string())?;
             unused_gpus = screening::screen(&mut devices, context, times.window);
@@ -195,13 +193,11 @@ impl Recording {
             vec![Warning::new(code::SAMPLES_LOST, message)]
         })
     }
+}
 
-    /// Said once in a run, since the metrics stand.
-    fn series_lost(&self, error: &io::Error) -> Option<Warning> {
-        let message = format!(
-            "a time series could not be written whole ({error}); the metrics stand. Free some disk space"
-        );
-        (!self.context.rules.lost_a_series.swap(true, Ordering::Relaxed))
-            .then(|| Warning::new(code::SERIES_LOST, message))
-    }
+fn series_lost(error: &io::Error) -> Warning {
+    let message = format!(
+        "a time series could not be written whole ({error}); the metrics stand. Free some disk space"
+    );
+    Warning::new(code::SERIES_LOST, message)
 }

@@ -79,6 +79,19 @@ fn repeats_of_a_phase_add_up_and_the_series_shows_them() {
 }
 
 #[test]
+fn a_lost_series_is_said_once_also_where_a_score_reads_the_metrics_first() {
+    let experiments = ["first", "second"].map(|name| {
+        let mut experiment = shell(name, r#"mkdir "$LLEM_NODE_DIR/phases.csv"; simgpu load 0 200 1 step"#);
+        experiment["score"] = json!(["true"]);
+        experiment
+    });
+    let sandbox = study(&experiments, json!({})).gpus(1);
+    sandbox.exec().exits(0);
+    assert_warns(&sandbox.result("first"), "series_lost", "the metrics stand");
+    assert!(!warning_codes(&sandbox.result("second")).contains(&"series_lost"));
+}
+
+#[test]
 fn marks_are_timed_on_arrival_and_need_no_meter() {
     let marks = r#"exec >>"$LLEM_MARKS"; echo begin a; sleep 0.3; echo end a; echo begin b; echo end c"#;
     let sandbox = script(marks, json!({}));
