@@ -8,8 +8,9 @@ use super::device::Part;
 use super::host;
 use super::idle::{STEADY_CELSIUS, means_of_halves};
 use super::method::phases::Span;
-use super::method::{AttemptTimes, BUSY_PERCENT, Measured, sum_over};
+use super::method::{AttemptTimes, BUSY_PERCENT, Measured};
 use super::recording::Recording;
+use super::results::DeviceResults;
 use crate::record::{Baseline, IdleDevice, Warning, code, text};
 use crate::stats::mean;
 use crate::sys;
@@ -83,40 +84,15 @@ pub fn measure(
     let times = AttemptTimes { attempt: whole, window, loaded_idle: None, free_since: None, freed_at: None };
     let mut baseline = Baseline { seconds, settling_seconds: begin - asked, ..Baseline::default() };
     baseline.warnings = recording.analyse(blocks.iter().copied().chain([whole]), times, |results| {
-        let mut warnings: Vec<_> = results
-            .metered()
-            .filter_map(|measured| {
-                // Power at rest is steady, so a few refreshes of a page are enough.
-                let is_enough =
-                    |warning: &Warning| warning.is(code::SLOW_REFRESH) && measured.joules(&[whole]).is_some();
-                results.sensor_warning(measured, &[whole]).filter(|warning| !is_enough(warning))
-            })
-            .collect();
         // One busy GPU is enough to keep the sum from settling.
-        let unsettled = (!settled && results.devices.iter().all(|measured| busy_percent(measured).is_none()))
-            .then_some(begin - asked);
-        for measured in results.devices {
-            let doubt = busy(measured, busy_cores).or_else(|| unsteady(measured, &blocks, unsettled));
-            baseline.devices.push(IdleDevice {
-                name: measured.device.name.clone(),
-                watts: measured.joules(&[whole]).filter(|_| doubt.is_none()).map(|joules| joules / seconds),
-                celsius: measured.conditions.celsius.value(),
-                busy_percent: busy_percent(measured),
-            });
-            let is_new = |doubt: &Warning| warnings.iter().all(|known| known.code != doubt.code);
-            let doubt =
-                doubt.filter(|doubt| results.context.rules.scope.holds(measured.device) && is_new(doubt));
-            warnings.extend(doubt);
-        }
-        let each = results
-            .devices
-            .iter()
-            .zip(&baseline.devices)
-            .map(|(measured, idle)| (measured.device, idle.watts));
-        baseline.watts = sum_over(results.scope(), each).filter(|&watts| watts > 0.0);
-        baseline.celsius =
-            results.watched().filter_map(|measured| measured.conditions.celsius.value()).reduce(f64::max);
-        warnings
+        let none_is_busy = results.devices.iter().all(|measured| busy_percent(measured).is_none());
+        let unsettled_after = (!settled && none_is_busy).then_some(begin - asked);
+        let doubt = |measured: &Measured| {
+            busy(measured, busy_cores).or_else(|| unsteady(measured, &blocks, unsettled_after))
+        };
+        let doubts: Vec<_> = results.devices.iter().map(doubt).collect();
+        fill_in(&mut baseline, results, whole, &doubts);
+        warnings(results, whole, doubts)
     });
     recording.rules().drop_repeated_notes(&mut baseline.warnings);
     Some(baseline)
@@ -142,6 +118,40 @@ fn settle(
         }
         tick(TICK_SECONDS);
     }
+}
+
+/// `doubts` holds, for each device, why its power is not the idle one.
+fn fill_in(baseline: &mut Baseline, results: &DeviceResults, whole: Span, doubts: &[Option<Warning>]) {
+    let idle = |(measured, doubt): (&Measured, &Option<Warning>)| IdleDevice {
+        name: measured.device.name.clone(),
+        watts: measured.joules(&[whole]).filter(|_| doubt.is_none()).map(|joules| joules / baseline.seconds),
+        celsius: measured.conditions.celsius.value(),
+        busy_percent: busy_percent(measured),
+    };
+    baseline.devices = results.devices.iter().zip(doubts).map(idle).collect();
+    baseline.watts = results.idle_watts_in(baseline);
+    baseline.celsius =
+        results.watched().filter_map(|measured| measured.conditions.celsius.value()).reduce(f64::max);
+}
+
+/// The sensors' faults, and one doubt of each kind about the devices in the scope.
+fn warnings(results: &DeviceResults, whole: Span, doubts: Vec<Option<Warning>>) -> Vec<Warning> {
+    let fault = |measured: &Measured| {
+        // Power at rest is steady, so a few refreshes of a page are enough.
+        let is_enough =
+            |warning: &Warning| warning.is(code::SLOW_REFRESH) && measured.joules(&[whole]).is_some();
+        results.sensor_warning(measured, &[whole]).filter(|warning| !is_enough(warning))
+    };
+    let mut found: Vec<_> = results.metered().filter_map(fault).collect();
+    for (measured, doubt) in results.devices.iter().zip(doubts) {
+        if let Some(doubt) = doubt
+            && results.context.rules.scope.holds(measured.device)
+            && found.iter().all(|known| known.code != doubt.code)
+        {
+            found.push(doubt);
+        }
+    }
+    found
 }
 
 fn busy_percent(measured: &Measured) -> Option<f64> {

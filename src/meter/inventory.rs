@@ -51,18 +51,24 @@ impl Inventory {
         let (host, outside) = (Vec::new(), study.measurement.meters.clone());
         let mut inventory =
             Self { lanes, boards, driver: gpus.driver, host, outside, missing, broken_gpus: gpus.broken };
-        inventory.find_host_meters(request, all_are_remote);
+        if !all_are_remote {
+            inventory.find_host_meters();
+        }
+        inventory.drop_shared_meters(request, all_are_remote);
         Ok(inventory)
     }
 
-    fn find_host_meters(&mut self, request: &MeterRequest, all_are_remote: bool) {
-        for part in [Part::Cpu, Part::Dram].into_iter().filter(|_| !all_are_remote) {
+    fn find_host_meters(&mut self) {
+        for part in [Part::Cpu, Part::Dram] {
             match sources::find_on_host(&part) {
                 Ok(found) => self.host.extend(found),
                 Err(why) => drop(self.missing.insert(part, why)),
             }
         }
-        self.host.extend(sources::find_thermometer().ok().filter(|_| !all_are_remote));
+        self.host.extend(sources::find_thermometer().ok());
+    }
+
+    fn drop_shared_meters(&mut self, request: &MeterRequest, all_are_remote: bool) {
         let has_lanes = request.lanes.len() > 1;
         if has_lanes || request.shares_host {
             let before = self.parts();

@@ -205,36 +205,37 @@ impl Lane {
                 // A new engine may take other GPUs.
                 self.idle.lock().unused_gpus.clear();
             }
-            let selected = self.lane_gpus.selected(experiment);
-            let charged =
-                self.gpus.iter().filter(|(board, _)| selected.iter().any(|gpu| gpu.board == **board));
-            context.feeds = charged.clone().map(|(_, feed)| feed).chain(&self.host).cloned().collect();
-            if lane_gpus::is_remote(experiment) {
-                let is_named = |device: &Device| self.rules.scope_is_named && self.rules.scope.holds(device);
-                context.feeds.retain(|feed| {
-                    feed.device.is_exporter() || (feed.device.is_outside() && is_named(&feed.device))
-                });
-                let is_left_out = |feed: &Arc<Feed>| {
-                    self.rules.scope.holds(&feed.device)
-                        && !context.feeds.iter().any(|kept| Arc::ptr_eq(kept, feed))
-                };
-                context.warnings.extend(self.feeds().any(is_left_out).then(warnings::remote_engine));
-            } else if selected.is_empty()
-                && !self.gpus.is_empty()
-                && self.rules.scope.parts.contains(&Part::Gpu)
-            {
-                context.warnings.push(warnings::no_gpu_visible());
-            }
-            let partly_used =
-                charged.clone().filter(|(board, _)| self.lane_gpus.gpus.is_partly_used(**board, &selected));
-            context.warnings.extend(partly_used.map(|(_, feed)| warnings::shared_board(&feed.device)));
-            let others = self.lane_gpus.sees_only_others(experiment);
-            let share = if self.rules.scope.parts.contains(&Part::Gpu) { 1.0 } else { 0.0 };
-            context.other_gpus = others.map(|seen| warnings::other_gpus(&GpuList::describe(&seen)).by(share));
-            context.counted_twice = self.counted_twice(charged);
+            self.narrow_to(experiment, &mut context);
         }
         self.recorded.lock().clone_from(&context.feeds);
         Recording::start(context, Arc::clone(&self.idle), dir)
+    }
+
+    /// Keeps the devices that the experiment is charged for, and notes what is wrong with that choice.
+    fn narrow_to(&self, experiment: &Experiment, context: &mut RecordingContext) {
+        let (scope, selected) = (&self.rules.scope, self.lane_gpus.selected(experiment));
+        let counts_gpus = scope.parts.contains(&Part::Gpu);
+        let charged = self.gpus.iter().filter(|(board, _)| selected.iter().any(|gpu| gpu.board == **board));
+        context.feeds = charged.clone().map(|(_, feed)| feed).chain(&self.host).cloned().collect();
+        if lane_gpus::is_remote(experiment) {
+            let measures_its_host = |device: &Device| {
+                device.is_exporter()
+                    || (device.is_outside() && self.rules.scope_is_named && scope.holds(device))
+            };
+            context.feeds.retain(|feed| measures_its_host(&feed.device));
+            if self.feeds().any(|feed| scope.holds(&feed.device) && !measures_its_host(&feed.device)) {
+                context.warnings.push(warnings::remote_engine());
+            }
+        } else if selected.is_empty() && !self.gpus.is_empty() && counts_gpus {
+            context.warnings.push(warnings::no_gpu_visible());
+        }
+        let partly_used =
+            charged.clone().filter(|(board, _)| self.lane_gpus.gpus.is_partly_used(**board, &selected));
+        context.warnings.extend(partly_used.map(|(_, feed)| warnings::shared_board(&feed.device)));
+        let others = self.lane_gpus.sees_only_others(experiment);
+        let share = if counts_gpus { 1.0 } else { 0.0 };
+        context.other_gpus = others.map(|seen| warnings::other_gpus(&GpuList::describe(&seen)).by(share));
+        context.counted_twice = self.counted_twice(charged);
     }
 
     /// Two exporters can list the same GPU, or one can list this host's own.

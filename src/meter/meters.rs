@@ -29,7 +29,7 @@ const WARM_CELSIUS: f64 = 5.0;
 /// How long the start waits for an exporter that refreshes slowly.
 const EXPORTER_PATIENCE_SECONDS: f64 = 15.0;
 /// Rows come and go on a page, so it is watched for this long before its sum is believed.
-const FIRST_PAGES_SECONDS: f64 = 1.0;
+const FIRST_PAGES: Duration = Duration::from_secs(1);
 /// Three ticks of the slowest command.
 const FIRST_TICKS_SECONDS: f64 = 21.0;
 
@@ -117,7 +117,11 @@ impl Meters {
         notices.extend(settings::check(inventory.wanted_changes(study)?)?);
         gpu_method::apply(study.measurement.gpu_method, inventory.boards.values_mut().collect())?;
         let gpus = inventory.boards.values().map(|board| board.facts.clone()).collect();
-        let machine = host::machine(gpus, inventory.driver);
+        let mut machine = host::machine(gpus, inventory.driver);
+        machine.git_commit = host::git_commit(request.root);
+        if inventory.outside.iter().any(|meter| meter.simulated) {
+            machine.simulated = Some(true);
+        }
 
         let feed = |device| Feed::new(device, rules.interval_seconds);
         let poll = |source: Source| (feed(source.device), source.sensor);
@@ -138,13 +142,7 @@ impl Meters {
             lanes: inventory.lanes.into_iter().map(lane).collect(),
             scope: rules.scope.names(),
             notices,
-            machine: Machine {
-                git_commit: host::git_commit(request.root),
-                simulated: machine
-                    .simulated
-                    .map(|driver| driver || outside.iter().any(|(_, meter)| meter.simulated)),
-                ..machine
-            },
+            machine,
             root: request.root.to_owned(),
             requires_energy: rules.requires_energy,
             wants_thermometer: study.execution.cool_down.is_some(),
@@ -176,8 +174,9 @@ impl Meters {
             self.samplers.spawn(sensors).context("cannot start a sampler")?;
         }
         let feeds: Vec<_> = self.lanes.iter().flat_map(Lane::feeds).cloned().collect();
-        let has_page = feeds.iter().any(|feed| feed.device.is_exporter());
-        std::thread::sleep(Duration::from_secs_f64(if has_page { FIRST_PAGES_SECONDS } else { 0.0 }));
+        if feeds.iter().any(|feed| feed.device.is_exporter()) {
+            std::thread::sleep(FIRST_PAGES);
+        }
         sampling::catch_up(&feeds, began, EXPORTER_PATIENCE_SECONDS);
         feeds.iter().filter(|feed| feed.device.is_command()).try_for_each(|feed| check_ticks(feed, began))?;
         self.lanes.iter().for_each(Lane::note_idle);

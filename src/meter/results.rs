@@ -9,7 +9,7 @@ use super::method::{Conditions, Measured, sum_over};
 use super::sensor::OutsideStatus;
 use super::warnings;
 use crate::record::phase::LOADED_IDLE;
-use crate::record::{MeterUse, Metrics, Warning, code, metric};
+use crate::record::{Baseline, MeterUse, Metrics, Warning, code, metric};
 use crate::stats::mean;
 
 /// Phases that are marked to keep them out of the window, and whose length the user does not choose.
@@ -120,7 +120,12 @@ impl DeviceResults<'_> {
     }
 
     fn idle_watts(&self) -> Option<f64> {
-        let idle = |measured: &Measured| self.context.idle.baseline.device(&measured.device.name)?.watts;
+        self.idle_watts_in(&self.context.idle.baseline)
+    }
+
+    /// Of the whole scope.
+    pub fn idle_watts_in(&self, baseline: &Baseline) -> Option<f64> {
+        let idle = |measured: &Measured| baseline.device(&measured.device.name)?.watts;
         let each = self.devices.iter().map(|measured| (measured.device, idle(measured)));
         sum_over(self.scope(), each).filter(|&watts| watts > 0.0)
     }

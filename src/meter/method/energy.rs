@@ -4,18 +4,13 @@ use super::conditions::Conditions;
 use super::curve::{Cell, Curve, Flaw};
 use super::lag::LagCheck;
 use super::measured::Measured;
-use super::pace::Pace;
 use super::phases::Span;
 use super::spikes::SpikeFilter;
+use super::stalls::StallCheck;
 use super::steps::{CounterStep, StepClock};
 use super::tracker::Sample;
 use crate::meter::device::{CounterUse, Device};
 use crate::meter::sensor::Fault;
-
-/// A counter has stalled once it has stood still for two of its usual steps and this much more.
-const STALL_SLACK_SECONDS: f64 = 0.05;
-/// After a stall it has caught up if it shows this share of its earlier power.
-const CAUGHT_UP: f64 = 0.55;
 
 /// A curve that is being built, and what has happened since its last good value.
 struct Trace<'a> {
@@ -78,27 +73,6 @@ impl<'a> Trace<'a> {
     fn finish(mut self) -> Curve<'a> {
         self.curve.finish(self.cause());
         self.curve
-    }
-}
-
-/// Finds a counter that stands still for less time than makes it frozen, and may lose the energy of that time.
-#[derive(Default)]
-struct StallCheck {
-    pace: Pace,
-    /// When the last step was seen, the counter then, and the power up to it.
-    last: Option<(f64, f64, f64)>,
-}
-
-impl StallCheck {
-    /// Where power readings can stand in, there is no need to guess whether it caught up.
-    fn flaw(&mut self, step: &CounterStep, has_power: bool) -> Option<Flaw> {
-        let usual = self.pace.seconds();
-        self.pace.note(step.seen);
-        let watts = self.last.map_or(0.0, |(seen, joules, _)| (step.joules - joules) / (step.seen - seen));
-        let (seen, _, watts_before) = self.last.replace((step.seen, step.joules, watts))?;
-        let has_stalled = step.flaw.is_none() && step.after - seen > 2.0 * usual? + STALL_SLACK_SECONDS;
-        let has_caught_up = !has_power && watts >= CAUGHT_UP * watts_before;
-        (has_stalled && !has_caught_up).then_some(Flaw::Broken(Fault::Frozen))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::meter::sensor::Fault;
 
 pub const MEAN_SECONDS: f64 = 1.0;
 /// By the time it is read, the second that a mean covers has been over for about so long.
-pub const AGE_SECONDS: f64 = 0.1;
+const AGE_SECONDS: f64 = 0.1;
 /// Between readings this close, a mean moves by less than `JUMP` of the whole swing.
 const CLOSE_SECONDS: f64 = 0.25;
 const JUMP: f64 = 0.4;

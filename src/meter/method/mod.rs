@@ -8,6 +8,7 @@ mod measured;
 mod pace;
 pub mod phases;
 mod spikes;
+mod stalls;
 mod steps;
 mod tracker;
 

@@ -1,5 +1,7 @@
 //! Tells llem's own processes on a GPU from those of others.
 
+use crate::sys::tree;
+
 /// NVML gives the host's process IDs. They mean something here only if one of them is llem's own
 /// descendant, which is not so when llem or the experiment runs in a container.
 pub struct Users {
@@ -25,12 +27,12 @@ impl Users {
 
 /// None if the process has gone.
 fn descends_from_llem(pid: u32) -> Option<bool> {
-    let (mut pid, llem) = (i32::try_from(pid).ok()?, std::process::id() as i32);
+    let (mut pid, llem) = (i32::try_from(pid).ok()?, tree::own_pid());
     for _ in 0..256 {
         if pid == llem || pid <= 1 {
             return Some(pid == llem);
         }
-        pid = procfs::process::Process::new(pid).and_then(|process| process.stat()).ok()?.ppid;
+        pid = tree::member(pid)?.parent;
     }
     None
 }
