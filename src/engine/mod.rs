@@ -44,7 +44,7 @@ pub use workload::{TraceFile, TraceRow};
 
 use crate::process::container;
 use crate::record::metric;
-use crate::study::{Engine, Experiment, Window, Workload};
+use crate::study::{Derived, Engine, Experiment, Goal, Study, Window, Workload};
 use crate::sys;
 use crate::sys::tree::Identity;
 
@@ -67,8 +67,8 @@ pub struct HarnessJob {
     pub is_searched: bool,
     /// It only guides the search, so its load is as short as can be.
     pub probe: bool,
-    /// The question's, and how many runs of an experiment they are judged on.
-    pub conditions: Vec<String>,
+    /// From [`limits_on`], and how many runs of an experiment they are judged on.
+    pub limits: Vec<String>,
     pub cycles: u32,
     /// The names of the study's params and formulas.
     pub own_names: Vec<String>,
@@ -104,6 +104,20 @@ impl HarnessJob {
     fn leaves_name_to_llem(&self, name: &str) -> bool {
         metric::source(name) != Some(metric::Source::Offered) || self.own_names.iter().all(|own| own != name)
     }
+}
+
+/// The question's limits on an experiment. They hold also where it names no metric.
+pub fn limits_on(experiment: &Experiment, study: &Study) -> Vec<String> {
+    let is_choice = |condition: &_| study.is_choice(condition);
+    let goal = Goal::new(
+        &study.question,
+        String::new(),
+        false,
+        &Derived::default(),
+        experiment.has_slo(),
+        is_choice,
+    );
+    goal.limits.iter().map(ToString::to_string).collect()
 }
 
 /// How an attempt is to use the server that llem holds for it.
@@ -198,7 +212,7 @@ mod tests {
                 server: None,
                 is_searched: false,
                 probe: false,
-                conditions: Vec::new(),
+                limits: Vec::new(),
                 cycles: 1,
                 own_names: Vec::new(),
                 heat_up_seconds: None,

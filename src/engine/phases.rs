@@ -56,7 +56,7 @@ impl Phases<'_> {
     async fn warm_up(&self, shape: LoadShape, tags: Option<&Tags>, heating: &Heating<'_>) -> Result<()> {
         let Self { job, client, attempt, .. } = *self;
         let mut checks = WarmupChecks::new(job, Some(shape));
-        let (is_heating, limits) = (|| heating.goes_on(), Limits::new(&[], None, 1));
+        let (is_heating, limits) = (|| heating.goes_on(), Limits::default());
         let schedule = Schedule::begin(
             &job.workload,
             (shape, None),
@@ -88,8 +88,8 @@ impl Phases<'_> {
         let mut monitor = Monitor::begin(client.endpoint, &attempt.dir).await?;
         let running_usage = has_running_usage(client.kind) || monitor.kind().is_some_and(has_running_usage);
         let haste = haste(job, shape, monitor.kind().is_some(), running_usage);
-        let conditions: Vec<_> = job.conditions.iter().filter_map(|text| text.parse().ok()).collect();
-        let limits = Limits::new(&conditions, workload.slo, job.cycles);
+        let limits: Vec<_> = job.limits.iter().filter_map(|text| text.parse().ok()).collect();
+        let limits = Limits::new(&limits, workload.slo, job.cycles);
         let mut collector = Collector::new(job, (shape, warmup), haste, files, limits.attainment);
 
         let is_heating = || heating.goes_on();
@@ -231,7 +231,7 @@ impl<'a> Collector<'a> {
         (shape, warmup): (LoadShape, Option<LoadShape>),
         haste: Haste,
         files: RequestFiles<'a>,
-        attainment: f64,
+        attainment: Option<f64>,
     ) -> Self {
         let workload = &job.workload;
         // An overloaded engine may refuse requests instead of queueing them, which should end the load too.

@@ -1,8 +1,6 @@
 //! Whether an experiment meets a limit. One on a share or a quantile of requests is judged on the requests
 //! of all its runs together, with their sampling error.
 
-use statrs::function::beta::checked_beta_reg;
-
 use super::Evidence;
 use crate::record::metric;
 use crate::stats::{self, Confidence, Summary};
@@ -73,7 +71,7 @@ impl LimitCheck {
         }
     }
 
-    /// By Clopper and Pearson's bound. Requests that miss together, as in a burst, count as fewer.
+    /// Requests that miss together, as in a burst, count as fewer.
     fn of_tallies(tallies: &[Tally], wanted: f64) -> Self {
         const ROUNDING: f64 = 1e-9;
         const MOST_NEEDED: f64 = 1e7;
@@ -84,8 +82,7 @@ impl LimitCheck {
         let clumping = if scatter.is_finite() { scatter.max(1.0) } else { 1.0 };
         let shows = |requests: f64| {
             let count = requests / clumping;
-            let chance = checked_beta_reg(share * count, (1.0 - share) * count + 1.0, wanted);
-            wanted <= 0.0 || chance.is_ok_and(|chance| chance <= RISK)
+            stats::shows_share([share * count, count], wanted, RISK)
         };
         let proof = match share {
             _ if share < wanted - ROUNDING => Proof::Missed,

@@ -150,7 +150,7 @@ impl JobBuilder<'_> {
                 server: access,
                 is_searched: execution.search.is_some(),
                 probe: self.node.is_probe(),
-                conditions: self.study.question.conditions.clone(),
+                limits: engine::limits_on(experiment, self.study),
                 cycles: execution.fixed_cycles(),
                 own_names: formulas.map(|own| &own.name).chain(experiment.params.keys()).cloned().collect(),
                 heat_up_seconds: execution.heat_up.map(|heat_up| heat_up.max_seconds),

@@ -1,5 +1,6 @@
 //! Statistics. Pure: numbers in, numbers out.
 
+mod binomial;
 mod fit;
 mod gains;
 mod grades;
@@ -18,6 +19,7 @@ mod student;
 mod summary;
 pub mod until;
 
+pub use binomial::shows_share;
 pub use fit::{Blocks, Observation};
 pub use gains::{SENSOR_TOLERANCE, Shares};
 pub use grades::{Grades, Reliance};

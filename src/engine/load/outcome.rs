@@ -56,6 +56,10 @@ impl RequestOutcome {
         (of_pace.is_some() || worst > 1.0).then(|| worst.max(of_pace.unwrap_or(0.0)).min(WORST_SLO_RATIO))
     }
 
+    pub fn meets(&self, slo: Slo) -> bool {
+        self.slo_ratio(slo).is_some_and(|ratio| ratio <= 1.0)
+    }
+
     pub fn latency(&self) -> f64 {
         self.ended - self.due
     }

@@ -15,7 +15,7 @@ const PERCENTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99
 pub struct WindowTotals {
     slo: Option<Slo>,
     /// The share of the requests that must meet it.
-    attainment: f64,
+    attainment: Option<f64>,
     /// Those that ended inside, failed ones included.
     requests: u64,
     /// Those of them that did not fail, and those of these that met the SLO.
@@ -45,7 +45,7 @@ pub struct WindowTotals {
 }
 
 impl WindowTotals {
-    pub fn new(slo: Option<Slo>, attainment: f64) -> Self {
+    pub fn new(slo: Option<Slo>, attainment: Option<f64>) -> Self {
         Self { slo, attainment, input_tokens: Some(0.0), output_tokens: Some(0.0), ..Self::default() }
     }
 
@@ -90,7 +90,7 @@ impl WindowTotals {
             return;
         }
         self.answered += u64::from(ends_inside);
-        let is_good = self.slo.and_then(|slo| outcome.slo_ratio(slo)).is_some_and(|ratio| ratio <= 1.0);
+        let is_good = self.slo.is_some_and(|slo| outcome.meets(slo));
         self.good += u64::from(ends_inside && is_good);
         let inside = answer.tokens_by(window.to).zip(answer.tokens_by(window.from));
         add_to(&mut self.output_tokens, inside.map(|(by_end, by_start)| by_end - by_start));
@@ -124,8 +124,9 @@ impl WindowTotals {
             let attained = self.slo_ratios.partition_point(|&ratio| ratio <= 1.0);
             let attainment = |count: usize| count as f64 / self.timed as f64;
             // At most 1 just when the attainment is enough.
-            let deciding =
-                (1..).zip(&self.slo_ratios).find(|&(count, _)| attainment(count) >= self.attainment);
+            let deciding = self
+                .attainment
+                .and_then(|least| (1..).zip(&self.slo_ratios).find(|&(count, _)| attainment(count) >= least));
             metrics.set(metric::SLO_RATIO, deciding.map(|(_, &ratio)| ratio));
             metrics.set(metric::ATTAINMENT, attainment(attained));
             metrics.set("goodput_per_second", self.good as f64 / seconds);
@@ -178,7 +179,7 @@ mod tests {
     use super::*;
 
     fn metrics(outcomes: &[RequestOutcome], window: Span, slo: Option<Slo>) -> Metrics {
-        let mut totals = WindowTotals::new(slo, 0.5);
+        let mut totals = WindowTotals::new(slo, Some(0.5));
         for outcome in outcomes {
             totals.add_work(outcome, window, true);
             totals.add_timings(outcome);
