@@ -15,8 +15,7 @@ fn split_name(text: &str) -> Option<(&str, &str)> {
 }
 
 impl Series {
-    /// Also gives the text after it. prometheus-parse will not do: it cuts a label's value at `,`, `=` and
-    /// `}`, so that different rows look alike, and passes over names with `:`.
+    /// Also gives the text after it.
     pub fn parse(text: &str) -> Option<(Self, &str)> {
         let (name, rest) = split_name(text)?;
         let mut series = Self { name: name.to_owned(), ..Self::default() };

@@ -1,10 +1,9 @@
 //! What an engine says of its own state, on its Prometheus page.
 
-use std::collections::HashMap;
-
-use prometheus_parse::LineInfo;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::engine::endpoint::Endpoint;
+use crate::record::prometheus::Series;
 use crate::study::EngineKind;
 
 const PREFIXES: [(&str, EngineKind); 3] =
@@ -39,13 +38,11 @@ impl Gauges {
             let Some((_, kind)) = PREFIXES.into_iter().find(|(prefix, _)| line.starts_with(prefix)) else {
                 continue;
             };
-            // The parser takes no colon in a name.
-            let line = line.replacen(':', "_", 1);
-            let LineInfo::Sample { metric_name: name, value, labels, .. } = LineInfo::parse(&line) else {
-                continue;
-            };
-            let Some(value) = value.parse().ok().filter(|value: &f64| value.is_finite()) else { continue };
-            let gauge = match name {
+            let Some((Series { name, labels }, rest)) = Series::parse(line) else { continue };
+            let value = rest.split_whitespace().next().and_then(|word| word.parse::<f64>().ok());
+            let Some(value) = value.filter(|value| value.is_finite()) else { continue };
+            // Servers part their prefix from the name by `:` or by `_`.
+            let gauge = match name.replacen(':', "_", 1).as_str() {
                 "vllm_num_requests_running" | "sglang_num_running_reqs" | "llamacpp_requests_processing" => {
                     &mut gauges.running
                 }
@@ -66,8 +63,7 @@ impl Gauges {
                 }
                 _ => continue,
             };
-            let counted =
-                by_replica.entry((name.to_owned(), replica(labels.unwrap_or_default()))).or_insert(0.0);
+            let counted = by_replica.entry((name, replica(labels))).or_insert(0.0);
             *gauge = Some(gauge.unwrap_or(0.0) + (value - *counted).max(0.0));
             *counted = value.max(*counted);
             gauges.kind = Some(kind);
@@ -78,12 +74,10 @@ impl Gauges {
 
 /// The labels that tell replicas apart. SGLang repeats a replica's gauges for each of its ranks, and adds a row for
 /// each priority to their total, so only a replica's highest row counts.
-fn replica(labels: &str) -> String {
+fn replica(mut labels: BTreeMap<String, String>) -> BTreeMap<String, String> {
     let is_repeat = |name: &str| name == "priority" || (name.ends_with("_rank") && name != "dp_rank");
+    labels.retain(|name, _| !is_repeat(name));
     labels
-        .split(',')
-        .filter(|label| !label.split_once('=').is_some_and(|(name, _)| is_repeat(name.trim())))
-        .collect()
 }
 
 #[cfg(test)]
