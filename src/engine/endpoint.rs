@@ -130,6 +130,10 @@ impl Endpoint {
         serde_json::from_str(&self.get_text(url).await?).ok()
     }
 
+    pub async fn is_ollama(&self) -> bool {
+        self.get_text(self.url("/")).await.as_deref() == Some("Ollama is running")
+    }
+
     /// `HTTP 400: the server's own words`.
     pub async fn describe_refusal(&self, response: Response) -> String {
         let status = response.status().as_u16();
@@ -140,9 +144,7 @@ impl Endpoint {
             );
         }
         let (body, _) = read_body(response, MOST_REFUSAL_BYTES).await;
-        let said = serde_json::from_slice(&body)
-            .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |body| error_text(&body));
-        format!("HTTP {status}: {}", self.quote(&said)).trim_end_matches([' ', ':']).to_owned()
+        format!("HTTP {status}: {}", self.quote(&error_in(&body))).trim_end_matches([' ', ':']).to_owned()
     }
 
     /// A server's words as one short, harmless line.
@@ -190,6 +192,12 @@ pub fn error_text(error: &Value) -> String {
         (None, Value::String(text)) => text.clone(),
         (None, other) => other.to_string(),
     }
+}
+
+/// The message in a body, which need not be JSON.
+pub fn error_in(body: &[u8]) -> String {
+    serde_json::from_slice(body)
+        .map_or_else(|_| String::from_utf8_lossy(body).trim().to_owned(), |body| error_text(&body))
 }
 
 /// The innermost cause, which says more than the layers around it and holds no URL.

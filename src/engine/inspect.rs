@@ -43,6 +43,6 @@ async fn ask(endpoint: &Endpoint) -> Result<Inspected> {
     let entries = list["data"].as_array().into_iter().flatten();
     Ok(Inspected {
         models: entries.filter_map(|entry| Some(endpoint.redact(entry["id"].as_str()?))).collect(),
-        is_ollama: endpoint.get_text(endpoint.url("/")).await.as_deref() == Some("Ollama is running"),
+        is_ollama: endpoint.is_ollama().await,
     })
 }

@@ -163,10 +163,8 @@ impl Phases<'_> {
     }
 
     async fn is_ollama(&self) -> bool {
-        let endpoint = self.client.endpoint;
-        let greeting = async || endpoint.get_text(endpoint.url("/")).await;
-        self.job.engine.kind == EngineKind::Ollama
-            || (self.job.engine.url.is_some() && greeting().await.as_deref() == Some("Ollama is running"))
+        let engine = &self.job.engine;
+        engine.kind == EngineKind::Ollama || (engine.url.is_some() && self.client.endpoint.is_ollama().await)
     }
 }
 

@@ -81,10 +81,14 @@ pub fn number(text: &str) -> Option<f64> {
         .or_else(|| numbers(last_line).pop())
 }
 
+/// Those that name the choices, or the first ten where only the question's text has them.
+pub fn letters(choices: &[String]) -> impl Iterator<Item = char> {
+    ('A'..='Z').take(if choices.is_empty() { 10 } else { choices.len() })
+}
+
 /// The letter in a box, after "the answer is", at the start or in bold; else the one choice that the text names.
 pub fn choice(text: &str, choices: &[String]) -> Option<char> {
-    let letters = || ('A'..='Z').take(if choices.is_empty() { 10 } else { choices.len() });
-    let is_choice = |letter: &char| letters().any(|it| it == *letter);
+    let is_choice = |letter: &char| letters(choices).any(|it| it == *letter);
     let only = |mut found: Vec<char>| {
         found.sort_unstable();
         found.dedup();
@@ -92,7 +96,13 @@ pub fn choice(text: &str, choices: &[String]) -> Option<char> {
     };
     let by_text = |part: &str| {
         let named = |test: fn(&str, &str) -> bool| {
-            only(letters().zip(choices).filter(|(_, choice)| test(part, choice)).map(|it| it.0).collect())
+            only(
+                letters(choices)
+                    .zip(choices)
+                    .filter(|(_, choice)| test(part, choice))
+                    .map(|it| it.0)
+                    .collect(),
+            )
         };
         named(is_same).or_else(|| named(holds))
     };

@@ -59,10 +59,9 @@ impl Reference {
 }
 
 fn letter(answer: &str, is_number: bool, choices: &Choices) -> Option<char> {
-    let count = if choices.texts.is_empty() { 10 } else { choices.texts.len() };
     let place_in = |names: &[String]| names.iter().position(|name| name == answer);
     let bare = answer.trim_matches(['(', ')', '.']).to_ascii_uppercase();
-    let by_letter = ('A'..='Z').take(count).position(|letter| bare == letter.to_string());
+    let by_letter = reading::letters(&choices.texts).position(|letter| bare == letter.to_string());
     let by_place = (0..choices.texts.len()).find(|&place| answer.parse() == Ok(place as f64));
     let by_text = place_in(&choices.texts);
     let rest = if is_number || choices.is_from_cell { by_place.or(by_text) } else { by_text.or(by_place) };

@@ -98,7 +98,7 @@ impl<'a> Exchange<'a> {
             Ok(None) => decoder.end(at, answer),
             Err(_) => Ok(()),
         };
-        read.map_err(|Fault(what, said)| {
+        read.map_err(|Fault { what, said }| {
             if said.is_empty() { what } else { format!("{what}: {}", client.endpoint.quote(&said)) }
         })?;
         match bytes {

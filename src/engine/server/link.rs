@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::log::{LOG_FILE, Log};
 use super::protocol::{self, Call, ReadyEngine, Reply, ServerUsage};
-use crate::process::{self};
+use crate::process;
 use crate::sys::tree::{self, Identity};
 
 const PARENT_GONE: &str = "was ended, as llem's process that held it has gone";

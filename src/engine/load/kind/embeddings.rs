@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::{Answer, Decoder, Fault, RequestKind, merge};
-use crate::engine::endpoint::error_text;
+use crate::engine::endpoint::error_in;
 use crate::engine::workload::Request;
 use crate::study::Workload;
 
@@ -64,13 +64,8 @@ impl Decoder for Vectors {
 
     fn end(&mut self, at: f64, answer: &mut Answer) -> Result<(), Fault> {
         let body = std::mem::take(&mut self.body);
-        let reply: Reply = serde_json::from_slice(&body).map_err(|_| {
-            let plain = |_| String::from_utf8_lossy(&body).into_owned();
-            Fault(
-                "not a list of vectors".into(),
-                serde_json::from_slice(&body).map_or_else(plain, |it| error_text(&it)),
-            )
-        })?;
+        let reply: Reply = serde_json::from_slice(&body)
+            .map_err(|_| Fault::quoting("not a list of vectors", error_in(&body)))?;
         let vectors = reply.data.iter().filter(|item| item.embedding.is_some()).count();
         if vectors != self.texts {
             return Err(Fault::new(format!("the answer has vectors for {vectors} of {} texts", self.texts)));

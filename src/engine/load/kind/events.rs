@@ -5,19 +5,10 @@
 
 use serde_json::Value;
 
-use crate::engine::endpoint::error_text;
+use super::Fault;
+use crate::engine::endpoint::error_in;
 
 const MOST_EVENT_BYTES: usize = 2 << 20;
-
-#[derive(Debug, PartialEq)]
-pub enum StreamError {
-    /// In the server's words.
-    Reported(String),
-    NotUtf8,
-    TooLong {
-        most_mib: usize,
-    },
-}
 
 #[derive(Default)]
 pub struct EventParser {
@@ -36,7 +27,7 @@ impl EventParser {
         &mut self,
         bytes: &[u8],
         take: &mut impl FnMut(&str) -> Result<(), String>,
-    ) -> Result<(), StreamError> {
+    ) -> Result<(), Fault> {
         let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
         for piece in bytes.split_inclusive(is_line_end) {
             let ends_crlf = self.after_return && piece == b"\n";
@@ -53,14 +44,15 @@ impl EventParser {
                 _ => self.partial.extend_from_slice(piece),
             }
             if self.partial.len() + self.data.len() + self.stray.len() > MOST_EVENT_BYTES {
-                return Err(StreamError::TooLong { most_mib: MOST_EVENT_BYTES >> 20 });
+                let limit = MOST_EVENT_BYTES >> 20;
+                return Err(Fault::new(format!("an event is longer than the limit of {limit} MiB")));
             }
         }
         Ok(())
     }
 
     /// A last event may lack its blank line.
-    pub fn end(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), StreamError> {
+    pub fn end(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), Fault> {
         self.after_return = false;
         self.feed(b"\n\n", take)
     }
@@ -73,30 +65,33 @@ impl EventParser {
         &mut self,
         line: &[u8],
         take: &mut impl FnMut(&str) -> Result<(), String>,
-    ) -> Result<(), StreamError> {
-        let line = str::from_utf8(line).map_err(|_| StreamError::NotUtf8)?.trim_start_matches('\u{feff}');
+    ) -> Result<(), Fault> {
+        let not_utf8 = |_| Fault::new("the stream is not UTF-8, or was cut inside a character");
+        let line = str::from_utf8(line).map_err(not_utf8)?.trim_start_matches('\u{feff}');
         if line.is_empty() {
             return self.dispatch(take);
         }
         match line.split_once(':').unwrap_or((line, "")) {
             ("data", data) => self.data.extend([data, "\n"]),
             ("event", name) => self.is_error = name.trim() == "error",
-            ("error", said) if !matches!(said.trim(), "" | "null") => return Err(reported(said)),
+            ("error", said) if !matches!(said.trim(), "" | "null") => {
+                return Err(reported(error_in(said.as_bytes())));
+            }
             ("" | "id" | "retry" | "error", _) => {}
             _ => self.stray.extend([line, "\n"]),
         }
         Ok(())
     }
 
-    fn dispatch(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), StreamError> {
+    fn dispatch(&mut self, take: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), Fault> {
         if is_error(&self.stray) {
-            return Err(reported(&self.stray));
+            return Err(reported(error_in(self.stray.as_bytes())));
         }
         if std::mem::take(&mut self.is_error) {
-            return Err(reported(&self.data));
+            return Err(reported(error_in(self.data.as_bytes())));
         }
         if !self.data.is_empty() {
-            take(&self.data).map_err(StreamError::Reported)?;
+            take(&self.data).map_err(reported)?;
             self.data.clear();
             self.stray.clear();
         }
@@ -113,17 +108,15 @@ fn is_error(stray: &str) -> bool {
     }
 }
 
-fn reported(said: &str) -> StreamError {
-    StreamError::Reported(
-        serde_json::from_str(said).map_or_else(|_| said.trim().to_owned(), |said| error_text(&said)),
-    )
+fn reported(said: String) -> Fault {
+    Fault::quoting("error in the stream", said)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(stream: &str, piece_bytes: usize) -> Result<Vec<String>, StreamError> {
+    fn read(stream: &str, piece_bytes: usize) -> Result<Vec<String>, Fault> {
         let (mut events, mut found) = (EventParser::default(), Vec::new());
         let mut take = |data: &str| {
             found.push(data.trim().to_owned());
@@ -152,8 +145,11 @@ mod tests {
             "event: error\ndata: {\"error\": \"an error\"}\n\n",
         ] {
             let stream = format!("data: a\n\n{error}data: [DONE]\n\n");
-            assert_eq!(read(&stream, 5), Err(StreamError::Reported("an error".into())), "{error}");
+            assert_eq!(read(&stream, 5), Err(Fault::quoting("error in the stream", "an error")), "{error}");
         }
-        assert_eq!(read(&"x".repeat(3 << 20), 1 << 16), Err(StreamError::TooLong { most_mib: 2 }));
+        assert_eq!(
+            read(&"x".repeat(3 << 20), 1 << 16),
+            Err(Fault::new("an event is longer than the limit of 2 MiB"))
+        );
     }
 }

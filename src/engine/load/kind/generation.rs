@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::events::{EventParser, StreamError};
+use super::events::EventParser;
 use super::images::Images;
 use super::{Answer, Decoder, Fault, RequestKind, merge};
 use crate::engine::preset;
@@ -90,25 +90,15 @@ impl RequestKind for Generation<'_> {
 
 impl Decoder for EventParser {
     fn feed(&mut self, bytes: &[u8], at: f64, answer: &mut Answer) -> Result<(), Fault> {
-        EventParser::feed(self, bytes, &mut |data| answer.take(data, at)).map_err(fault)
+        EventParser::feed(self, bytes, &mut |data| answer.take(data, at))
     }
 
     fn end(&mut self, at: f64, answer: &mut Answer) -> Result<(), Fault> {
-        EventParser::end(self, &mut |data| answer.take(data, at)).map_err(fault)?;
+        EventParser::end(self, &mut |data| answer.take(data, at))?;
         match self.stray().trim() {
             _ if answer.is_finished() => Ok(()),
             "" => Err(Fault::new("the stream ended before the answer did")),
-            said => Err(Fault("not a stream of events".into(), said.into())),
-        }
-    }
-}
-
-fn fault(error: StreamError) -> Fault {
-    match error {
-        StreamError::Reported(said) => Fault("error in the stream".into(), said),
-        StreamError::NotUtf8 => Fault::new("the stream is not UTF-8, or was cut inside a character"),
-        StreamError::TooLong { most_mib } => {
-            Fault::new(format!("an event is longer than the limit of {most_mib} MiB"))
+            said => Err(Fault::quoting("not a stream of events", said)),
         }
     }
 }

@@ -29,13 +29,20 @@ pub trait Decoder {
     fn end(&mut self, at: f64, answer: &mut Answer) -> Result<(), Fault>;
 }
 
-/// What went wrong, and the server's own words, which are not yet fit to show.
 #[derive(Debug, PartialEq)]
-pub struct Fault(pub String, pub String);
+pub struct Fault {
+    pub what: String,
+    /// The server's own words, which are not yet fit to show.
+    pub said: String,
+}
 
 impl Fault {
     fn new(what: impl Into<String>) -> Self {
-        Self(what.into(), String::new())
+        Self::quoting(what, "")
+    }
+
+    fn quoting(what: impl Into<String>, said: impl Into<String>) -> Self {
+        Self { what: what.into(), said: said.into() }
     }
 }
 
