@@ -12,11 +12,16 @@ use crate::sys::monotonic;
 /// In the attempt's folder.
 pub const HEATING_FILE: &str = "llem-heating";
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Until(f64),
+    Over,
+    TimedOut,
+}
+
 pub struct Heating<'a> {
     attempt: &'a AttemptFiles,
-    /// None once it is over.
-    deadline: Cell<Option<f64>>,
-    has_timed_out: Cell<bool>,
+    state: Cell<State>,
 }
 
 impl<'a> Heating<'a> {
@@ -25,20 +30,22 @@ impl<'a> Heating<'a> {
             File::create(attempt.dir.join(HEATING_FILE))
                 .with_context(|| format!("cannot create {HEATING_FILE}"))?;
         }
-        let deadline = Cell::new(most_seconds.map(|seconds| monotonic() + seconds));
-        Ok(Self { attempt, deadline, has_timed_out: Cell::new(false) })
+        let state = most_seconds.map_or(State::Over, |seconds| State::Until(monotonic() + seconds));
+        Ok(Self { attempt, state: Cell::new(state) })
     }
 
     pub fn goes_on(&self) -> bool {
-        let Some(deadline) = self.deadline.get() else { return false };
+        let State::Until(deadline) = self.state.get() else { return false };
         let is_moving = self.attempt.dir.join(HEATING_FILE).exists();
-        self.has_timed_out.set(is_moving && monotonic() >= deadline);
-        self.deadline.set(Some(deadline).filter(|_| is_moving && !self.has_timed_out.get()));
-        self.deadline.get().is_some()
+        if is_moving && monotonic() < deadline {
+            return true;
+        }
+        self.state.set(if is_moving { State::TimedOut } else { State::Over });
+        false
     }
 
     pub fn warning(&self) -> Option<Warning> {
         let message = "the temperature was still moving when the window opened; raise heat_up.max_seconds";
-        self.has_timed_out.get().then(|| Warning::new(code::HEAT_UP_TIMEOUT, message))
+        (self.state.get() == State::TimedOut).then(|| Warning::new(code::HEAT_UP_TIMEOUT, message))
     }
 }

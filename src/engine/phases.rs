@@ -122,7 +122,7 @@ impl Phases<'_> {
         };
         let steady = schedule.span().or(trimmed.flatten());
         let span = steady.unwrap_or(Span { from: began, to: collector.last_end.max(began) });
-        let lead_in = (collector.lead_in.requests > 0).then_some((began, span.from));
+        let lead_in = (collector.lead_in.checks.requests > 0).then_some((began, span.from));
         if let Some(((from, _), (_, to))) = warmed_up.or(lead_in).zip(lead_in.or(warmed_up)) {
             attempt.begin(WARMUP, from)?;
             attempt.end(WARMUP, to)?;
@@ -182,30 +182,26 @@ fn haste(job: &HarnessJob, shape: LoadShape, has_gauges: bool, running_usage: bo
 struct WarmupChecks {
     checks: RequestChecks,
     planned: u64,
-    requests: u64,
-    is_any_answered: bool,
 }
 
 impl WarmupChecks {
     fn new(job: &HarnessJob, shape: Option<LoadShape>) -> Self {
         let checks = RequestChecks::new(LoadShape::default(), &job.workload, &job.engine);
         let planned = shape.and_then(|shape| shape.requests).unwrap_or(u64::MAX);
-        Self { checks, planned, requests: 0, is_any_answered: false }
+        Self { checks, planned }
     }
 
     fn add(&mut self, outcome: &RequestOutcome) -> Result<()> {
         self.checks.add(outcome);
-        self.requests += 1;
-        self.is_any_answered |= outcome.error.is_none();
-        let is_hopeless = self.checks.has_long_streak() || self.requests >= self.planned;
-        ensure!(self.is_any_answered || !is_hopeless, "warm-up: {}", self.checks.failures());
+        let is_hopeless = self.checks.has_long_streak() || self.checks.requests >= self.planned;
+        ensure!(self.checks.answered() > 0 || !is_hopeless, "warm-up: {}", self.checks.failures());
         Ok(())
     }
 
     fn conclude(&self, attempt: &AttemptFiles) -> Result<()> {
         if self.checks.failed > 0 {
             let failures = self.checks.failures();
-            ensure!(self.is_any_answered || self.planned == u64::MAX, "warm-up: {failures}");
+            ensure!(self.checks.answered() > 0 || self.planned == u64::MAX, "warm-up: {failures}");
             attempt.warn(code::WARMUP_FAILED, format!("the engine may not have been warm: {failures}"));
         }
         Ok(())

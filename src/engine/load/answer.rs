@@ -194,6 +194,15 @@ impl Answer {
         self.done || (self.finish_reason.is_some() && self.output_tokens.is_some())
     }
 
+    /// Vectors come in one piece, which counts as a chunk.
+    pub fn chunks(&self) -> usize {
+        self.arrivals.len() + usize::from(self.embedded_texts.is_some())
+    }
+
+    pub fn first_chunk_at(&self) -> Option<f64> {
+        self.first_at().or(self.embedded_texts.and(self.finished_at))
+    }
+
     pub fn first_at(&self) -> Option<f64> {
         self.arrivals.first().map(|arrival| arrival.at)
     }

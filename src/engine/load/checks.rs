@@ -116,6 +116,10 @@ impl RequestChecks {
         }
     }
 
+    pub fn answered(&self) -> u64 {
+        self.requests - self.failed - self.given_up
+    }
+
     pub fn has_stopped_early(&self) -> bool {
         self.stopped.requests > 0
     }
@@ -211,7 +215,7 @@ impl RequestChecks {
             ),
             (
                 code::BUFFERED_OUTPUT,
-                if_over(self.hidden_pace, MOST_HIDDEN_SHARE, self.requests - self.failed - self.given_up),
+                if_over(self.hidden_pace, MOST_HIDDEN_SHARE, self.answered()),
                 0.0,
                 "got many tokens at once with their first, so TPOT, ITL and what depends on them are absent, and TTFT \
                  includes decoding; turn off buffering in the server or its proxy, have it send `usage` with each chunk, or free a core for llem",

@@ -10,7 +10,6 @@ mod files;
 mod gauges;
 mod histogram;
 mod kind;
-mod kind_totals;
 mod lead_in;
 mod limits;
 mod monitor;

@@ -192,7 +192,9 @@ impl<'a> Schedule<'a> {
         let has_more = sources.asked.peek().is_some();
         let (Some(steady), Some(filler)) = (&self.steady, &mut sources.filler) else {
             let due = asked_due.map(|due| self.began + due);
-            has_more.then_some(())?;
+            if !has_more {
+                return None;
+            }
             self.wait_for_arrival(due).await;
             // In open loop every conversation that fell due in time begins, however late.
             let is_late = self.is_past_end(if self.shape.open_loop { self.began } else { monotonic() });
@@ -231,7 +233,7 @@ impl<'a> Schedule<'a> {
         let Some(Ok(mut conversation)) = next else { return next };
         conversation.due = due;
         self.last_due.set(due);
-        if !conversation.is_filler() {
+        if !conversation.is_filler {
             self.asked_begun.update(|count| count + 1);
             self.asked_under_way.update(|count| count + 1);
         }
@@ -382,7 +384,7 @@ impl<'a> Schedule<'a> {
 
     /// `chunks` is None if it failed.
     pub fn request_ended(&self, conversation: &Conversation, chunks: Option<usize>, latency: f64) {
-        self.asked_ended.update(|count| count + usize::from(!conversation.is_filler()));
+        self.asked_ended.update(|count| count + usize::from(!conversation.is_filler));
         self.change(|steady, _| {
             steady.lead_in.request_ended();
             let is_whole = conversation.joins_with.is_none();
@@ -391,7 +393,7 @@ impl<'a> Schedule<'a> {
     }
 
     pub fn conversation_ended(&self, conversation: &Conversation) {
-        self.asked_under_way.update(|count| count - u64::from(!conversation.is_filler()));
+        self.asked_under_way.update(|count| count - u64::from(!conversation.is_filler));
         self.change(|steady, now| {
             steady.lead_in.conversation_ended(conversation.request.conversation, now.at)
         });

@@ -156,7 +156,7 @@ impl<'a> Sender<'a> {
         let mut exchange =
             Exchange::new(self.client, self.client.workload.keeps_responses() || turns_left > 0);
         let tagged = self.tags.map(|tags| tags.tagged(&request, self.running_usage));
-        let (mut part, at) = (if conversation.is_filler() { Part::Filler } else { Part::Asked }, monotonic());
+        let (mut part, at) = (if conversation.is_filler { Part::Filler } else { Part::Asked }, monotonic());
         let due = conversation.due.take().unwrap_or(at);
         activity.count(&activity.sent);
         // Boxed, since connecting takes far more room than a conversation needs afterwards.
@@ -166,11 +166,8 @@ impl<'a> Sender<'a> {
             Either::Right(_) => None,
         };
         drop(tagged);
-        // Vectors come in one piece, which counts as a chunk.
-        let in_one_piece = usize::from(exchange.answer.embedded_texts.is_some());
-        let first_at = exchange.answer.first_at().or(exchange.answer.last_at().filter(|_| in_one_piece > 0));
-        schedule.first_token(conversation, at, first_at);
-        activity.count_chunks(exchange.answer.arrivals.len() + in_one_piece);
+        schedule.first_token(conversation, at, exchange.answer.first_chunk_at());
+        activity.count_chunks(exchange.answer.chunks());
         if read == Some(Ok(())) {
             read = self.read_answer(&mut exchange, part).await;
         }
@@ -187,7 +184,7 @@ impl<'a> Sender<'a> {
         });
         schedule.request_ended(
             conversation,
-            Some(answer.arrivals.len() + in_one_piece).filter(|&chunks| chunks > 0 && read.is_ok()),
+            Some(answer.chunks()).filter(|&chunks| chunks > 0 && read.is_ok()),
             ended - at,
         );
         (Sent { exchange, request, part, turns_left, due, at, ended }, read)

@@ -89,7 +89,7 @@ impl Steady {
         (self.stage != Stage::LeadIn).then_some(Span { from: self.opened.at, to })
     }
 
-    pub fn is_open(&self) -> bool {
+    fn is_open(&self) -> bool {
         matches!(self.stage, Stage::Asked | Stage::Balancing(_))
     }
 

@@ -1,7 +1,6 @@
 //! Adds up the requests of one window into metrics. Pure.
 
 use super::histogram::Histogram;
-use super::kind_totals::KindTotals;
 use super::outcome::{RequestOutcome, WORST_SLO_RATIO};
 use super::pace::{MOST_HIDDEN_SHARE, Pace};
 use super::steady::Span;
@@ -24,9 +23,11 @@ pub struct WindowTotals {
     /// Each becomes None for good with the first request that lacks it.
     input_tokens: Option<f64>,
     output_tokens: Option<f64>,
+    /// Each is None until a request has it.
     cached_tokens: Option<f64>,
+    reasoning_tokens: Option<f64>,
+    embedded_texts: Option<f64>,
     itl: Histogram,
-    of_kind: KindTotals,
     /// The rest are of the study's own requests, wherever they were.
     timed: u64,
     with_hidden_pace: u64,
@@ -96,10 +97,17 @@ impl WindowTotals {
         add_to(&mut self.output_tokens, inside.map(|(by_end, by_start)| by_end - by_start));
         if window.holds(first_at) {
             add_to(&mut self.input_tokens, answer.input_tokens);
-            self.cached_tokens =
-                answer.cached_tokens.into_iter().chain(self.cached_tokens).reduce(|a, b| a + b);
+            add_any(&mut self.cached_tokens, answer.cached_tokens);
         }
-        self.of_kind.add(outcome, window);
+        let reasoning = answer.reasoning_tokens().map(|reasoning| {
+            let by = |time| answer.tokens_by(time).unwrap_or_default().min(reasoning);
+            by(window.to) - by(window.from)
+        });
+        add_any(&mut self.reasoning_tokens, reasoning);
+        add_any(
+            &mut self.embedded_texts,
+            answer.embedded_texts.map(|texts| texts * f64::from(window.holds(outcome.ended))),
+        );
         if let Pace::Hidden | Pace::AtMost(_) = outcome.pace() {
             return;
         }
@@ -116,8 +124,8 @@ impl WindowTotals {
         let is_rare = |count: u64| count as f64 <= MOST_HIDDEN_SHARE * self.latency.len() as f64;
         let (is_judged, is_paced) =
             (self.slo.is_some() && is_rare(self.unjudged), is_rare(self.with_hidden_pace));
-        metrics.set("requests", self.requests as f64);
-        metrics.set("answered_requests", self.answered as f64);
+        metrics.set(metric::REQUESTS, self.requests as f64);
+        metrics.set(metric::ANSWERED_REQUESTS, self.answered as f64);
         metrics.set(metric::TIMED_REQUESTS, self.timed as f64);
         if is_judged {
             self.slo_ratios.sort_by(f64::total_cmp);
@@ -129,22 +137,27 @@ impl WindowTotals {
                 .and_then(|least| (1..).zip(&self.slo_ratios).find(|&(count, _)| attainment(count) >= least));
             metrics.set(metric::SLO_RATIO, deciding.map(|(_, &ratio)| ratio));
             metrics.set(metric::ATTAINMENT, attainment(attained));
-            metrics.set("goodput_per_second", self.good as f64 / seconds);
+            metrics.set(metric::GOODPUT, self.good as f64 / seconds);
         }
         if self.latency.is_empty() && self.answered == 0 {
             return metrics;
         }
         let input_tokens = self.input_tokens.filter(|&tokens| tokens > 0.0);
         metrics.set("requests_per_second", self.answered as f64 / seconds);
-        metrics.set("input_tokens", input_tokens);
+        metrics.set(metric::INPUT_TOKENS, input_tokens);
         metrics.set("cached_input_tokens", self.cached_tokens);
-        metrics.set("cache_hit_rate", self.cached_tokens.zip(input_tokens).map(|(cached, all)| cached / all));
-        metrics.set("output_tokens", self.output_tokens);
-        metrics.set("output_tokens_per_second", self.output_tokens.map(|tokens| tokens / seconds));
+        metrics.set(metric::HIT_RATE, self.cached_tokens.zip(input_tokens).map(|(cached, all)| cached / all));
+        metrics.set(metric::OUTPUT_TOKENS, self.output_tokens);
+        metrics.set(metric::THROUGHPUT, self.output_tokens.map(|tokens| tokens / seconds));
         metrics.set(metric::PER_USER, stats::median(&self.speeds).filter(|_| self.output_tokens.is_some()));
         metrics.set(metric::INPUT_CHARACTERS_PER_TOKEN, self.input_text.0 / self.input_text.1);
         metrics.set(metric::OUTPUT_CHARACTERS_PER_TOKEN, self.output_text.0 / self.output_text.1);
-        self.of_kind.add_metrics(&mut metrics, seconds);
+        metrics.set("reasoning_tokens", self.output_tokens.and(self.reasoning_tokens));
+        if let Some(texts) = self.embedded_texts {
+            metrics.set(metric::EMBEDDED_TEXTS, texts);
+            metrics.set(metric::TEXT_RATE, texts / seconds);
+            metrics.set("input_tokens_per_second", input_tokens.map(|tokens| tokens / seconds));
+        }
         let tpot = if is_paced { self.tpot } else { Vec::new() };
         for (name, mut values) in [
             ("ttft", self.ttft),
@@ -164,6 +177,12 @@ impl WindowTotals {
 
 fn add_to(sum: &mut Option<f64>, more: Option<f64>) {
     *sum = sum.zip(more).map(|(sum, more)| sum + more);
+}
+
+fn add_any(sum: &mut Option<f64>, more: Option<f64>) {
+    if let Some(more) = more {
+        *sum.get_or_insert(0.0) += more;
+    }
 }
 
 fn describe(metrics: &mut Metrics, name: &str, mean: Option<f64>, quantile: impl Fn(f64) -> Option<f64>) {

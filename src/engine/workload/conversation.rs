@@ -76,16 +76,12 @@ pub struct Conversation {
     pub(super) lengths: Lengths,
     /// Of its latest turn, if that is synthetic.
     pub(super) words: u32,
-    pub(super) is_filler: bool,
+    pub is_filler: bool,
 }
 
 impl Conversation {
     pub fn turns_left(&self) -> u32 {
         self.turns - self.request.turn
-    }
-
-    pub fn is_filler(&self) -> bool {
-        self.is_filler
     }
 
     /// What its next request stands for. Where the study names no number of requests, that is the average
