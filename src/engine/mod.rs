@@ -7,6 +7,7 @@
 mod attempt;
 mod by_hand;
 mod clock;
+mod collector;
 mod endpoint;
 mod gpus;
 mod grading;

@@ -19,7 +19,7 @@ use json::JsonRecords;
 pub use json::check_size;
 use parquet_rows::ParquetRows;
 use record::{BadRecord, Record};
-pub use record::{Columns, field, is_one_of, same_name};
+pub use record::{Columns, at_path, field, is_one_of, its_fields, same_name};
 use table::{Header, Table};
 use text::Text;
 

@@ -71,3 +71,24 @@ pub fn field<'v, 'n>(value: &'v Value, names: &[&'n str]) -> Option<(&'n str, &'
         found.map(|(_, value)| (name, value))
     })
 }
+
+/// A table's column may have dots in its name, and a number picks from a list.
+pub fn at_path<'v>(record: &'v Value, path: &str) -> Option<&'v Value> {
+    let step = |value: &'v Value, name: &str| match value {
+        Value::Array(items) => items.get(name.parse::<usize>().ok()?),
+        _ => value.get(name).or_else(|| field(value, &[name]).map(|(_, found)| found)),
+    };
+    step(record, path).or_else(|| path.split('.').try_fold(record, step))
+}
+
+/// For a message on a field that the record lacks.
+pub fn its_fields(record: &Value) -> String {
+    let names: Vec<&str> = record
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, _)| name.as_str())
+        .collect();
+    if names.is_empty() { String::new() } else { format!(" (it has {:.200})", names.join(", ")) }
+}

@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use rand_chacha::ChaCha8Rng;
 
-use super::message::{ChatMessage, Role};
+use super::message::{ChatMessage, Role, Turn};
 use super::synthetic::{self, BUILT_IN, GOLDEN_RATIO, Lengths};
-use super::turns::Turn;
 use crate::engine::grading::Reference;
 use crate::study::{Api, OutputLength, Window, Workload};
 

@@ -20,6 +20,9 @@ pub struct ChatMessage {
     pub content: Value,
 }
 
+/// The messages that one request adds to its conversation.
+pub type Turn = Vec<ChatMessage>;
+
 impl ChatMessage {
     pub fn new(role: Role, content: impl Into<Value>) -> Self {
         Self { role, content: content.into() }

@@ -6,6 +6,7 @@ mod blocks;
 mod choices;
 mod conversation;
 mod message;
+mod message_list;
 mod prompts;
 mod scan;
 mod shape;

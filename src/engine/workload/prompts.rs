@@ -6,11 +6,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::choices::{self, Choices};
+use super::message::Turn;
 use super::synthetic::MOST_TOKENS;
 use super::trace;
-use super::turns::{self, LeftOut, Turn};
+use super::turns::{self, LeftOut};
 use crate::engine::grading::Reference;
-use crate::engine::records::{Columns, Records, field};
+use crate::engine::records::{Columns, Records, at_path, field, its_fields};
 use crate::study::Workload;
 
 const LENGTHS: [&str; 7] = [
@@ -111,12 +112,8 @@ fn prompt_of(
         return Ok((None, left_out));
     }
     let reference = workload.grade.as_ref().map(|grade| {
-        let answer = turns::at_path(record, &grade.field).ok_or_else(|| {
-            format!(
-                "this record has no `{}`, which grade.field names{}",
-                grade.field,
-                turns::its_fields(record)
-            )
+        let answer = at_path(record, &grade.field).ok_or_else(|| {
+            format!("this record has no `{}`, which grade.field names{}", grade.field, its_fields(record))
         })?;
         Reference::new(answer, Choices::of(record), grade.by)
             .map_err(|cause| format!("`{}` {cause}", grade.field))

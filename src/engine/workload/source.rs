@@ -9,12 +9,11 @@ use rand_chacha::ChaCha8Rng;
 
 use super::arrivals::Arrivals;
 use super::conversation::{self, Conversation, LaterTurns, Request};
-use super::message::{ChatMessage, Role};
+use super::message::{ChatMessage, Role, Turn};
 use super::prompts::{Prompt, PromptFile};
 use super::shape::LoadShape;
 use super::synthetic::Lengths;
 use super::trace::{TraceFile, TraceRow};
-use super::turns::Turn;
 use super::{blocks, synthetic};
 use crate::study::{OutputLength, Workload};
 

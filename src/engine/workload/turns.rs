@@ -1,18 +1,16 @@
 //! What to send of one record in a file of prompts, and what of it is left out. Pure.
 
-use std::borrow::Cow;
-
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::choices::{self, Choices};
-use super::message::{ChatMessage, Role};
-use crate::engine::records::{check_size, field, is_one_of};
-use crate::study::{Api, GradeBy, MOST_TURNS, Workload};
+use super::message::{ChatMessage, Role, Turn};
+use super::message_list::{CONVERSATIONS, Dialogue, as_list};
+use crate::engine::records::{at_path, field, is_one_of, its_fields};
+use crate::study::{Api, GradeBy, Workload};
 
 /// In order of preference: beside `instruction`, `text` often holds the answer too.
 pub const FIELDS: [&str; 8] =
     ["prompt", "instruction", "messages", "conversations", "conversation", "turns", "question", "text"];
-const CONVERSATIONS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
 pub const SYSTEM_FIELDS: [&str; 3] = ["system", "system_prompt", "system_message"];
 /// A line of an OpenAI batch file holds a whole request under this name.
 pub const BATCH_BODY: &str = "body";
@@ -39,9 +37,6 @@ pub const OTHER_PARTS: [&str; 20] = [
     "video",
     "videos",
 ];
-
-/// The messages that one request adds to its conversation.
-pub type Turn = Vec<ChatMessage>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LeftOut {
@@ -93,26 +88,6 @@ pub fn of(record: &Value, workload: &Workload) -> Result<RecordTurns, String> {
 fn is_about_the_file(record: &Value) -> bool {
     let is_note = |name: &String| name.starts_with('_') && !is_one_of(name, &FIELDS);
     record.as_object().is_some_and(|fields| fields.contains_key("_provenance") && fields.keys().all(is_note))
-}
-
-/// A table's column may have dots in its name, and a number picks from a list.
-pub fn at_path<'v>(record: &'v Value, path: &str) -> Option<&'v Value> {
-    let step = |value: &'v Value, name: &str| match value {
-        Value::Array(items) => items.get(name.parse::<usize>().ok()?),
-        _ => value.get(name).or_else(|| field(value, &[name]).map(|(_, found)| found)),
-    };
-    step(record, path).or_else(|| path.split('.').try_fold(record, step))
-}
-
-pub fn its_fields(record: &Value) -> String {
-    let names: Vec<&str> = record
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(name, _)| name.as_str())
-        .collect();
-    if names.is_empty() { String::new() } else { format!(" (it has {:.200})", names.join(", ")) }
 }
 
 fn text_in<'v>(record: &'v Value, names: &[&str]) -> Option<&'v str> {
@@ -217,63 +192,18 @@ impl RecordTurns {
         }
     }
 
-    /// With `as_one`, a list of messages is a single request, with the answers that it holds.
     fn add_prompt(&mut self, name: &str, value: &Value, as_one: bool) -> Result<(), String> {
         match (as_list(name, value)?, value.as_str()) {
-            (Some(messages), _) => self.add_messages(&messages, as_one)?,
+            (Some(messages), _) => {
+                let Dialogue { turns, has_other_messages } = Dialogue::of(&messages, as_one)?;
+                self.turns.extend(turns);
+                if has_other_messages {
+                    self.leave_out(LeftOut::OtherMessages);
+                }
+            }
             (None, Some(text)) if text.trim().is_empty() => return Err(format!("`{name}` is empty")),
             (None, Some(text)) => self.turns.push(vec![ChatMessage::user(text)]),
             (None, None) => return Err(format!("`{name}` must be text or a list of turns")),
-        }
-        Ok(())
-    }
-
-    fn add_messages(&mut self, messages: &[Value], as_one: bool) -> Result<(), String> {
-        let mut turn = Turn::new();
-        // Messages after the user's last turn are its answer, and no part of a prompt.
-        let mut passed_over = false;
-        for message in messages {
-            if self.turns.len() > MOST_TURNS as usize {
-                break;
-            }
-            // Once there is a turn to send, a flaw further on only leaves its message out.
-            let is_first = self.turns.is_empty();
-            let role = if is_first { role_of(message)? } else { role_of(message).unwrap_or(None) };
-            let content = if message.is_string() {
-                Some(message)
-            } else {
-                field(message, &["content", "value", "text"]).map(|it| it.1)
-            };
-            let content = content.and_then(parts_of);
-            let is_replaced = role == Some(Role::Assistant) && !as_one;
-            passed_over |= field(message, &["tool_calls"]).is_some_and(|(_, calls)| calls.get(0).is_some());
-            match (role, content) {
-                (Some(Role::User), None) if is_first => {
-                    return Err("the user's turn has no text in `content` or `value`".into());
-                }
-                (Some(Role::User), None) => self.leave_out(LeftOut::OtherMessages),
-                _ if is_replaced => passed_over |= is_first,
-                (Some(role), Some(content)) => {
-                    let message = ChatMessage::new(role, content);
-                    if message.is_only_text() && message.text().trim().is_empty() {
-                        continue;
-                    }
-                    turn.push(message);
-                    if role == Role::User && passed_over {
-                        self.leave_out(LeftOut::OtherMessages);
-                    }
-                    if role == Role::User && !as_one {
-                        self.turns.push(std::mem::take(&mut turn));
-                    }
-                }
-                _ => passed_over = true,
-            }
-        }
-        if as_one && turn.iter().any(|message| message.role == Role::User) {
-            self.turns.push(turn);
-            if passed_over {
-                self.leave_out(LeftOut::OtherMessages);
-            }
         }
         Ok(())
     }
@@ -301,68 +231,10 @@ impl RecordTurns {
     }
 }
 
-/// A table's cell holds a conversation as JSON, and a Parquet list may hold each message so.
-fn as_list<'v>(name: &str, value: &'v Value) -> Result<Option<Cow<'v, [Value]>>, String> {
-    let is_message = |value: &Value| field(value, &["role", "from"]).is_some();
-    let spelled_message = |item: &Value| {
-        let text = item.as_str().filter(|text| text.starts_with('{') && check_size(text).is_ok())?;
-        serde_json::from_str(text).ok().filter(is_message)
-    };
-    let list: Cow<[Value]> = match value {
-        Value::Array(messages) => messages.into(),
-        Value::String(cell) if cell.starts_with('[') => {
-            check_size(cell)?;
-            let is_turns = |list: &[Value]| {
-                list.first().is_some_and(is_message)
-                    || (!list.is_empty() && list.iter().all(Value::is_string))
-            };
-            match serde_json::from_str::<Vec<Value>>(cell) {
-                Ok(list) if is_one_of(name, &CONVERSATIONS) || is_turns(&list) => list.into(),
-                Err(_) if is_one_of(name, &CONVERSATIONS) => {
-                    return Err(format!("`{name}` is not a JSON list"));
-                }
-                _ => return Ok(None),
-            }
-        }
-        _ => return Ok(spelled_message(value).map(|message| vec![message].into())),
-    };
-    if list.iter().all(|item| spelled_message(item).is_none()) {
-        return Ok(Some(list));
-    }
-    Ok(Some(list.iter().map(|item| spelled_message(item).unwrap_or_else(|| item.clone())).collect()))
-}
-
-/// None for a tool, and any other speaker that the engine's own answers would not fit.
-fn role_of(message: &Value) -> Result<Option<Role>, String> {
-    const NAMES: [(Role, &[&str]); 3] = [
-        (Role::User, &["user", "human", "prompter"]),
-        (Role::System, &["system", "developer"]),
-        (Role::Assistant, &["assistant", "gpt", "chatgpt", "model", "bot", "bing", "bard"]),
-    ];
-    match field(message, &["role", "from"]) {
-        _ if message.is_string() => Ok(Some(Role::User)),
-        Some((_, Value::String(name))) => {
-            Ok(NAMES.iter().find(|(_, names)| is_one_of(name, names)).map(|it| it.0))
-        }
-        Some(_) => Ok(Some(Role::User)),
-        None => Err("a turn must be text, or have a `role` or `from`".into()),
-    }
-}
-
-/// A string, or a list of parts. Parts stay as they are, but text gets the `type` that the API requires.
-fn parts_of(content: &Value) -> Option<Value> {
-    let typed = |part: &Value| match part.get("text").unwrap_or(part).as_str() {
-        Some(text) if part.get("type").is_none() => json!({"type": "text", "text": text}),
-        _ => part.clone(),
-    };
-    match content {
-        Value::Array(parts) if !parts.is_empty() => Some(parts.iter().map(typed).collect()),
-        _ => content.is_string().then(|| content.clone()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     /// Each turn as `role: text | role: text`.
