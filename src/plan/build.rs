@@ -79,10 +79,7 @@ impl Plan {
         let last_setup = builder.add_steps(Stage::Setup, &study.setup, Vec::new()).first().copied();
         let mut ends: BTreeMap<usize, LaneEnd> = BTreeMap::new();
         for slot in experiments.groups.slots(study, &experiments.servers).into_iter().chain(further) {
-            let id = (if slot.is_probe { id::probe } else { id::run })(
-                &experiments.stems[slot.experiment],
-                slot.cycle,
-            );
+            let id = id::run(&experiments.stems[slot.experiment], slot.cycle, slot.is_probe);
             let lane = placement.lane_of(&id);
             let node = builder.add_run(id, lane, slot, ends.get(&lane).copied(), last_setup);
             ends.insert(lane, LaneEnd { node, round: slot.round });

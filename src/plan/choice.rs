@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::id;
 use super::order::{Groups, Slot};
-use super::{Node, Plan, Planned, id};
 use crate::record::{NodeStatus, Purpose, is_default};
 use crate::study::Study;
 
@@ -19,18 +19,6 @@ pub struct Choice {
     /// The run is to be the first on its server.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fresh_server: bool,
-}
-
-impl Node {
-    pub fn is_probe(&self) -> bool {
-        self.is_experiment() && id::is_probe(&self.id)
-    }
-}
-
-impl Plan {
-    pub fn id_of_probe(&self, run: Planned) -> String {
-        id::probe(&self.experiments.stems[run.experiment], run.cycle)
-    }
 }
 
 /// A node of which the journal has something to say.
@@ -83,10 +71,8 @@ pub(super) fn further_slots<'a>(
         };
         let fresh_server = node.choice.is_some_and(|choice| choice.fresh_server);
         let order = (node.choice.map(|choice| choice.number), cycle, place);
-        Some((
-            order,
-            Slot { fresh_server, is_probe: id::is_probe(node.id), ..Slot::further(study, experiment, cycle) },
-        ))
+        let is_probe = id::is_probe(node.id);
+        Some((order, Slot { fresh_server, is_probe, ..Slot::further(study, experiment, cycle) }))
     });
     let mut further: Vec<_> = further.collect();
     further.sort_unstable_by_key(|(order, _)| *order);

@@ -47,13 +47,9 @@ pub fn identifying_fields(experiment: &Experiment) -> Value {
     value
 }
 
-pub fn run(stem: &str, cycle: u32) -> String {
-    format!("{stem}-c{cycle}")
-}
-
 /// A probe has an ID of its own, so that no sweep takes it for that cycle.
-pub fn probe(stem: &str, cycle: u32) -> String {
-    format!("{stem}-p{cycle}")
+pub fn run(stem: &str, cycle: u32, is_probe: bool) -> String {
+    format!("{stem}-{}{cycle}", if is_probe { 'p' } else { 'c' })
 }
 
 pub fn is_probe(id: &str) -> bool {

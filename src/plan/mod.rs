@@ -65,18 +65,21 @@ pub struct Node {
 pub struct Planned {
     pub experiment: usize,
     pub cycle: u32,
+    pub is_probe: bool,
 }
 
 impl Node {
     pub fn planned(&self) -> Option<Planned> {
-        match self.kind {
-            NodeKind::Experiment { index, cycle } => Some(Planned { experiment: index, cycle }),
-            _ => None,
-        }
+        let NodeKind::Experiment { index, cycle } = self.kind else { return None };
+        Some(Planned { experiment: index, cycle, is_probe: self.is_probe() })
     }
 
     pub fn is_experiment(&self) -> bool {
         matches!(self.kind, NodeKind::Experiment { .. })
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.is_experiment() && id::is_probe(&self.id)
     }
 
     pub fn is_gap(&self) -> bool {
@@ -184,7 +187,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn id_of(&self, run: Planned) -> String {
-        id::run(&self.experiments.stems[run.experiment], run.cycle)
+        id::run(&self.experiments.stems[run.experiment], run.cycle, run.is_probe)
     }
 
     /// Gives nodes other IDs, for showing them.

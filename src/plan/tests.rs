@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
+use crate::record::{NodeStatus, Purpose};
 use crate::study::{Execution, KeepEngine, Order};
 
 const ORDERS: [Order; 5] =
@@ -51,6 +52,22 @@ fn on_lanes(study: &Study, lanes: usize) -> Plan {
     let mut placement = Placement::default();
     placement.place(single.shares(&runs, lanes, &[]));
     Plan::preview(study, &placement)
+}
+
+#[test]
+fn an_unfinished_probe_leaves_a_lane_that_is_gone() {
+    let mut study = study(1, 1, Order::Interleave);
+    study.execution.search = serde_json::from_value(json!({})).unwrap();
+    let id = format!("{}-p1", experiment_stem(&study.experiments[0]));
+    let choice = Some(Choice { purpose: Some(Purpose::Probe), ..Choice::default() });
+    let probe =
+        Known { id: &id, status: NodeStatus::Interrupted, is_begun: true, has_had_result: false, choice };
+    let mut placement = Placement::default();
+    placement.set(id.clone(), 3);
+    let plan = Plan::new(&study, &placement, [probe].into_iter());
+    let left: Vec<Planned> = plan.nodes().filter_map(|(_, node)| node.planned()).collect();
+    placement.place(plan.shares(&left, 1, &[]));
+    assert_eq!(placement.lane_of(&id), 0);
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn next_round(run: &RunFolder, asker: &Asker) -> Option<Record> {
     let mut due: Vec<Planned> = open
         .into_iter()
         .filter(|(_, next)| *next == cycle)
-        .map(|(experiment, _)| Planned { experiment, cycle })
+        .map(|(experiment, _)| Planned { experiment, cycle, is_probe: false })
         .collect();
     due.sort_unstable_by_key(|planned| places[planned.experiment]);
     let lanes = placing::lanes_for(run, &due, asker.devices);
@@ -67,15 +67,14 @@ fn next_of_search(run: &RunFolder, search: &Search, lane: usize) -> Option<Recor
         NodeKind::Experiment { index, cycle } if index == next.candidate => Some(cycle),
         _ => None,
     });
-    let planned = Planned { experiment: next.candidate, cycle: store::first_free(cycles.collect()) };
+    let cycle = store::first_free(cycles.collect());
+    let planned = Planned { experiment: next.candidate, cycle, is_probe: next.purpose == Purpose::Probe };
     let choice = Choice {
         number: run.history.choices + 1,
         purpose: Some(next.purpose),
         fresh_server: next.fresh_server,
     };
-    let node =
-        if next.purpose == Purpose::Probe { run.plan.id_of_probe(planned) } else { run.plan.id_of(planned) };
-    Some(Record::Chosen { runs: vec![ChosenRun { node, lane, choice }] })
+    Some(Record::Chosen { runs: vec![ChosenRun { node: run.plan.id_of(planned), lane, choice }] })
 }
 
 /// From the journal, and not from what really lives, so that a resume chooses as if nothing had stopped.
