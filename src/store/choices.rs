@@ -37,8 +37,19 @@ pub fn open_cycles(study: &Study, plan: &Plan, history: &History) -> Vec<(usize,
     next.filter(|(_, cycle)| *cycle <= until.max_cycles).collect()
 }
 
-/// The lowest cycle that is not among these.
+/// The lowest cycle that is not among these. One comes twice where a sweep has run the cycle of a probe.
 pub fn first_free(mut cycles: Vec<u32>) -> u32 {
     cycles.sort_unstable();
+    cycles.dedup();
     1 + cycles.iter().zip(1..).take_while(|(cycle, place)| **cycle == *place).count() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_free;
+
+    #[test]
+    fn a_cycle_that_comes_twice_hides_no_later_one() {
+        assert_eq!([vec![], vec![3, 1], vec![1, 2, 1]].map(first_free), [1, 2, 3]);
+    }
 }

@@ -99,4 +99,8 @@ fn probes_survive_a_kill_and_are_neither_the_winners_numbers_nor_a_sweeps_cycles
         swept["window_seconds"]["n"] == 1 && swept["window_seconds"]["mean"].as_f64() < Some(3.0),
         "{swept}"
     );
+
+    // The sweep's runs now share their cycle with probes.
+    study(json!({"keep_engine": "study", "search": {"max_runs": 12}})).resume(&["--replan"]).exits(0);
+    assert_eq!(answer()["experiments"][1]["metrics"]["output_tokens_per_second"]["n"], 3);
 }
