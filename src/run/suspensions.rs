@@ -31,9 +31,10 @@ impl Suspensions {
         Ok(Self(Mutex::new(Watch { continued, looked: clocks(), seconds: 0.0 })))
     }
 
-    /// For a freeze that no signal tells of.
-    pub fn add(&self, seconds: f64) {
-        self.0.lock().seconds += seconds;
+    /// For a freeze since `seconds` said `known`. It counts once, whether or not a signal tells of it too.
+    pub fn add_freeze(&self, known: f64, seconds: f64) {
+        let signalled = self.seconds() - known;
+        self.0.lock().seconds += (seconds - signalled).max(0.0);
     }
 
     /// At most so long in all. A suspension may have begun just after the last look, so look often.
@@ -46,5 +47,22 @@ impl Suspensions {
         }
         watch.looked = (now, slept);
         watch.seconds
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::signal::{SigSet, raise};
+
+    use super::*;
+
+    #[test]
+    fn a_freeze_that_a_signal_also_tells_of_counts_once() {
+        SigSet::from(Signal::SIGCONT).thread_block().unwrap();
+        let suspensions = Suspensions::new().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        raise(Signal::SIGCONT).unwrap();
+        suspensions.add_freeze(0.0, 600.0);
+        assert!((suspensions.seconds() - 600.0).abs() < 1e-6);
     }
 }

@@ -125,7 +125,7 @@ impl Driver<'_> {
 
             let now = sys::monotonic();
             if now > wake_at + FROZEN_SECONDS {
-                self.suspensions.add(now - wake_at + ATTEMPT_TICK_SECONDS);
+                self.suspensions.add_freeze(suspensions, now - wake_at + ATTEMPT_TICK_SECONDS);
             }
             if std::mem::replace(&mut suspensions, self.suspensions.seconds()) != suspensions {
                 self.narrator.screen.was_suspended();
