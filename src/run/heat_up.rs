@@ -37,7 +37,8 @@ pub fn watched<T>(
         }
     };
     thread::scope(|scope| {
-        scope.spawn(watch);
+        // At the limit on processes, the attempt fails and names that cause, or its load goes on to `max_seconds`.
+        let _ = thread::Builder::new().name("heat-up".into()).spawn_scoped(scope, watch);
         let _is_running = is_running;
         attempt()
     })
