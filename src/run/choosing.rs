@@ -2,7 +2,7 @@
 
 use super::placing;
 use crate::plan::{Choice, NodeKind, Planned};
-use crate::record::{NodeStatus, Purpose};
+use crate::record::{NodeStatus, Purpose, secrets};
 use crate::search::{Search, Trial, TrialResult};
 use crate::store::{self, ChosenRun, Record, Role, RunFolder};
 
@@ -89,7 +89,7 @@ fn live_server(run: &RunFolder, lane: usize) -> Option<usize> {
 pub fn leader(run: &RunFolder, search: &Search) -> Option<String> {
     let leaders = search.standing(&trials(run)).into_iter().filter_map(|standing| standing.leader);
     let labels: Vec<String> = leaders.map(|candidate| run.study.experiments[candidate].label()).collect();
-    (!labels.is_empty()).then(|| labels.join("; "))
+    (!labels.is_empty()).then(|| secrets::hide(&labels.join("; ")).into_owned())
 }
 
 fn trials(run: &RunFolder) -> Vec<Trial> {
