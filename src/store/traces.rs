@@ -92,14 +92,16 @@ pub fn phases(dir: &Path) -> Vec<Phase> {
     phases
 }
 
-/// One of the `REQUEST_TIMES` of each request that succeeded.
+/// One column, such as `ttft_seconds`, of each request that succeeded.
 pub fn request_times(dir: &Path, column: &str) -> Vec<f64> {
     let mut times = Vec::new();
-    each_row(&dir.join("requests.csv"), [column], |[cell]| times.extend(number(cell)));
+    each_row(&dir.join("requests.csv"), ["error", column], |[error, cell]| {
+        times.extend(number(cell).filter(|_| error.is_empty()));
+    });
     times
 }
 
-/// Adds the `REQUEST_TIMES` of each request that succeeded.
+/// Adds `request_times` for all the `REQUEST_TIMES`, in one pass over a file that may have a million rows.
 pub fn add_requests(dir: &Path, times: &mut [Vec<f64>; 3]) {
     let [ttft, tpot, latency] = REQUEST_TIMES;
     each_row(&dir.join("requests.csv"), ["error", ttft, tpot, latency], |[error, cells @ ..]| {
@@ -126,5 +128,14 @@ mod tests {
             [vec![[0.0, 100.0], [2.0, 120.0]], vec![[1.0, 40.0], [2.0, 41.0]]]
         );
         assert!(phases(dir.path()).is_empty());
+    }
+
+    #[test]
+    fn a_failed_request_has_no_times() {
+        let (dir, mut times) = (tempfile::tempdir().unwrap(), Default::default());
+        std::fs::write(dir.path().join("requests.csv"), "latency_seconds,error\n9,timed out\n2,\n").unwrap();
+        add_requests(dir.path(), &mut times);
+        assert_eq!(times, [vec![], vec![], vec![2.0]]);
+        assert_eq!(REQUEST_TIMES.map(|column| request_times(dir.path(), column)), times);
     }
 }
