@@ -14,7 +14,6 @@ pub mod layout;
 mod lock;
 mod manifest;
 mod older_results;
-mod own_metrics;
 mod records;
 mod run_folder;
 mod sharing;

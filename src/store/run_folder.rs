@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     Closing, Definition, History, LeftContainer, Lock, NodeState, Role, SessionState, Unrestored, Venue,
-    journal, last_beat, manifest, own_metrics,
+    journal, last_beat, manifest, older_results,
 };
 use crate::plan::{Node, NodeIndex, Plan, Stage};
 use crate::record::{Exit, NodeStatus, Refuse, RunStatus, text};
@@ -39,7 +39,7 @@ impl RunFolder {
         // An llem may have come or gone while the journal was read.
         locked |= Lock::is_held(dir);
         let mut run = Self::new(dir, definition, study, history);
-        own_metrics::set_apart(&mut run.history, &run.study, &run.plan, dir);
+        older_results::upgrade_format_1(&mut run.history, &run.study, &run.plan, dir);
         run.damage = damage;
         run.review_liveness(locked);
         Ok(run)
@@ -75,7 +75,7 @@ impl RunFolder {
         if history.sessions.len() >= self.history.sessions.len() {
             self.history = history;
             self.replan();
-            own_metrics::set_apart(&mut self.history, &self.study, &self.plan, &self.dir);
+            older_results::upgrade_format_1(&mut self.history, &self.study, &self.plan, &self.dir);
         }
         Ok(())
     }
