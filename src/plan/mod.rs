@@ -20,6 +20,7 @@ pub use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use serde::Serialize;
 
+use crate::record::secrets;
 use crate::study::{Experiment, Params, Step, Study};
 pub use advice::advice;
 use build::Experiments;
@@ -124,7 +125,7 @@ impl Node {
             NodeKind::Gap { kind: GapKind::Cycle, .. } => "cycle gap".into(),
             NodeKind::Experiment { cycle, .. } => {
                 let label = self.experiment(study).map(Experiment::label).unwrap_or_default();
-                let label = crate::record::secrets::hide(&label).into_owned();
+                let label = secrets::hide(&label).into_owned();
                 if self.is_probe() {
                     format!("{label}, probe")
                 } else if cycle > 1 || (study.execution.most_cycles() > 1 && study.execution.search.is_none())

@@ -145,7 +145,7 @@ pub fn recover(ledger: &mut Ledger, say: &dyn Fn(&str)) -> anyhow::Result<()> {
         let (_, survivors) = process::end_service_orphans(token, &run_dir.join(layout::METERS), grace);
         strays.extend(survivors.into_iter().map(|survivor| (boot.clone(), survivor)));
     }
-    ends.into_iter().try_for_each(|end| ledger.record(Record::Ended(Box::new(end))))?;
+    ends.into_iter().try_for_each(|end| ledger.record(end.into()))?;
     remove_left_containers(ledger, say)?;
     restore::retry(ledger, say)?;
     check_survivors(&[&strays[..], &ledger.run.history.survivors].concat(), &boot)

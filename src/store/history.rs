@@ -261,6 +261,7 @@ impl History {
         if self.sessions.last().is_some_and(|session| session.opened.format < 3) {
             super::older_results::bound_warnings(&mut end.outcome);
         }
+        // The llem that wrote the record may have given its warnings another effect.
         end.outcome.drop_void_metrics();
         if let Some(at) = end.at {
             self.in_session(|session| {

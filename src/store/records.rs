@@ -201,6 +201,12 @@ pub struct End {
     pub outcome: Outcome,
 }
 
+impl From<End> for Record {
+    fn from(end: End) -> Self {
+        Self::Ended(Box::new(end))
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {

@@ -179,10 +179,12 @@ impl Survey<'_> {
         }
         let is_outside = path.is_absolute() || (naming != Naming::Source && !real.starts_with(self.root));
         let secrecy = self.secrecy(&written, &real, &found);
-        let by_naming = [(Naming::Variable, LeftOut::InVariable), (Naming::Notify, LeftOut::ForNotify)];
-        if let Some(reason) =
-            secrecy.or(by_naming.iter().find(|(how, _)| *how == naming).map(|(_, why)| *why))
-        {
+        let by_naming = match naming {
+            Naming::Variable => Some(LeftOut::InVariable),
+            Naming::Notify => Some(LeftOut::ForNotify),
+            _ => None,
+        };
+        if let Some(reason) = secrecy.or(by_naming) {
             self.note(path, naming, Some(reason));
         } else if found.is_file() {
             self.file(path, naming, &found, is_outside);

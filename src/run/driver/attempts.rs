@@ -74,13 +74,14 @@ impl Driver<'_> {
             end.outcome.warnings.extend(doubts.into_iter().flatten());
         }
         (end.node, end.at) = (self.run.plan[node].id.clone(), Some(jiff::Timestamp::now()));
+        // Already here, so that neither the journal nor the screen shows them.
         end.outcome.drop_void_metrics();
         let may_repeat = self.run.plan[node].is_experiment() && !self.run.state(node).was_spoiled;
         end.retry = self.scheduler.retries_after(node, end.outcome.failure)
             || may_repeat && end.outcome.is_spoiled_in_passing();
         // With no start on record there is nothing to end, and the node stays as it was.
         if self.run.state(node).status() == NodeStatus::Running {
-            self.record(Record::Ended(Box::new(end.clone())));
+            self.record(end.clone().into());
         }
         self.state.events.extend(finished.stop.take().map(Event::Stop));
         self.lanes[lane].unsaved = Some(finished);

@@ -182,7 +182,7 @@ impl Driver<'_> {
                 Ok(Message::Finished { lane, finished }) => {
                     for (_, node) in busy.extract_if(.., |(busy, _)| *busy == lane) {
                         let (node, at) = (self.run.plan[node].id.clone(), Some(jiff::Timestamp::now()));
-                        self.record(Record::Ended(Box::new(End { node, at, ..finished.end.clone() })));
+                        self.record(End { node, at, ..finished.end.clone() }.into());
                     }
                 }
                 Ok(_) => {}
@@ -277,11 +277,7 @@ impl Driver<'_> {
     }
 
     fn end_unattempted(&mut self, node: NodeIndex, outcome: Outcome) {
-        self.record(Record::Ended(Box::new(End {
-            node: self.run.plan[node].id.clone(),
-            outcome,
-            ..End::default()
-        })));
+        self.record(End { node: self.run.plan[node].id.clone(), outcome, ..End::default() }.into());
     }
 
     fn begin_wait(&mut self, lane: usize, wait: Wait) {
@@ -306,11 +302,6 @@ impl Driver<'_> {
         let credited_seconds = Some(wait.credited).filter(|seconds| *seconds > 0.0);
         let outcome = Outcome { waited_seconds: Some(now - wait.began), credited_seconds, ..plainly(status) };
         let node = self.run.plan[node].id.clone();
-        self.record(Record::Ended(Box::new(End {
-            node,
-            at: Some(jiff::Timestamp::now()),
-            outcome,
-            ..End::default()
-        })));
+        self.record(End { node, at: Some(jiff::Timestamp::now()), outcome, ..End::default() }.into());
     }
 }

@@ -6,7 +6,7 @@ use super::assume::{self, Assumptions};
 use crate::plan::{experiment_stem, split_stem};
 use crate::record::{Warning, code, text};
 use crate::refuse;
-use crate::store::{Amendment, CommandChange, Definition, Hook, Move, RunFolder};
+use crate::store::{Amendment, CommandChange, Definition, Hook, Move, NodeState, RunFolder};
 use crate::study::{Experiment, Params, Study, describe_params, upgrade_released_container};
 
 const LISTED: usize = 10;
@@ -141,26 +141,25 @@ impl<'a> Comparison<'a> {
         };
         let Some((count, moves)) = self.dropped().into_iter().find_map(pair_up) else {
             let hint = self.suggestion(study, &HashMap::new());
-            let moved = run
-                .history
-                .nodes
-                .iter()
-                .filter(|(_, state)| state.past.iter().any(|past| past.stems().count() > 0));
-            let kept: Vec<_> = moved.filter_map(|(id, _)| self.now.get(split_stem(id)?.0)).collect();
-            let has_assumed = |each: &&&Experiment| {
-                assumed.iter().all(|(name, value)| each.params.get(name) == Some(value))
-            };
+            let kept = self.moved_to(run);
+            let has_assumed =
+                |each: &&Experiment| assumed.iter().all(|(name, value)| each.params.get(name) == Some(value));
             if hint.is_none() && kept.iter().any(has_assumed) {
                 // The same command again, after an interruption.
                 return Ok(Vec::new());
             }
             let why = match kept.is_empty() {
                 true => "No finished run is dropped for want of these params, so leave the flag out",
-                false => "An earlier --assume has kept them under other values. To correct it, take the param out of \
-                          the study and replan; then put it back, and replan with this flag",
-            }
-            .to_owned();
-            refuse!("--assume {} fits no finished run. {}", describe_params(&assumed), hint.unwrap_or(why));
+                false => {
+                    "An earlier --assume has kept them under other values. To correct it, take the param out of \
+                          the study and replan; then put it back, and replan with this flag"
+                }
+            };
+            refuse!(
+                "--assume {} fits no finished run. {}",
+                describe_params(&assumed),
+                hint.as_deref().unwrap_or(why)
+            );
         };
         notes.push(format!(
             "Assumed: {} had {}",
@@ -175,6 +174,13 @@ impl<'a> Comparison<'a> {
         }
         notes.extend(text::first_lines(differing.iter().map(|line| format!("  {line}")), LISTED, "  "));
         Ok(moves.into_iter().map(|(step, _)| step).collect())
+    }
+
+    /// The study's experiments that have a result which had another ID before.
+    fn moved_to(&self, run: &RunFolder) -> Vec<&Experiment> {
+        let has_moved = |state: &NodeState| state.past.as_ref().is_some_and(|past| past.stems().count() > 0);
+        let moved = run.history.nodes.iter().filter(|(_, state)| has_moved(state));
+        moved.filter_map(|(id, _)| self.now.get(split_stem(id)?.0).copied()).collect()
     }
 
     /// Results go back to an ID that they had, if the study has that again and has lost their present one.
