@@ -160,17 +160,8 @@ impl Model {
         Self { grades, ..self }
     }
 
-    fn over_questions(&self, found: Contrast, weights: &[(usize, f64)], family: usize) -> Contrast {
-        let side = |&(sample, weight): &(usize, f64)| {
-            let (grades, reliance) = self.grades.get(sample)?.as_ref()?;
-            Some((weight, &**grades, *reliance))
-        };
-        let sides = Vec::from_iter(weights.iter().filter_map(side));
-        if sides.len() == weights.len() {
-            grades::widen(found, &sides, self.confidence, family)
-        } else {
-            found
-        }
+    pub fn with_sensors(self, sensors: Vec<Shares>) -> Self {
+        Self { sensors, ..self }
     }
 
     fn adopt(&mut self, members: &[usize], fit: &Fit) {
@@ -190,22 +181,6 @@ impl Model {
             (group.spread, group.level) = (Some(spread), Some(level));
         }
         (self.blocks, self.prior) = (fit.blocks, Some(prior));
-    }
-
-    pub fn with_sensors(self, sensors: Vec<Shares>) -> Self {
-        Self { sensors, ..self }
-    }
-
-    /// A device that is a block has had its gain taken away with it.
-    fn over_sensors(&self, found: Contrast, weights: &[(usize, f64)]) -> Contrast {
-        let is_adjusted =
-            |&(sample, _): &(usize, f64)| self.prior.is_some() || self.groups[sample].slot.is_some();
-        if self.blocks.places && weights.iter().all(is_adjusted) {
-            return found;
-        }
-        let side =
-            |&(sample, weight): &(usize, f64)| Some((weight, self.level(sample)?, self.sensors.get(sample)?));
-        gains::widen(found, &Vec::from_iter(weights.iter().filter_map(side)))
     }
 
     /// What experiments are ranked by: the mean on the model's scale, adjusted for the blocks.
@@ -249,9 +224,8 @@ impl Model {
         let prior = Prior { variance: (4.0 * self.most_noise).max(HIGH_NOISE.powi(2)), freedom: 2.0 };
         let estimate =
             self.welch(weights, prior, |group| group.raw).filter(|_| self.scale == Scale::Ratio)?;
-        Some(self.scale.contrast(estimate, self.confidence, family))
-            .map(|found| self.over_sensors(self.over_questions(found, weights, family), weights))
-            .filter(|found| found.is_clear() == Some(true))
+        let found = self.widened(self.scale.contrast(estimate, self.confidence, family), weights, family);
+        (found.is_clear() == Some(true)).then_some(found)
     }
 
     /// A sum of distinct samples' levels, whose weights add up to zero.
@@ -268,8 +242,38 @@ impl Model {
                 _ => self.welch(weights, self.prior.unwrap_or_default(), |group| group.spread).map(corrected),
             };
         let contrast = contrast.unwrap_or_else(|| self.scale.restored(value, None, None));
-        let contrast = self.over_sensors(self.over_questions(contrast, weights, family), weights);
+        let contrast = self.widened(contrast, weights, family);
         contrast.value.is_finite().then_some(contrast)
+    }
+
+    /// Adds what no number of runs averages away.
+    fn widened(&self, of_runs: Contrast, weights: &[(usize, f64)], family: usize) -> Contrast {
+        self.over_sensors(self.over_questions(of_runs, weights, family), weights)
+    }
+
+    fn over_questions(&self, found: Contrast, weights: &[(usize, f64)], family: usize) -> Contrast {
+        let side = |&(sample, weight): &(usize, f64)| {
+            let (grades, reliance) = self.grades.get(sample)?.as_ref()?;
+            Some((weight, &**grades, *reliance))
+        };
+        let sides = Vec::from_iter(weights.iter().filter_map(side));
+        if sides.len() == weights.len() {
+            grades::widen(found, &sides, self.confidence, family)
+        } else {
+            found
+        }
+    }
+
+    /// A device that is a block has had its gain taken away with it.
+    fn over_sensors(&self, found: Contrast, weights: &[(usize, f64)]) -> Contrast {
+        let is_adjusted =
+            |&(sample, _): &(usize, f64)| self.prior.is_some() || self.groups[sample].slot.is_some();
+        if self.blocks.places && weights.iter().all(is_adjusted) {
+            return found;
+        }
+        let side =
+            |&(sample, weight): &(usize, f64)| Some((weight, self.level(sample)?, self.sensors.get(sample)?));
+        gains::widen(found, &Vec::from_iter(weights.iter().filter_map(side)))
     }
 
     fn weighted(&self, weights: &[(usize, f64)]) -> Option<f64> {
