@@ -71,7 +71,8 @@ impl Ladder {
     }
 }
 
-struct Probe {
+/// How one run of a rung ended.
+struct Verdict {
     height: f64,
     passed: bool,
     crashed: bool,
@@ -83,19 +84,19 @@ struct Probe {
 struct Edge(Vec<(f64, f64)>);
 
 impl Edge {
-    fn new(ladder: &Ladder, probes: &[Probe], usual_blur: f64) -> Self {
+    fn new(ladder: &Ladder, verdicts: &[Verdict], usual_blur: f64) -> Self {
         let blurs = BLURS.map(|blur| (blur, student((blur / usual_blur).ln(), USUAL_BLUR.1)));
         let mut places = ladder.places();
-        let unrelated = unrelated_sizes(probes);
+        let unrelated = unrelated_sizes(verdicts);
         for (place, weight) in &mut places {
             let given = |&(blur, prior): &(f64, f64)| {
-                let verdicts = |sized: bool| -> f64 {
-                    let each = probes.iter().filter(|probe| probe.excess.is_some() == sized);
-                    each.map(|probe| verdict_chance(probe, *place, blur)).product()
+                let chance_of = |sized: bool| -> f64 {
+                    let each = verdicts.iter().filter(|verdict| verdict.excess.is_some() == sized);
+                    each.map(|verdict| verdict_chance(verdict, *place, blur)).product()
                 };
                 prior
-                    * verdicts(false)
-                    * (verdicts(true) + proportional_sizes(probes, *place, blur) / unrelated)
+                    * chance_of(false)
+                    * (chance_of(true) + proportional_sizes(verdicts, *place, blur) / unrelated)
             };
             *weight *= blurs.iter().map(given).sum::<f64>();
         }
@@ -114,27 +115,28 @@ impl Edge {
     }
 }
 
-fn verdict_chance(probe: &Probe, edge: f64, blur: f64) -> f64 {
-    let passes = FLUKE + (1.0 - 2.0 * FLUKE) * chance_below_zero(probe.height - edge, 0.8 * blur);
-    if probe.passed { passes } else { 1.0 - passes * if probe.crashed { 1.0 - CRASH } else { 1.0 } }
+fn verdict_chance(verdict: &Verdict, edge: f64, blur: f64) -> f64 {
+    let passes = FLUKE + (1.0 - 2.0 * FLUKE) * chance_below_zero(verdict.height - edge, 0.8 * blur);
+    if verdict.passed { passes } else { 1.0 - passes * if verdict.crashed { 1.0 - CRASH } else { 1.0 } }
 }
 
 /// The density of the excesses' sizes if they say nothing of the distance to the edge, as at a cliff.
-fn unrelated_sizes(probes: &[Probe]) -> f64 {
-    let logs: Vec<f64> = probes.iter().filter_map(|probe| Some(probe.excess?.abs().max(1e-4).ln())).collect();
+fn unrelated_sizes(verdicts: &[Verdict]) -> f64 {
+    let logs: Vec<f64> =
+        verdicts.iter().filter_map(|verdict| Some(verdict.excess?.abs().max(1e-4).ln())).collect();
     let centre = logs.iter().sum::<f64>() / logs.len() as f64;
     logs.iter().map(|log| student(log - centre, 1.0) / log.exp()).product::<f64>().max(1e-250)
 }
 
 /// The density of the excesses if they grow with the distance to the edge: in proportion near
 /// it, and ever more loosely further off.
-fn proportional_sizes(probes: &[Probe], edge: f64, blur: f64) -> f64 {
+fn proportional_sizes(verdicts: &[Verdict], edge: f64, blur: f64) -> f64 {
     let sized = || {
-        probes.iter().filter_map(move |probe| {
-            let distance = probe.height - edge;
+        verdicts.iter().filter_map(move |verdict| {
+            let distance = verdict.height - edge;
             let width =
                 (blur * blur + (0.15 * distance).powi(2) + (1.5 * distance * distance).powi(2)).sqrt();
-            Some((distance, width, probe.excess?))
+            Some((distance, width, verdict.excess?))
         })
     };
     let sum = |term: fn(f64, f64) -> f64| {
@@ -155,8 +157,8 @@ fn student(offset: f64, width: f64) -> f64 {
     0.3796 / width / (1.0 + (offset / width).powi(2) / 5.0).powi(3)
 }
 
-/// Each ladder's probes nearest to its edge. `None` if one passed far above where two failed.
-fn probes(inquiry: &Inquiry, ladders: &[Ladder]) -> Option<Vec<Vec<Probe>>> {
+/// Each ladder's runs nearest to its edge. `None` if one passed far above where two failed.
+fn near_edges(inquiry: &Inquiry, ladders: &[Ladder]) -> Option<Vec<Vec<Verdict>>> {
     let Inquiry { problem, runs, .. } = *inquiry;
     let (excesses, mut measured) = (Excess::of_each_limit(problem, runs), 0..);
     let mut seen: BTreeMap<usize, Vec<(bool, bool, Option<f64>)>> = BTreeMap::new();
@@ -176,33 +178,40 @@ fn probes(inquiry: &Inquiry, ladders: &[Ladder]) -> Option<Vec<Vec<Probe>>> {
     let on_ladder = |ladder: &Ladder| {
         let rungs = ladder.candidates.iter().zip(&ladder.heights);
         let at_rung = |(candidate, &height): (&usize, &f64)| {
-            seen.get(candidate).into_iter().flatten().map(move |&(passed, crashed, excess)| Probe {
+            seen.get(candidate).into_iter().flatten().map(move |&(passed, crashed, excess)| Verdict {
                 crashed,
                 height,
                 passed,
                 excess,
             })
         };
-        let mut probes: Vec<Probe> = rungs.flat_map(at_rung).collect();
-        let top =
-            probes.iter().rev().find(|probe| probe.passed).map_or(ladder.heights[0], |probe| probe.height);
-        let contrary = probes.iter().filter(|probe| !probe.passed && probe.height < top - 0.3).count();
+        let mut verdicts: Vec<Verdict> = rungs.flat_map(at_rung).collect();
+        let top = verdicts
+            .iter()
+            .rev()
+            .find(|verdict| verdict.passed)
+            .map_or(ladder.heights[0], |verdict| verdict.height);
+        let contrary =
+            verdicts.iter().filter(|verdict| !verdict.passed && verdict.height < top - 0.3).count();
         // A product of more densities than this could leave the range of a float.
-        probes.sort_by(|a, b| (a.height - top).abs().total_cmp(&(b.height - top).abs()));
-        probes.truncate(60);
-        (contrary < 2).then_some(probes)
+        verdicts.sort_by(|a, b| (a.height - top).abs().total_cmp(&(b.height - top).abs()));
+        verdicts.truncate(60);
+        (contrary < 2).then_some(verdicts)
     };
     ladders.iter().map(on_ladder).collect()
 }
 
 /// `None` where the general search should go on instead.
 pub fn assess(inquiry: &Inquiry, ladders: &[Ladder]) -> Option<Assessment> {
-    let probes = probes(inquiry, ladders)?;
+    let verdicts = near_edges(inquiry, ladders)?;
     let requests =
         median(inquiry.runs.iter().filter_map(|run| Some(run.measured()?.requests.unwrap_or(f64::INFINITY))));
     let usual_blur = USUAL_BLUR.0.max(BLUR_OF_ONE_REQUEST / requests.max(1.0).sqrt());
-    let edges =
-        ladders.iter().zip(&probes).map(|(ladder, probes)| Edge::new(ladder, probes, usual_blur)).collect();
+    let edges = ladders
+        .iter()
+        .zip(&verdicts)
+        .map(|(ladder, verdicts)| Edge::new(ladder, verdicts, usual_blur))
+        .collect();
     let climb = Climb { inquiry, ladders, edges, tolerance: inquiry.problem.tolerance.ln_1p() };
     let rungs = ladders
         .iter()
@@ -219,16 +228,16 @@ pub fn assess(inquiry: &Inquiry, ladders: &[Ladder]) -> Option<Assessment> {
     let (leader, doubt) =
         doubts.iter().find(stays).copied().or_else(|| Some(highest(doubts.iter().map(merit))?.0))?;
     // Where the limits fail at the easiest value too, they may hold in a band above it.
-    let none_passed = !probes.iter().flatten().any(|probe| probe.passed);
+    let none_passed = !verdicts.iter().flatten().any(|verdict| verdict.passed);
     if none_passed && ladders.iter().all(|ladder| inquiry.tallies[ladder.candidates[0]].is_failing()) {
         return None;
     }
-    let probe = climb.probe(leader, &probes).map(|rung| climb.candidate(rung));
+    let next = climb.next_rung(leader, &verdicts).map(|rung| climb.candidate(rung));
     // A few lucky runs can look like a sharp edge, so it takes a few more than plain bisection.
     let fewest = ladders[leader.0].heights.len().ilog2() as usize + 2;
-    let is_early = probes[leader.0].len() < fewest.min(inquiry.problem.max_runs * 2 / 3);
+    let is_early = verdicts[leader.0].len() < fewest.min(inquiry.problem.max_runs * 2 / 3);
     let doubt = if is_early { 1.0 } else { doubt };
-    Some(Assessment { leader: Some(climb.candidate(leader)), doubt, next: probe, ..Assessment::default() })
+    Some(Assessment { leader: Some(climb.candidate(leader)), doubt, next, ..Assessment::default() })
 }
 
 /// A ladder, and a position on it.
@@ -291,7 +300,7 @@ impl Climb<'_> {
             * others.map(|ladder| 1.0 - self.threat(ladder, leader)).product::<f64>()
     }
 
-    fn probe(&self, leader: Rung, probes: &[Vec<Probe>]) -> Option<Rung> {
+    fn next_rung(&self, leader: Rung, verdicts: &[Vec<Verdict>]) -> Option<Rung> {
         let doubt = |at: usize| if at == leader.0 { self.own_doubt(leader) } else { self.threat(at, leader) };
         let busy = |at: usize| {
             let is_here = |candidate: &usize| self.ladders[at].candidates.contains(candidate);
@@ -308,14 +317,14 @@ impl Climb<'_> {
         // One failure just above the leader rules a whole ladder out.
         let rival = self.rival(ladder, leader).filter(|_| ladder != leader.0);
         let has_passed = |rival: Rung| {
-            probes[ladder].iter().any(|probe| probe.passed && probe.height >= self.height(rival))
+            verdicts[ladder].iter().any(|verdict| verdict.passed && verdict.height >= self.height(rival))
         };
         if let Some(rival) =
             rival.filter(|&rival| !has_passed(rival) && busy(ladder) == 0 && self.may_win(rival))
         {
             return Some(rival);
         }
-        // Lanes that probe at once take the half, the quarters, the eighths.
+        // Lanes that climb at once take the half, the quarters, the eighths.
         let turn = busy(ladder) as u32 + 1;
         let share = f64::from(turn.reverse_bits()) / 2.0_f64.powi(32);
         let closeness = |at: usize| {

@@ -42,13 +42,10 @@ pub fn assess(inquiry: &Inquiry, models: &Models) -> Option<Assessment> {
     );
     // For each point of the front, every candidate's chance to meet the limits and cost clearly less.
     let beats = Vec::from_iter(front.iter().map(|&point| {
-        let shared = cost.covariances(point);
-        let chance = |at: usize| {
-            let variance = cost.variances[at] + cost.variances[point] - 2.0 * shared[at];
-            let gap = cost.means[at] - cost.means[point] + tolerance;
-            outlook.meets[at] * chance_below_zero(gap, distrusts[at] * variance.max(0.0).sqrt())
+        let chance = |(at, (gap, deviation)): (usize, (f64, f64))| {
+            outlook.meets[at] * chance_below_zero(gap + tolerance, distrusts[at] * deviation)
         };
-        Vec::from_iter((0..pool.len()).map(chance))
+        Vec::from_iter(outlook.gaps(point).into_iter().enumerate().map(chance))
     }));
     let (mut promise, mut doubts) = (vec![0.0; pool.len()], Vec::new());
     // Each candidate's greatest threat at any limit, and that to the front's cheap end.
@@ -72,14 +69,18 @@ pub fn assess(inquiry: &Inquiry, models: &Models) -> Option<Assessment> {
         });
         doubts.push(1.0 - (1.0 - greatest) * (1.0 - too_slow));
     }
+    let noise = [models.cost.as_ref().map_or(0.0, |cost| cost.noise), regression.noise];
     // A run tells little about a candidate that is already known better than one run can show.
     let worth = |at: usize| {
         let unknown = against.variances[at] + cost.variances[at];
-        let noise = regression.noise.powi(2) + models.cost.as_ref().map_or(0.0, |cost| cost.noise.powi(2));
+        let of_one_run = noise[1].powi(2) + noise[0].powi(2);
         let fresh = if at < models.measured.len() { REPEAT_WORTH } else { 1.0 };
         (
             pool[at],
-            fresh * promise[at] * (unknown / (unknown + noise)).sqrt() * inquiry.start_discount(pool[at]),
+            fresh
+                * promise[at]
+                * (unknown / (unknown + of_one_run)).sqrt()
+                * inquiry.start_discount(pool[at]),
         )
     };
     // A front that is sure of its own span may yet go on past its end, or miss a step beside a point.
@@ -102,7 +103,7 @@ pub fn assess(inquiry: &Inquiry, models: &Models) -> Option<Assessment> {
         doubt: if check.is_some() { 1.0 } else { doubt },
         next: check.or_else(|| highest((0..pool.len()).map(worth))).map(|(next, _)| next),
         drift: models.drift(),
-        noise: [models.cost.as_ref().map_or(0.0, |cost| cost.noise), regression.noise],
+        noise,
         ..Assessment::default()
     })
 }

@@ -198,6 +198,14 @@ impl Outlook<'_> {
         self.works[at] * self.limits.iter().map(of_limit).product::<f64>()
     }
 
+    /// By how much each candidate costs more than the one at `leader`: a mean and a deviation.
+    pub fn gaps(&self, leader: usize) -> Vec<(f64, f64)> {
+        let (means, variances, shared) =
+            (&self.cost.means, &self.cost.variances, self.cost.covariances(leader));
+        let deviation = |at: usize| (variances[at] + variances[leader] - 2.0 * shared[at]).max(0.0).sqrt();
+        (0..self.pool.len()).map(|at| (means[at] - means[leader], deviation(at))).collect()
+    }
+
     /// For each candidate without a result, by how much the model may understate its errors there.
     pub fn distrusts(&self) -> Vec<f64> {
         let Inquiry { problem, tallies, .. } = *self.inquiry;

@@ -77,14 +77,6 @@ impl Outlook<'_> {
         self.chance_within(at, 1.0, 1.0)
     }
 
-    /// By how much each candidate costs more than the one at `leader`: a mean and a deviation.
-    fn gaps(&self, leader: usize) -> Vec<(f64, f64)> {
-        let (means, variances, shared) =
-            (&self.cost.means, &self.cost.variances, self.cost.covariances(leader));
-        let deviation = |at: usize| (variances[at] + variances[leader] - 2.0 * shared[at]).max(0.0).sqrt();
-        (0..self.pool.len()).map(|at| (means[at] - means[leader], deviation(at))).collect()
-    }
-
     /// Each candidate's chance to meet the limits and beat the leader by more than the tolerance.
     fn threats(&self, leader: Option<usize>) -> Vec<f64> {
         let Some(leader) = leader else { return self.meets.clone() };

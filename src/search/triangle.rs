@@ -1,4 +1,7 @@
 //! Lower triangles of matrices, row after row, and the little algebra that a regression needs.
+//!
+//! Most of a fit is sums of symmetric matrices. As triangles those cost half, and the first runs' matrix is a
+//! prefix of all the runs'.
 
 /// Where a row lies in a triangle. It ends with the diagonal.
 pub fn row(at: usize) -> std::ops::Range<usize> {
