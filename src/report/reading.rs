@@ -141,7 +141,7 @@ impl Reading {
     }
 
     /// The interval's half-width, never rounded down to nothing.
-    fn margin(&self, summary: &Summary) -> Option<String> {
+    pub fn margin(&self, summary: &Summary) -> Option<String> {
         if self.is_too_wide(summary) {
             return Some(TOO_WIDE.to_owned());
         }
@@ -150,18 +150,11 @@ impl Reading {
         Some(fixed(half.max(least), self.decimals))
     }
 
-    /// `112 ± 4`.
-    pub fn with_margin(&self, summary: &Summary) -> String {
-        let margin = self.margin(summary).map(|margin| format!(" ± {margin}")).unwrap_or_default();
-        self.number(summary.mean) + &margin
-    }
-
     /// `112 ± 4 ms`.
     pub fn summary(&self, summary: &Summary) -> String {
-        if self.is_too_wide(summary) {
-            self.quantity(summary.mean)
-        } else {
-            self.with_unit(&self.with_margin(summary))
+        match self.margin(summary).filter(|_| !self.is_too_wide(summary)) {
+            Some(margin) => self.with_unit(&format!("{} ± {margin}", self.number(summary.mean))),
+            None => self.quantity(summary.mean),
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Comparison, Outcome, Pair};
 use crate::record::Exit;
 use crate::record::text::{self, list};
-use crate::report::document::{self, ABSENT, Column, Document, Medium, Role, Section, Table};
+use crate::report::document::{self, Cell, Column, Document, Medium, Role, Section, Table};
 use crate::report::format::{json, markdown, terminal};
 use crate::study::Condition;
 
@@ -141,25 +141,18 @@ impl Comparison<'_> {
         let reading = &self.reading;
         let configs: Vec<usize> = self.pairs.iter().map(|pair| pair.configs[0]).collect();
         let mut columns = document::names(&self.sides[0].results, &configs, medium);
-        let each =
-            |cell: &dyn Fn(&Pair) -> String| self.pairs.iter().map(cell).collect::<Vec<_>>().into_iter();
         let counts = |pair: &Pair| {
             pair.summaries.map(|summary| summary.map_or(0, |summary| summary.n).to_string()).join(", ")
         };
-        columns.push(Column::numbers("n", "", Role::Main, each(&counts)));
+        columns.push(Column::numbers("n", "", Role::Main, self.pairs.iter().map(counts)));
         for (side, name) in ["A", "B"].into_iter().enumerate() {
             let cell = |pair: &Pair| {
-                pair.summaries[side].map_or(ABSENT.into(), |summary| reading.with_margin(&summary))
+                pair.summaries[side].map_or_else(Cell::absent, |summary| Cell::of(reading, &summary))
             };
-            columns.push(Column::numbers(name, &reading.unit, Role::Main, each(&cell)));
+            columns.push(Column::numbers(name, &reading.unit, Role::Main, self.pairs.iter().map(cell)));
         }
         let ratios: Vec<_> = self.pairs.iter().map(|pair| pair.contrast).collect();
-        columns.push(Column::numbers(
-            "B vs A",
-            "",
-            Role::Main,
-            document::contrasts(reading, &ratios).into_iter(),
-        ));
+        columns.push(Column::numbers("B vs A", "", Role::Main, document::contrasts(reading, &ratios)));
         let note = |pair: &Pair| match pair.outcome {
             Outcome::Regression => "REGRESSED",
             Outcome::Broken => "FAILED",
@@ -169,7 +162,7 @@ impl Comparison<'_> {
             Outcome::Incomparable => "unlike",
             Outcome::Unclear | Outcome::Undecided | Outcome::NoBaseline => "",
         };
-        columns.push(Column::text("", Role::Main, each(&|pair| note(pair).into())));
+        columns.push(Column::text("", Role::Main, self.pairs.iter().map(|pair| note(pair).to_owned())));
         Table::new(columns)
     }
 }

@@ -42,8 +42,8 @@ pub fn effects(report: &Report, findings: &Findings) -> Section {
     let doubt = |found: &Contrast| if found.is_clear() == Some(false) { "not clear" } else { "" }.to_owned();
     let table = (!labels.is_empty()).then(|| {
         let doubts = Column::text("", Role::Main, column.iter().flatten().map(doubt));
-        let ratios = Column::numbers(&reading.title, "", Role::Main, contrasts(reading, &column).into_iter());
-        Table::new(vec![Column::text("change", Role::Key, labels.into_iter()), ratios, doubts])
+        let ratios = Column::numbers(&reading.title, "", Role::Main, contrasts(reading, &column));
+        Table::new(vec![Column::text("change", Role::Key, labels), ratios, doubts])
     });
     Section { title: "Effect of each param".into(), lines, table }
 }

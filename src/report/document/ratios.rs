@@ -1,15 +1,16 @@
 //! Ratios and differences, with their intervals, as text.
 
+use super::layout::Cell;
 use crate::report::reading::{Reading, decimals_for, fixed};
 use crate::stats::{Contrast, Scale};
 
 /// A ratio such as `1.42× (1.35–1.50)`, or a difference such as `+3.1 J (−0.2 to +6.4)`.
 pub fn contrast(reading: &Reading, contrast: &Contrast) -> String {
-    contrasts(reading, &[Some(*contrast)]).concat()
+    contrasts(reading, &[Some(*contrast)])[0].to_string()
 }
 
 /// A column of them, with enough decimals to show on which side of 1 each interval ends.
-pub fn contrasts(reading: &Reading, column: &[Option<Contrast>]) -> Vec<String> {
+pub fn contrasts(reading: &Reading, column: &[Option<Contrast>]) -> Vec<Cell> {
     let is_fine = |[low, high]: [f64; 2]| {
         [low - 1.0, high - 1.0, (high - low) / 4.0].iter().any(|gap| gap.abs() < 0.005)
     };
@@ -22,13 +23,13 @@ pub fn contrasts(reading: &Reading, column: &[Option<Contrast>]) -> Vec<String> 
             .max(decimals_for(contrast.value, usual + 1).min(usual as usize));
         let end = |end: f64| fixed(end, decimals.max(decimals_for(end, 1)));
         let interval = contrast.ci95.map(|[low, high]| format!(" ({}–{})", end(low), end(high)));
-        format!("{}×{}", fixed(contrast.value, decimals), interval.unwrap_or_default())
+        Cell::new(fixed(contrast.value, decimals) + "×", interval.unwrap_or_default())
     };
-    column.iter().map(|contrast| contrast.as_ref().map(cell).unwrap_or_default()).collect()
+    column.iter().map(|contrast| contrast.as_ref().map_or(String::new().into(), cell)).collect()
 }
 
 /// A small change: `+1.2% (−0.3 to +2.7)`, or a difference in the metric's unit.
-pub fn change(reading: &Reading, contrast: &Contrast) -> String {
+pub fn change(reading: &Reading, contrast: &Contrast) -> Cell {
     let number = |value: f64| {
         let percent = ((value - 1.0) * 100.0).min(f64::MAX);
         let digits = match contrast.scale {
@@ -42,7 +43,7 @@ pub fn change(reading: &Reading, contrast: &Contrast) -> String {
         Scale::Ratio => number(contrast.value) + "%",
         Scale::Difference => reading.with_unit(&number(contrast.value)),
     };
-    value + &interval.unwrap_or_default()
+    Cell::new(value, interval.unwrap_or_default())
 }
 
 #[cfg(test)]

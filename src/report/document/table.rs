@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::columns::{is_commands_own, metrics};
-use super::layout::{ABSENT, Column, DOUBTED, Medium, Role, RowStyle, Table};
+use super::layout::{ABSENT, Cell, Column, DOUBTED, Medium, Role, RowStyle, Table};
 use super::legend::{self, Mark, Marks};
 use super::ratios::contrasts;
 use crate::judge::Standing;
@@ -44,7 +44,7 @@ pub fn leading_rows(report: &Report, medium: Medium, most_rows: usize) -> (Table
     let ratios: Vec<_> = configs.iter().map(|&config| answer.contrasts[config]).collect();
     marks.extend(ratios.iter().flatten().any(|ratio| ratio.ci95.is_some()).then_some(Mark::Brackets));
     let title = if answer.has_baseline() { "vs baseline" } else { "vs best" };
-    let ratios = Column::numbers(title, "", Role::Main, contrasts(&answer.reading, &ratios).into_iter());
+    let ratios = Column::numbers(title, "", Role::Main, contrasts(&answer.reading, &ratios));
     let notes = Column::text("", Role::Main, rows.iter().map(|&(config, group)| note(report, config, group)));
     marks.extend(configs.iter().filter_map(|&config| match answer.verdicts[config] {
         Verdict::Tied => Some(Mark::Tie),
@@ -137,10 +137,10 @@ fn summarised(
     let cell = |summary: &Option<Summary>| {
         let summary = summary.as_ref()?;
         Some(match statistic {
-            Statistic::Mean if has_interval => reading.with_margin(summary),
-            Statistic::Mean => reading.number(summary.mean),
-            Statistic::Median => reading.number(summary.median),
-            Statistic::Stddev => reading.number(summary.stddev?),
+            Statistic::Mean if has_interval => Cell::of(&reading, summary),
+            Statistic::Mean => reading.number(summary.mean).into(),
+            Statistic::Median => reading.number(summary.median).into(),
+            Statistic::Stddev => reading.number(summary.stddev?).into(),
         })
     };
     let title = match statistic {
@@ -156,12 +156,12 @@ fn summarised(
         &title,
         &reading.unit,
         role,
-        summaries.iter().map(|summary| cell(summary).unwrap_or(ABSENT.into())),
+        summaries.iter().map(|summary| cell(summary).unwrap_or_else(Cell::absent)),
     )
 }
 
 /// `3`, or `2/3` where not every run counts; marked where a run is in doubt.
-fn count(answer: &Answer, config: &Config, medium: Medium, marks: &mut Marks) -> String {
+fn count(answer: &Answer, config: &Config, medium: Medium, marks: &mut Marks) -> Cell {
     let (counted, asked) = (
         config.values(&answer.reading.metric).len(),
         config.asked().filter(|trial| !trial.chose_winner).count(),
@@ -174,8 +174,8 @@ fn count(answer: &Answer, config: &Config, medium: Medium, marks: &mut Marks) ->
             .into_iter()
             .flatten(),
     );
-    let mark = if is_doubted { DOUBTED } else { "" };
-    if counted == asked { format!("{counted}{mark}") } else { format!("{counted}/{asked}{mark}") }
+    let runs = if counted == asked { counted.to_string() } else { format!("{counted}/{asked}") };
+    Cell::new(runs, if is_doubted { DOUBTED } else { "" }.into())
 }
 
 fn note(report: &Report, at: usize, group: &Group) -> String {

@@ -9,7 +9,7 @@ use super::{by_sentence, percent};
 use crate::estimate::{Cost, Fit, Kind, Lengths, Setting};
 use crate::record::metric;
 use crate::refuse;
-use crate::report::document::{ABSENT, Column, Document, Role, Table};
+use crate::report::document::{ABSENT, Cell, Column, Document, Role, Table};
 use crate::report::reading::{Reading, decimals_for, fixed};
 use crate::report::{Format, Report};
 use crate::study::Params;
@@ -144,8 +144,7 @@ impl<'r, 'a> Costs<'r, 'a> {
                     (reading.scaled(count * cost.value), cost.ci95.map(|it| reading.scaled(count * it[1])));
                 let decimals = decimals_for(high.unwrap_or(value), 3);
                 let margin = high.map(|high| (high - value).max(0.1_f64.powi(decimals as i32)));
-                fixed(value, decimals)
-                    + &margin.map(|it| format!(" ± {}", fixed(it, decimals))).unwrap_or_default()
+                Cell::with_margin(fixed(value, decimals), margin.map(|it| fixed(it, decimals)))
             };
             let role = if matches!(kind, Kind::Input | Kind::Output | Kind::Cached) {
                 Role::Main
@@ -156,7 +155,7 @@ impl<'r, 'a> Costs<'r, 'a> {
                 title,
                 &reading.unit,
                 role,
-                costs.map(|it| it.map_or(ABSENT.into(), cell)),
+                costs.map(|it| it.map_or_else(Cell::absent, cell)),
             ));
         }
         columns.retain(|column| !column.is_blank());

@@ -34,7 +34,7 @@ fn table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n| {} |", line(&|column| escape(&column.heading())))?;
     writeln!(out, "| {} |", line(&|column| if column.is_numeric { "---:" } else { ":---" }.to_owned()))?;
     for (row, style) in table.rows.iter().enumerate() {
-        let cell = |column: &Column| match escape(column.cells[row].trim()) {
+        let cell = |column: &Column| match escape(column.cells[row].to_string().trim()) {
             text if style.is_best && column.role == Role::Key && !text.is_empty() => format!("**{text}**"),
             text => text,
         };

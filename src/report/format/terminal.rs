@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use console::Alignment;
 
 use crate::record::text::printable;
-use crate::report::document::{Column, DOUBTED, Document, Role, Table, text_width};
+use crate::report::document::{Cell, Column, Document, PLUS_MINUS, Role, Table, Tail, text_width};
 
 const WIDTH: usize = 80;
 const GUTTER: usize = 2;
@@ -68,32 +68,25 @@ struct Placed<'a> {
     column: &'a Column,
     width: usize,
     /// The widest of what follows the numbers, by which they are aligned.
-    margin: usize,
+    tail: usize,
 }
 
 impl<'a> Placed<'a> {
     fn new(column: &'a Column) -> Self {
-        let numbers = || column.cells.iter().filter(|_| column.is_numeric);
-        let margin = numbers().map(|cell| text_width(margin_of(cell))).max().unwrap_or(0);
-        let aligned = |cell: &String| text_width(cell) - text_width(margin_of(cell)) + margin;
-        Self { column, width: numbers().map(aligned).fold(column.width(), usize::max), margin }
+        let tail = column.cells.iter().map(Cell::tail_width).max().unwrap_or(0);
+        let aligned = column.cells.iter().map(|cell| text_width(&cell.value) + tail);
+        Self { column, width: aligned.fold(column.width(), usize::max), tail }
     }
 
     fn cell(&self, row: usize) -> String {
-        let cell = printable(&self.column.cells[row]);
-        match cell.split_once(" ± ").filter(|_| self.column.is_numeric) {
-            Some((mean, half)) => format!("{mean} ± {half:>0$}", self.margin - 3),
-            None if self.column.is_numeric => {
-                format!("{cell}{:1$}", "", self.margin - text_width(margin_of(&cell)))
-            }
-            None => cell.into_owned(),
-        }
+        let cell = &self.column.cells[row];
+        let padding = " ".repeat(self.tail - cell.tail_width());
+        let text = match &cell.tail {
+            Tail::Margin(margin) => format!("{}{PLUS_MINUS}{padding}{margin}", cell.value),
+            Tail::Text(_) => format!("{cell}{padding}"),
+        };
+        printable(&text).into_owned()
     }
-}
-
-/// What follows the number in a cell: its interval or its mark.
-fn margin_of(cell: &str) -> &str {
-    cell.find(" ± ").or_else(|| cell.find(" (")).or_else(|| cell.find(DOUBTED)).map_or("", |at| &cell[at..])
 }
 
 fn total(part: &[Placed]) -> usize {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::record::text::printable;
-use crate::report::document::{Column, Role, Table};
+use crate::report::document::{Cell, Column, PLUS_MINUS, Role, Table, Tail};
 
 /// A browser is slow to lay out more, and nobody reads them there.
 const MOST_ROWS: usize = 10_000;
@@ -51,7 +51,10 @@ fn parts(table: &Table) -> Vec<Vec<&Column>> {
 }
 
 fn part(table: &Table, columns: &[&Column], rows: usize) -> Markup {
-    let margin = |cell: &String| cell.split_once(" ± ").map_or(0, |(_, margin)| margin.len());
+    let margin = |cell: &Cell| match &cell.tail {
+        Tail::Margin(margin) => margin.len(),
+        Tail::Text(_) => 0,
+    };
     let margins: Vec<usize> =
         columns.iter().map(|column| column.cells.iter().map(margin).max().unwrap_or(0)).collect();
     let has_units = columns.iter().any(|column| !column.unit.is_empty());
@@ -66,7 +69,7 @@ fn part(table: &Table, columns: &[&Column], rows: usize) -> Markup {
                 @for (row, style) in table.rows.iter().enumerate().take(rows) {
                     tr.best[style.is_best].group[style.begins_group] {
                         @for (column, &margin) in columns.iter().zip(&margins) {
-                            (cell(column, &printable(&column.cells[row]), margin))
+                            (cell(column, &column.cells[row], margin))
                         }
                     }
                 }
@@ -76,12 +79,12 @@ fn part(table: &Table, columns: &[&Column], rows: usize) -> Markup {
 }
 
 /// Margins are padded with spaces as wide as a digit, so that the means line up.
-fn cell(column: &Column, text: &str, widest_margin: usize) -> Markup {
-    match (column.is_numeric, text.split_once(" ± ")) {
-        (true, Some((mean, margin))) => {
-            html! { td { (mean) small { " ± " (format!("{margin:\u{2007}<widest_margin$}")) } } }
+fn cell(column: &Column, cell: &Cell, widest_margin: usize) -> Markup {
+    match &cell.tail {
+        Tail::Margin(margin) => {
+            html! { td { (cell.value) small { (PLUS_MINUS) (format!("{margin:\u{2007}<widest_margin$}")) } } }
         }
-        (true, None) => html! { td { (text) } },
-        (false, _) => html! { td.text { (text) } },
+        Tail::Text(_) if column.is_numeric => html! { td { (printable(&cell.to_string())) } },
+        Tail::Text(_) => html! { td.text { (printable(&cell.to_string())) } },
     }
 }

@@ -73,7 +73,7 @@ fn tabular(table: &Table, rows: Range<usize>) -> String {
     );
     for row in rows.clone() {
         let style = table.rows[row];
-        let cell = |column: &Column| match escape(&column.cells[row]) {
+        let cell = |column: &Column| match escape(&column.cells[row].to_string()) {
             text if style.is_best && column.role == Role::Key => format!("\\textbf{{{text}}}"),
             text => text,
         };
@@ -90,7 +90,7 @@ fn alignment(column: &Column) -> char {
 /// On two lines where one would widen the column.
 fn heading(column: &Column, rows: Range<usize>) -> String {
     let heading = column.heading();
-    let widest = column.cells[rows].iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+    let widest = column.cells[rows].iter().map(|cell| cell.to_string().chars().count()).max().unwrap_or(0);
     let middle = heading.match_indices(' ').map(|(at, _)| at).min_by_key(|at| at.abs_diff(heading.len() / 2));
     match middle.filter(|_| heading.chars().count() > widest).map(|at| heading.split_at(at)) {
         Some((top, bottom)) => {
