@@ -28,8 +28,4 @@ impl Results<'_> {
         let power = (changed.get(name)? / trial.metrics.get(name)?).log(STEP);
         (power.is_finite() && power != 0.0).then_some((grades, Reliance::Power(power)))
     }
-
-    pub fn reliances(&self, name: &str) -> Vec<Option<(Arc<Grades>, Reliance)>> {
-        self.configs.iter().map(|config| self.reliance(config, name)).collect()
-    }
 }

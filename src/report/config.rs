@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::judge::{Evidence, Standing};
-use crate::record::{Metrics, NodeStatus};
+use crate::record::{Metrics, NodeStatus, Purpose};
 use crate::stats::{self, Grades};
 use crate::store::{NodeState, traces};
 use crate::study::{Experiment, Window, describe_params};
@@ -50,6 +50,11 @@ impl Trial<'_> {
 
     pub fn is_measured(&self) -> bool {
         self.standing.counts()
+    }
+
+    /// Why a search chose it.
+    pub fn purpose(&self) -> Option<Purpose> {
+        self.state.choice?.purpose
     }
 
     /// What this one run measured, whether or not it counts.

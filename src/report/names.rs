@@ -10,8 +10,7 @@ use crate::study::missing_metric::hint;
 /// Refuses what the flags name and the runs lack. The study's own question is never refused, since
 /// `report` must show whatever was measured.
 pub fn check_flags(flags: &Query, results: &Results) -> anyhow::Result<()> {
-    let is_key = |name: &str| name == "name" || results.param(name).is_some();
-    if let Some(name) = flags.by.iter().find(|name| !name.is_empty() && !is_key(name)) {
+    if let Some(name) = flags.by.iter().find(|name| !name.is_empty() && !results.is_key(name)) {
         unknown("--by", "param", name, results.params.iter().map(|param| param.name).chain(PLACES))?;
     }
     check_formulas(flags, results)?;
@@ -23,10 +22,10 @@ pub fn check_flags(flags: &Query, results: &Results) -> anyhow::Result<()> {
         name => name.map_or(Ok(()), |name| check_metric("--metric", name, results))?,
     }
     flags.against.iter().try_for_each(|name| check_metric("--against", name, results))?;
-    for column in flags.columns.iter().filter(|name| !is_key(name)) {
+    for column in flags.columns.iter().filter(|name| !results.is_key(name)) {
         check_metric_or_param("--columns", Statistic::split(column).0, results)?;
     }
-    for limit in flags.parsed_conditions().filter(|condition| !is_key(&condition.name)) {
+    for limit in flags.asked().parsed_conditions().filter(|condition| !results.is_key(&condition.name)) {
         check_metric_or_param("--where", &limit.name, results)?;
         if let Some(mistake) = limit.mistake_as_limit() {
             refuse!("--where {mistake}");
@@ -52,7 +51,7 @@ pub fn is_numeric_param(name: &str, results: &Results) -> bool {
 fn may_have(name: &str, results: &Results) -> bool {
     results.metrics.contains(name)
         || results.derived.names().any(|known| known == name)
-        || !results.trials().any(|(_, trial)| trial.counts())
+        || results.counted().next().is_none()
 }
 
 pub fn check_metric(flag: &str, name: &str, results: &Results) -> anyhow::Result<()> {
@@ -89,7 +88,7 @@ pub fn absences<'a>(asked: impl Iterator<Item = &'a str>, results: &'a Results) 
     let mut lines: Vec<String> = unknown
         .map(|name| format!("The study's question needs `{name}`, which no run gave{}", hint(name, &known)))
         .collect();
-    let has_results = results.trials().any(|(_, trial)| trial.counts());
+    let has_results = results.counted().next().is_some();
     for name in results.derived.names().filter(|name| has_results && !has(name)) {
         let cost = results.derived.cost;
         let lacking = match name {

@@ -4,7 +4,7 @@ use crate::judge::Filter;
 use crate::record::metric::Better;
 use crate::refuse;
 use crate::store::RunFolder;
-use crate::study::{self, Condition, Cost, Derived, MetricDefinition, Study};
+use crate::study::{self, Cost, Derived, MetricDefinition, Study};
 
 /// Each part is empty where the reader has not given it. An empty text among `by` or `conditions` clears the study's.
 #[derive(Clone, Debug, Default)]
@@ -53,11 +53,6 @@ impl Query {
         let Self { metric, better, by, conditions, against, .. } = self.clone();
         let against = against.into_iter().next();
         study::Question { metric, better, conditions, by, against }
-    }
-
-    /// The flag's parser and the study's checks refuse a condition that cannot be read.
-    pub fn parsed_conditions(&self) -> impl Iterator<Item = Condition> {
-        self.conditions.iter().filter_map(|text| text.parse().ok())
     }
 
     /// One set of formulas and prices for all the runs: the flags', else those of the first run that has them.

@@ -61,7 +61,7 @@ impl<'a> Results<'a> {
             results.add_trials(source, &places, &shared);
         }
         results.configs.iter_mut().for_each(Config::close);
-        results.retain(|_| true);
+        results.tell_apart();
         Ok(results)
     }
 
@@ -84,7 +84,8 @@ impl<'a> Results<'a> {
             let NodeKind::Experiment { index, cycle } = node.kind else { continue };
             let has_not_run = matches!(state.status(), NodeStatus::Pending | NodeStatus::Skipped);
             let mut metrics = Cow::Borrowed(&state.outcome.metrics);
-            let is_graded = state.outcome.grades.is_some() && state.outcome.standing(&self.filter).counts();
+            let standing = state.outcome.standing(&self.filter);
+            let is_graded = state.outcome.grades.is_some() && standing.counts();
             let grades = is_graded.then(|| shared.of(&run.study.experiments[index]).cloned()).flatten();
             grades.iter().for_each(|grades| metrics.to_mut().set(metric::ACCURACY, grades.accuracy()));
             if self.derived.adds_to(&metrics) && !metrics.is_empty() {
@@ -109,7 +110,7 @@ impl<'a> Results<'a> {
                 start,
                 grades,
                 chose_winner: node.is_probe(),
-                standing: state.outcome.standing(&self.filter),
+                standing,
                 former_method: run.former_method(node, state),
                 root: &run.dir,
                 unasked: has_not_run && node.is_further_cycle(&run.study),
@@ -123,7 +124,7 @@ impl<'a> Results<'a> {
         if !self.places.is_empty() {
             self.configs = split::by_place(std::mem::take(&mut self.configs), &self.places, self.runs);
             self.configs.iter_mut().for_each(Config::close);
-            self.retain(|_| true);
+            self.tell_apart();
         }
     }
 
@@ -138,9 +139,21 @@ impl<'a> Results<'a> {
         }
     }
 
-    /// Keeps some experiments, and names them by what tells them apart.
-    pub fn retain(&mut self, keep: impl FnMut(&Config) -> bool) {
-        self.configs.retain(keep);
+    /// Keeps the experiments that meet all the choices. False, and all are kept, if none does.
+    pub fn choose(&mut self, choices: &[Condition]) -> bool {
+        let is_chosen = |config: &Config| choices.iter().all(|choice| self.selects(choice, config));
+        let chosen: Vec<bool> = self.configs.iter().map(is_chosen).collect();
+        let has_any = chosen.contains(&true);
+        if has_any && chosen.contains(&false) {
+            let mut chosen = chosen.into_iter();
+            self.configs.retain(|_| chosen.next().unwrap_or_default());
+            self.tell_apart();
+        }
+        has_any
+    }
+
+    /// Finds the experiments' params and common metrics, and labels each by what tells it from the others.
+    fn tell_apart(&mut self) {
         self.params = Param::all(&self.configs.iter().map(|config| config.experiment).collect::<Vec<_>>());
         self.common = common_metrics(&self.configs);
         let mut names = HashSet::new();
@@ -185,8 +198,27 @@ impl<'a> Results<'a> {
         self.params.iter().find(|param| param.name == name)
     }
 
+    /// Whether a choice or `by` can name it.
+    pub fn is_key(&self, name: &str) -> bool {
+        name == "name" || self.param(name).is_some()
+    }
+
+    /// The labels of the first few of these experiments.
+    pub fn labels(&self, configs: &[usize], most: usize) -> String {
+        text::list(&Vec::from_iter(configs.iter().map(|&config| &self.configs[config].label)), most)
+    }
+
     pub fn trials(&self) -> impl Iterator<Item = (&Config<'a>, &Trial<'a>)> {
         self.configs.iter().flat_map(|config| config.trials.iter().map(move |trial| (config, trial)))
+    }
+
+    pub fn counted(&self) -> impl Iterator<Item = &Trial<'a>> {
+        self.trials().map(|(_, trial)| trial).filter(|trial| trial.counts())
+    }
+
+    /// How many runs have this standing.
+    pub fn count(&self, standing: Standing) -> usize {
+        self.configs.iter().map(|config| config.with(standing).count()).sum()
     }
 
     pub fn machines(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {

@@ -6,19 +6,18 @@ use super::places::Places;
 use super::search::SearchSummary;
 use crate::judge::{self, Entrant, Fitness, Proof, Ruling, Verdict};
 use crate::record::metric::Better;
-use crate::record::text::list;
 use crate::refuse;
 use crate::report::config::{Config, Trial};
 use crate::report::query::Query;
 use crate::report::reading::Reading;
 use crate::report::results::Results;
-use crate::stats::{self, Blocks, Contrast, Model, Summary};
+use crate::stats::{self, Blocks, Contrast, Model, Observation, Summary};
 use crate::study::{Condition, Goal, Params};
 
 /// The experiments that share the values of `--by`.
 pub struct Group {
     pub params: Params,
-    label: String,
+    pub label: String,
     /// Best first.
     pub ranked: Vec<usize>,
     pub best: Option<usize>,
@@ -28,10 +27,6 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn label(&self) -> String {
-        self.label.clone()
-    }
-
     /// ` for model=small`, or nothing.
     pub fn within(&self) -> String {
         if self.params.is_empty() { String::new() } else { format!(" for {}", self.label) }
@@ -40,6 +35,12 @@ impl Group {
     /// What ratios are taken to.
     pub fn reference(&self) -> Option<usize> {
         self.baseline.or(self.best)
+    }
+
+    /// The points that its search found, if that looked for the front of the answer's metric and `other`.
+    pub fn searched_front(&self, other: &str) -> Option<&[usize]> {
+        let searched = self.search.as_ref().filter(|searched| searched.against.as_deref() == Some(other))?;
+        Some(&searched.front)
     }
 }
 
@@ -67,10 +68,8 @@ impl Answer {
         for summary in summaries.iter_mut().flatten().filter(|_| goal.is_param) {
             (summary.stddev, summary.ci95) = (None, None);
         }
-        let samples = Places::devices(results).observations(results, &goal.metric);
-        let model = Model::new(samples, Blocks { cycles: true, places: true }, results.confidence);
-        let model = model.with_sensors(results.all_sensor_shares(&goal.metric));
-        let model = model.with_grades(results.reliances(&goal.metric));
+        let model =
+            model(results, &goal.metric, Places::devices(results).observations(results, &goal.metric));
         let fitness_of = |config: &Config| Fitness::new(goal, config.experiment, config.trials.iter());
         let fitness: Vec<Fitness> = results.configs.iter().map(fitness_of).collect();
         for searched in searches.values_mut().filter(|searched| searched.against.is_some()) {
@@ -132,12 +131,6 @@ impl Answer {
         }
     }
 
-    /// The points that a search found, if it looked for the front of the answer's metric and `other`.
-    pub fn searched_front<'g>(group: &'g Group, other: &str) -> Option<&'g [usize]> {
-        let searched = group.search.as_ref().filter(|searched| searched.against.as_deref() == Some(other))?;
-        Some(&searched.front)
-    }
-
     /// None for a group with no best.
     pub fn are_limits_shown(&self, group: &Group) -> Option<bool> {
         Some(self.fitness[group.best?].proof() == Proof::Shown)
@@ -145,6 +138,16 @@ impl Answer {
 
     pub fn mean(&self, config: usize) -> Option<f64> {
         self.summaries[config].map(|summary| summary.mean)
+    }
+
+    /// Its mean, turned so that less is better.
+    pub fn cost(&self, config: usize) -> Option<f64> {
+        self.mean(config).map(|mean| self.better.cost(mean))
+    }
+
+    /// The best of each group that has one.
+    pub fn winners(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().filter_map(|group| group.best)
     }
 
     /// The experiments of the group that have this verdict, best first.
@@ -166,16 +169,13 @@ impl Answer {
     pub fn rebase(&mut self, results: &Results, question: &Query) -> anyhow::Result<()> {
         let Some(wanted) = &question.baseline else { return Ok(()) };
         let is_named: Vec<bool> = named_by(wanted, results);
-        let labels = |configs: &[usize]| {
-            list(&configs.iter().map(|&at| &results.configs[at].label).collect::<Vec<_>>(), 5)
-        };
         let all: Vec<usize> = (0..is_named.len()).collect();
         let named =
             |configs: &[usize]| configs.iter().copied().filter(|&at| is_named[at]).collect::<Vec<_>>();
         let shared = match named(&all)[..] {
             [] => refuse!(
                 "--baseline: no experiment is `{wanted}`; give a name or params, such as {}",
-                labels(&all)
+                results.labels(&all, 5)
             ),
             [only] => Some(only),
             _ => None,
@@ -186,7 +186,7 @@ impl Answer {
                 [only] => Some(*only),
                 several => refuse!(
                     "--baseline `{wanted}` could be {}; give more of its params, or use --by",
-                    labels(several)
+                    results.labels(several, 5)
                 ),
             };
         }
@@ -227,6 +227,14 @@ impl Answer {
     pub fn ranked(&self) -> impl Iterator<Item = (usize, &Group)> {
         self.groups.iter().flat_map(|group| group.ranked.iter().map(move |&config| (config, group)))
     }
+}
+
+/// With the errors that sensors and grades add. `samples` are by experiment.
+pub(super) fn model(results: &Results, metric: &str, samples: Vec<Vec<Observation>>) -> Model {
+    let configs = || results.configs.iter();
+    Model::new(samples, Blocks { cycles: true, places: true }, results.confidence)
+        .with_sensors(configs().map(|config| results.sensor_shares(config, metric)).collect())
+        .with_grades(configs().map(|config| results.reliance(config, metric)).collect())
 }
 
 /// By experiment, whether `--baseline` names it. A label is more exact than a name or params.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::answer::Answer;
+use super::answer::{Answer, model};
 use super::places::Places;
 use crate::judge;
 use crate::record::guess;
@@ -11,7 +11,7 @@ use crate::record::metric::{self, Better};
 use crate::report::query::Query;
 use crate::report::reading::Reading;
 use crate::report::results::Results;
-use crate::stats::{Blocks, Model, Summary};
+use crate::stats::{Model, Summary};
 
 /// A command that reports its own figures may have only some of them.
 const LATENCIES: [&str; 4] =
@@ -43,7 +43,7 @@ impl Front {
         let means = |config: usize| Some([answer.mean(config)?, summaries[config]?.mean]);
         let fronts = answer.groups.iter().enumerate().filter_map(|(at, group)| {
             let by_means = || judge::front(&group.ranked, &answer.verdicts, [answer.better, better], means);
-            let members = Answer::searched_front(group, other).map_or_else(by_means, <[usize]>::to_vec);
+            let members = group.searched_front(other).map_or_else(by_means, <[usize]>::to_vec);
             let has_rivals = group.ranked.iter().filter_map(|&config| means(config)).count() > 1;
             has_rivals.then(|| Self {
                 reading: reading.clone(),
@@ -61,7 +61,7 @@ impl Front {
     pub fn in_doubt(&self, results: &Results, answer: &Answer) -> Vec<usize> {
         let pairs: Vec<[usize; 2]> = match self.members[..] {
             // A search has weighed all the runs together.
-            _ if Answer::searched_front(&answer.groups[self.group], &self.reading.metric).is_some() => {
+            _ if answer.groups[self.group].searched_front(&self.reading.metric).is_some() => {
                 return Vec::new();
             }
             [only] => self.closest_to(only, answer).into_iter().map(|other| [other, only]).collect(),
@@ -73,9 +73,7 @@ impl Front {
             samples[config]
                 .extend(trials.filter_map(|trial| places.observe(results, trial, &self.reading.metric)));
         }
-        let other = Model::new(samples, Blocks { cycles: true, places: true }, results.confidence);
-        let other = other.with_sensors(results.all_sensor_shares(&self.reading.metric));
-        let other = other.with_grades(results.reliances(&self.reading.metric));
+        let other = model(results, &self.reading.metric, samples);
         let is_settled = |model: &Model, [one, next]: [usize; 2]| {
             let found = model.compare(one, next, pairs.len());
             found.is_some_and(|found| {

@@ -30,8 +30,7 @@ impl<'a> Places<'a> {
     }
 
     fn new(results: &Results<'a>, by_device: bool) -> Self {
-        let counted = results.trials().filter(|(_, trial)| trial.counts());
-        let places: BTreeSet<Place> = counted.map(|(_, trial)| place(trial, by_device)).collect();
+        let places: BTreeSet<Place> = results.counted().map(|trial| place(trial, by_device)).collect();
         Self {
             numbers: places.into_iter().zip(0..).collect(),
             by_device,

@@ -4,7 +4,6 @@ use super::answer::Answer;
 use super::search::SearchSummary;
 use crate::record::metric;
 use crate::refuse;
-use crate::report::config::Config;
 use crate::report::names;
 use crate::report::query::Query;
 use crate::report::results::Results;
@@ -37,32 +36,20 @@ impl<'a> Report<'a> {
         derived: Derived,
     ) -> anyhow::Result<Self> {
         let mut results = Results::pool(runs, flags.filter.clone(), derived)?;
-        let conditions: Vec<Condition> = question.parsed_conditions().collect();
-        let limited = |name: &str| conditions.iter().any(|condition| condition.name == name);
+        let asked = question.asked();
         let is_wanted = |name: &&str| {
-            question.by.iter().any(|by| by == name) || limited(name) && !results.metrics.contains(name)
+            let is_chosen_by = asked.parsed_conditions().any(|condition| condition.name == *name);
+            asked.by.iter().any(|by| by == name) || is_chosen_by && !results.metrics.contains(name)
         };
         let places = PLACES.into_iter().filter(is_wanted).collect();
         results.split(places);
         names::check_flags(flags, &results)?;
 
-        let is_choice =
-            |condition: &Condition| condition.name == "name" || results.param(&condition.name).is_some();
-        let mut choices = Vec::from_iter(conditions.iter().filter(|condition| is_choice(condition)).cloned());
-        let all_choices = choices.clone();
-        let is_chosen = |config: &Config| choices.iter().all(|choice| results.selects(choice, config));
-        let chosen: Vec<bool> = results.configs.iter().map(is_chosen).collect();
-        match (chosen.contains(&true), chosen.contains(&false)) {
-            // `--only` may have left out all that the study's question is about.
-            (false, _) if flags.conditions.is_empty() => choices.clear(),
-            (false, _) => {
-                refuse!("--where: no experiment has {}; `llem report` lists them", Condition::join(&choices))
-            }
-            (true, true) => {
-                let mut chosen = chosen.into_iter();
-                results.retain(|_| chosen.next().unwrap_or_default());
-            }
-            (true, false) => {}
+        let choices = Vec::from_iter(asked.parsed_conditions().filter(|each| results.is_key(&each.name)));
+        let has_chosen = results.choose(&choices);
+        // `--only` may have left out all that the study's own question is about, and then all are reported.
+        if !has_chosen && !flags.conditions.is_empty() {
+            refuse!("--where: no experiment has {}; `llem report` lists them", Condition::join(&choices));
         }
 
         let param = question.metric.as_deref().filter(|&name| {
@@ -77,17 +64,18 @@ impl<'a> Report<'a> {
         let implies_limit = !flags.conditions.contains(&String::new())
             && results.configs.iter().any(|config| config.experiment.has_slo());
         let goal = Goal::new(
-            &question.asked(),
+            &asked,
             metric.unwrap_or(metric::WALL).to_owned(),
             param.is_some(),
             &results.derived,
             implies_limit,
-            |condition| all_choices.contains(condition),
+            |condition| choices.contains(condition),
         );
         let searches = SearchSummary::of_each_group(&results, &goal, &question);
         searches.values().for_each(|searched| searched.keep_only_confirming_runs(&mut results));
         let mut answer = Answer::new(&results, &goal, searches);
         answer.rebase(&results, &question)?;
+        let choices = if has_chosen { goal.choices } else { Vec::new() };
         Ok(Self { results, question, choices, answer })
     }
 }

@@ -186,9 +186,7 @@ fn asks_the_same(results: &Results, asked: &Goal, own: &Goal, query: &Query) -> 
 fn sweep_seconds(run: &RunFolder, trials: &[&Trial], candidates: usize, servers: usize) -> Option<f64> {
     let kept_start = |trial: &Trial| trial.metrics.get(metric::STARTUP).filter(|_| servers > 0);
     let without_start = |trial: &&Trial| Some(trial.state.seconds()? - kept_start(trial).unwrap_or_default());
-    let full = trials
-        .iter()
-        .filter(|trial| trial.state.choice.and_then(|choice| choice.purpose) != Some(Purpose::Probe));
+    let full = trials.iter().filter(|trial| trial.purpose() != Some(Purpose::Probe));
     let each_run = crate::stats::mean(&Vec::from_iter(full.filter_map(without_start)))?;
     let each_start = crate::stats::mean(&Vec::from_iter(trials.iter().filter_map(|trial| kept_start(trial))));
     let starts =

@@ -61,10 +61,10 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(runs: &'a [RunFolder; 2], flags: &Query, tolerance: Option<f64>) -> anyhow::Result<Self> {
-        let study = &runs[0].study;
-        let derived = flags.over(study).derived(runs)?;
+        let question = flags.over(&runs[0].study);
+        let derived = question.derived(runs)?;
         let (a, b) = runs.split_at(1);
-        let first = Report::asking(a, flags, flags.over(study), derived.clone())?;
+        let first = Report::asking(a, flags, question, derived.clone())?;
         // Both are judged by the first's metric, so that a meter lost since then is no silent change of subject.
         let mut same = first.question.clone();
         (same.metric, same.better) = (Some(first.answer.reading.metric.clone()), Some(first.answer.better));
@@ -193,7 +193,7 @@ impl<'a> Comparison<'a> {
     /// A search repeats only its winners, so the rest of its candidates cannot be shown to pass.
     fn must_pass(&self, at: usize) -> bool {
         let first = &self.sides[0];
-        first.results.first.study.execution.search.is_none() || first.answer.verdicts[at] == Verdict::Best
+        !first.results.is_searched() || first.answer.verdicts[at] == Verdict::Best
     }
 
     /// Positions among a side's experiments.

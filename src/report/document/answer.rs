@@ -3,7 +3,7 @@
 use super::caveats::SIMULATED;
 use super::ratios::contrast;
 use super::{doubts, front, search};
-use crate::record::text::{self, list};
+use crate::record::text;
 use crate::report::analysis::{Findings, Group, Report, Verdict};
 use crate::stats::{Contrast, Scale};
 use crate::study::Condition;
@@ -147,7 +147,7 @@ fn without_winner(report: &Report, group: &Group) -> Vec<String> {
         _ if outside.is_empty() && !unreliable.is_empty() => {
             vec![format!(
                 "There is no winner{within}: {} failed in half the runs or more.",
-                labels(report, &unreliable)
+                report.results.labels(&unreliable, 5)
             )]
         }
         _ if outside.is_empty() && spoiled.is_some() => {
@@ -178,20 +178,16 @@ fn against_baseline(report: &Report, group: &Group, best: usize) -> Option<Strin
     })
 }
 
-fn labels(report: &Report, configs: &[usize]) -> String {
-    list(&configs.iter().map(|&config| &report.results.configs[config].label).collect::<Vec<_>>(), 5)
-}
-
 fn rivals(report: &Report, group: &Group) -> Option<String> {
     let answer = &report.answer;
     let (tied, undecided) = (answer.with(group, Verdict::Tied), answer.with(group, Verdict::Undecided).len());
     let mut parts = Vec::new();
     if !tied.is_empty() {
-        parts.push(format!("Cannot be told from it: {}.", labels(report, &tied)));
+        parts.push(format!("Cannot be told from it: {}.", report.results.labels(&tied, 5)));
     } else if let Some(&next) = answer.with(group, Verdict::Worse).first() {
         let gap = answer.contrasts[next].filter(|_| !answer.has_baseline());
         let gap = gap.map(|gap| format!(", at {}", contrast(&answer.reading, &gap))).unwrap_or_default();
-        parts.push(format!("The next is clearly worse: {}{gap}.", labels(report, &[next])));
+        parts.push(format!("The next is clearly worse: {}{gap}.", report.results.configs[next].label));
     }
     if undecided > 0 {
         let others = text::counted(undecided, "other");
@@ -203,9 +199,8 @@ fn rivals(report: &Report, group: &Group) -> Option<String> {
 /// Where the metric is a param: what equals the winner, and the nearest better value that was tried.
 fn beyond(report: &Report, group: &Group, best: usize) -> Option<String> {
     let Report { results, answer, .. } = report;
-    let cost = |config: usize| answer.mean(config).map(|value| answer.better.cost(value));
     let outside = answer.with(group, Verdict::OutsideLimit);
-    let next = outside.iter().rev().find(|&&config| cost(config) < cost(best)).map(|&next| {
+    let next = outside.iter().rev().find(|&&config| answer.cost(config) < answer.cost(best)).map(|&next| {
         let config = &results.configs[next];
         let missed = answer.limits.iter().find_map(|limit| {
             let mean = config.mean(&limit.name).filter(|&mean| !limit.holds_for(mean))?;
@@ -224,10 +219,10 @@ fn beyond(report: &Report, group: &Group, best: usize) -> Option<String> {
         .ranked
         .iter()
         .filter_map(|&config| own(config))
-        .any(|value| Some(answer.better.cost(value)) < cost(best));
+        .any(|value| Some(answer.better.cost(value)) < answer.cost(best));
     let end = (is_last && !answer.limits.is_empty())
         .then(|| "The study has no value beyond it, so the limit may lie further out.".to_owned());
     let equal = answer.with(group, Verdict::Tied);
-    let equal = (!equal.is_empty()).then(|| format!("Equal to it: {}.", labels(report, &equal)));
+    let equal = (!equal.is_empty()).then(|| format!("Equal to it: {}.", results.labels(&equal, 5)));
     [equal, next, end].into_iter().flatten().reduce(|one, other| format!("{one} {other}"))
 }

@@ -58,14 +58,12 @@ fn of_question(report: &Report) -> Vec<String> {
     let limited = answer.limits.iter().map(|limit| limit.name.as_str());
     let mut lines = absences(question.metric.as_deref().into_iter().chain(limited.clone()), results);
     lines.extend(super::search::other_question(report));
-    let repeats_a_start = |best: &usize| {
+    let repeats_a_start = |best: usize| {
         let (mut seen, counted) =
-            (BTreeSet::new(), results.configs[*best].trials.iter().filter(|trial| trial.counts()));
+            (BTreeSet::new(), results.configs[best].trials.iter().filter(|trial| trial.counts()));
         !counted.filter_map(|trial| trial.start).all(|start| seen.insert(start.number))
     };
-    if shared_starts(results).is_none()
-        && answer.groups.iter().filter_map(|group| group.best).any(|best| repeats_a_start(&best))
-    {
+    if shared_starts(results).is_none() && answer.winners().any(repeats_a_start) {
         lines.push(
             "Some of the winner's runs shared a start of the server, so its interval may be too narrow."
                 .into(),
@@ -93,9 +91,8 @@ fn unlike_hardware(results: &Results) -> Option<String> {
     if results.machines().all(|machine| machine.gpus.len() <= 1) && results.machines().count() <= 1 {
         return None;
     }
-    let counted = || results.trials().map(|(_, trial)| trial).filter(|trial| trial.counts());
     let gpus: BTreeSet<String> =
-        counted().filter_map(|trial| gpu_model(trial, &results.runs[trial.source])).collect();
+        results.counted().filter_map(|trial| gpu_model(trial, &results.runs[trial.source])).collect();
     let cpus: BTreeSet<String> = results.machines().filter_map(|machine| machine.cpu.clone()).collect();
     let (kind, models, flags): (_, _, &[&str]) = if gpus.len() > 1 {
         ("GPUs", gpus, &["gpu", "host", "run"])
@@ -125,8 +122,8 @@ fn added_later(results: &Results) -> Option<String> {
         return None;
     }
     let places = Places::hosts(results);
-    let repeats = results.trials().filter(|(_, trial)| trial.counts() && trial.cycle > 1);
-    let first_repeat = repeats.map(|(_, trial)| places.session(trial)).min()?;
+    let repeats = results.counted().filter(|trial| trial.cycle > 1);
+    let first_repeat = repeats.map(|trial| places.session(trial)).min()?;
     let is_later = |config: &&Config| {
         let sessions = config.trials.iter().filter(|trial| trial.counts()).map(|trial| places.session(trial));
         sessions.min().is_some_and(|first| first > first_repeat)
@@ -225,7 +222,7 @@ fn hardware(results: &Results) -> Option<String> {
 fn exclusion(results: &Results) -> Option<String> {
     let codes = Some(&results.filter.exclude).filter(|codes| !codes.is_empty())?.join(" or ");
     let present: Vec<&str> = results.warning_counts().into_keys().collect();
-    Some(match results.trials().filter(|(_, trial)| trial.standing == Standing::Excluded).count() {
+    Some(match results.count(Standing::Excluded) {
         0 if present.is_empty() => format!("Nothing was excluded: no run has the warning {codes}."),
         0 => format!(
             "Nothing was excluded: no completed run has the warning {codes}, only {}.",
@@ -246,10 +243,9 @@ fn inclusion(results: &Results) -> Option<String> {
 
 /// Runs that an earlier llem measured in another way than the rest.
 fn unlike_methods(results: &Results) -> Option<String> {
-    let counted = || results.trials().filter(|(_, trial)| trial.counts());
-    let method = counted().find_map(|(_, trial)| trial.former_method)?;
-    let former = counted().filter(|(_, trial)| trial.former_method.is_some()).count();
-    let rest = if former < counted().count() { ", unlike the rest" } else { "" };
+    let method = results.counted().find_map(|trial| trial.former_method)?;
+    let former = results.counted().filter(|trial| trial.former_method.is_some()).count();
+    let rest = if former < results.counted().count() { ", unlike the rest" } else { "" };
     Some(format!("Measured with {method}: {}{rest}.", text::counted(former, "run")))
 }
 

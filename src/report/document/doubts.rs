@@ -44,9 +44,8 @@ pub fn limits_not_shown(report: &Report, best: usize) -> Option<String> {
 /// The best of those that would have won, were they sure to meet the limits or to run at all.
 pub fn passed_over(report: &Report, group: &Group, best: usize) -> Option<String> {
     let Report { results, answer, .. } = report;
-    let cost = |config: usize| answer.mean(config).map(|mean| answer.better.cost(mean));
     let &config = group.ranked.iter().find(|&&config| match answer.verdicts[config] {
-        Verdict::Unreliable => cost(config) < cost(best),
+        Verdict::Unreliable => answer.cost(config) < answer.cost(best),
         verdict => verdict == Verdict::NotShown,
     })?;
     let why = match answer.verdicts[config] {
@@ -60,17 +59,16 @@ pub fn passed_over(report: &Report, group: &Group, best: usize) -> Option<String
 /// The experiments of a group none of whose runs count, with the fix for the commonest cause.
 pub fn spoiled(report: &Report, group: &Group) -> Option<String> {
     let Report { results, answer, .. } = report;
-    let configs =
-        Vec::from_iter(answer.with(group, Verdict::Spoiled).into_iter().map(|at| &results.configs[at]));
+    let configs = answer.with(group, Verdict::Spoiled);
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for trial in configs.iter().flat_map(|config| config.with(Standing::Spoiled)) {
+    for trial in configs.iter().flat_map(|&config| results.configs[config].with(Standing::Spoiled)) {
         results
             .filter
             .spoilers(&trial.state.outcome.warnings)
             .for_each(|each| *counts.entry(&each.code).or_default() += 1);
     }
     let code = Code::named(counts.into_iter().rev().max_by_key(|(_, count)| *count)?.0)?;
-    let labels = text::list(&Vec::from_iter(configs.iter().map(|config| &config.label)), 3);
+    let labels = results.labels(&configs, 3);
     let fix = match code.effect {
         Effect::SpoilsInPassing => {
             format!("{}; `{} --redo {code}` runs them again", code.fix, results.first.command("resume"))
@@ -138,14 +136,12 @@ pub fn unequal_work(report: &Report, group: &Group, best: usize) -> Option<Strin
 /// Experiments are ranked on the scale on which they are compared, so a rival can have the better plain mean.
 pub fn ranking(report: &Report, group: &Group, best: usize) -> Option<String> {
     let Report { results, answer, .. } = report;
-    let cost = |config: usize| answer.mean(config).map(|mean| answer.better.cost(mean));
     let mut rivals = group.ranked.iter().filter(|&&config| answer.verdicts[config].is_in_contest());
-    let rival = rivals.find(|&&config| cost(config) < cost(best))?;
+    let rival = rivals.find(|&&config| answer.cost(config) < answer.cost(best))?;
     let Model { scale, blocks, .. } = answer.model;
     let mean = if scale == Scale::Ratio { "geometric mean" } else { "mean" };
     let adjusted = if blocks.cycles || blocks.places { ", adjusted for when and where each ran" } else { "" };
-    let is_searched = results.first.study.execution.search.is_some();
-    (!is_searched).then(|| {
+    (!results.is_searched()).then(|| {
         format!(
             "The ranking is by the {mean}{adjusted}; {} has the better plain mean.",
             results.configs[*rival].label

@@ -4,7 +4,6 @@ use super::doubts::runs_to_tell;
 use super::layout::{Column, Medium, Role, Section, Table};
 use super::ratios::{change, contrasts};
 use super::table::names;
-use crate::record::text::list;
 use crate::report::analysis::{Effect, Findings, Front, Report, Where};
 use crate::report::reading::{Reading, decimals_for, fixed};
 use crate::stats::{Contrast, Scale, Summary};
@@ -56,7 +55,7 @@ pub fn front(report: &Report, front: &Front, medium: Medium) -> Section {
         return Section::new(&title, vec!["No experiment is within the limits.".into()]);
     }
     let in_doubt = front.in_doubt(results, answer);
-    let doubted = list(&in_doubt.iter().map(|&config| &results.configs[config].label).collect::<Vec<_>>(), 3);
+    let doubted = results.labels(&in_doubt, 3);
     let each = in_doubt.iter().chain(&front.members);
     let needed = [&answer.summaries[..], &front.summaries[..]]
         .into_iter()

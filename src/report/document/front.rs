@@ -53,7 +53,7 @@ pub fn at_equal_speed(report: &Report) -> Vec<String> {
         let best = |(group, searched): &(&Group, &SearchSummary)| {
             let meets =
                 |config: &&usize| speed(**config).is_some_and(|own| better.cost(own) <= better.cost(limit));
-            Some((answer.mean(*searched.front.iter().find(meets)?)?, group.label()))
+            Some((answer.mean(*searched.front.iter().find(meets)?)?, group.label.clone()))
         };
         let mut bests = Vec::from_iter(fronts.iter().filter_map(best));
         bests.sort_by(|a, b| answer.better.cost(a.0).total_cmp(&answer.better.cost(b.0)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::caveats::SIMULATED;
+use super::sensors;
 use super::setup::setup;
 use crate::judge::Standing;
 use crate::plan::NodeKind;
@@ -175,19 +176,18 @@ fn energy(results: &Results) -> String {
         "dram" => "DRAM (RAPL)".to_owned(),
         other => format!("the outside meter {}", other.strip_prefix("meter.").unwrap_or(other)),
     };
-    let completed = || results.trials().filter(|(_, trial)| trial.counts());
     // A journal of format 1 has only the scope, and not how it was read.
-    let parts = describe_meters(completed().flat_map(|(_, trial)| &trial.state.outcome.meters))
+    let parts = describe_meters(results.counted().flat_map(|trial| &trial.state.outcome.meters))
         .unwrap_or_else(|| results.scope().iter().map(part).collect::<Vec<_>>().join(" and "));
-    let window = match completed().filter(|(_, trial)| trial.value(metric::MEASURED_PHASE).is_some()).count()
+    let window = match results.counted().filter(|trial| trial.value(metric::MEASURED_PHASE).is_some()).count()
     {
         0 => "the whole of each run",
-        marked if marked == completed().count() => "each run's measured phase only",
+        marked if marked == results.counted().count() => "each run's measured phase only",
         _ => "the measured phase where a run marked one, else the whole run",
     };
     let simulated =
         if results.is_simulated() { format!(" It comes from a {SIMULATED}.") } else { String::new() };
-    format!("Energy is that of {parts}, over {window}.{simulated} {}", results.describe_sensors())
+    format!("Energy is that of {parts}, over {window}.{simulated} {}", sensors::trust(results))
 }
 
 fn baseline(results: &Results) -> Option<String> {
@@ -195,7 +195,7 @@ fn baseline(results: &Results) -> Option<String> {
     let watts: Vec<f64> =
         sessions.flat_map(|session| &session.baselines).filter_map(|idle| idle.baseline.watts).collect();
     let mean = stats::mean(&watts).filter(|_| results.metrics.contains(metric::NET_ENERGY))?;
-    let idle = Reading::new("idle_watts", [mean]).quantity(mean);
+    let idle = Reading::new(metric::IDLE_POWER, [mean]).quantity(mean);
     let idle =
         if watts.len() > 1 { format!("{idle} on average over {} baselines", watts.len()) } else { idle };
     Some(format!("Net energy is gross energy less the idle power measured beforehand ({idle})."))
@@ -287,7 +287,7 @@ fn exclusions(results: &Results) -> String {
     let failed: usize = results.configs.iter().map(|config| config.count(NodeStatus::Failed)).sum();
     let failed =
         (failed > 0).then(|| format!("The means leave out {}. ", text::counted(failed, "failed run")));
-    let excluded = match results.trials().filter(|(_, trial)| trial.standing == Standing::Excluded).count() {
+    let excluded = match results.count(Standing::Excluded) {
         0 => "No run was excluded by hand.".to_owned(),
         count => format!(
             "Excluded for the warning {}: {}.",
@@ -295,7 +295,7 @@ fn exclusions(results: &Results) -> String {
             text::counted(count, "run")
         ),
     };
-    let spoiled = results.trials().filter(|(_, trial)| trial.standing == Standing::Spoiled).count();
+    let spoiled = results.count(Standing::Spoiled);
     let spoiled = (spoiled > 0)
         .then(|| format!("The means leave out {} that a warning spoiled. ", text::counted(spoiled, "run")));
     failed.unwrap_or_default() + &spoiled.unwrap_or_default() + &excluded

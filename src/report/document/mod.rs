@@ -12,6 +12,7 @@ mod methods;
 mod problems;
 mod ratios;
 mod search;
+mod sensors;
 mod setup;
 mod table;
 mod time;

@@ -101,8 +101,7 @@ fn drift(report: &Report, searched: &SearchSummary) -> Option<String> {
 
 /// For a report that asks something else than the search did, or pools it with other runs.
 pub fn other_question(report: &Report) -> Option<String> {
-    let has_search = report.results.runs.iter().any(|run| run.study.execution.search.is_some());
-    (has_search && report.answer.groups.iter().all(|group| group.search.is_none())).then(|| {
+    (report.results.is_searched() && report.answer.groups.iter().all(|group| group.search.is_none())).then(|| {
         "A search chose these runs, and this is not its own answer: an experiment that was never run, or only \
          probed, may be better, and the best of single runs flatters itself."
             .to_owned()
@@ -112,11 +111,7 @@ pub fn other_question(report: &Report) -> Option<String> {
 pub fn sections(report: &Report, medium: Medium) -> Vec<Section> {
     let section = |group: &Group| {
         let searched = group.search.as_ref()?;
-        let title = if group.params.is_empty() {
-            "Search".to_owned()
-        } else {
-            format!("Search for {}", group.label())
-        };
+        let title = format!("Search{}", group.within());
         let more = searched.steps.len().checked_sub(MOST_STEPS).filter(|more| *more > 0);
         let more = more
             .map(|more| format!("The first {} are not shown; --format json has all.", counted(more, "run")));

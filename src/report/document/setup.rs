@@ -91,9 +91,13 @@ fn requests(results: &Results) -> Option<String> {
         let (least, most) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
         Some(if least == most { least.to_string() } else { format!("{least} to {most}") })
     };
-    let each = |name: &str| range(&|config| Some(config.mean(name)? / config.mean("answered_requests")?));
-    let (count, input, output) =
-        (range(&|config| config.mean("requests"))?, each("input_tokens")?, each(metric::OUTPUT_TOKENS)?);
+    let each =
+        |name: &str| range(&|config| Some(config.mean(name)? / config.mean(metric::ANSWERED_REQUESTS)?));
+    let (count, input, output) = (
+        range(&|config| config.mean(metric::REQUESTS))?,
+        each(metric::INPUT_TOKENS)?,
+        each(metric::OUTPUT_TOKENS)?,
+    );
     Some(format!("A run measured {count} requests, of {input} input and {output} output tokens on average."))
 }
 

@@ -145,7 +145,8 @@ pub struct Budget<'r, 'a> {
 impl<'r, 'a> Budget<'r, 'a> {
     pub fn new(report: &'r Report<'a>, traffic: &'r Traffic) -> anyhow::Result<Self> {
         let results = &report.results;
-        let limit = report.question.parsed_conditions().find(|limit| limit.name == metric::ATTAINMENT);
+        let limit =
+            report.question.asked().parsed_conditions().find(|limit| limit.name == metric::ATTAINMENT);
         let attainment = limit.and_then(|limit| limit.number()).unwrap_or(USUAL_ATTAINMENT);
         let fleet = |group: Group| {
             let measured = group.measured(results, metric::ENERGY);

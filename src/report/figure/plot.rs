@@ -127,9 +127,7 @@ impl Plot {
                 FigureKind::Lines
             }
             (None, None) if results.configs.len() > FEW && free.len() == 2 => FigureKind::Heatmap,
-            (None, None) if results.first.study.execution.search.is_some() && free.len() >= 2 => {
-                FigureKind::Heatmap
-            }
+            (None, None) if results.is_searched() && free.len() >= 2 => FigureKind::Heatmap,
             (None, _) => FigureKind::Intervals,
         }
     }

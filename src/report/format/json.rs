@@ -75,9 +75,8 @@ fn head(report: &Report) -> Value {
     let Report { results, answer, .. } = report;
     let findings = report.findings();
     let group = |group: &Group| {
-        let tied = group.ranked.iter().filter(|&&config| answer.verdicts[config] == Verdict::Tied);
         let label = group.best.map(|best| &results.configs[best].label);
-        let mut entry = json!({"by": group.params, "best": group.best, "best_label": label, "tied": tied.collect::<Vec<_>>(), "baseline": group.baseline});
+        let mut entry = json!({"by": group.params, "best": group.best, "best_label": label, "tied": answer.with(group, Verdict::Tied), "baseline": group.baseline});
         if let Some(searched) = &group.search {
             entry["search"] = search(results, searched);
             if searched.against.is_some() {
@@ -182,7 +181,7 @@ fn run(results: &Results, trial: &Trial) -> Value {
         "started_at": state.started_at,
         "excluded": trial.standing == Standing::Excluded,
         "spoiled": trial.standing == Standing::Spoiled,
-        "purpose": state.choice.and_then(|choice| choice.purpose),
+        "purpose": trial.purpose(),
         "error": outcome.error,
         "metrics": trial.metrics,
         "warnings": outcome.warnings,

@@ -69,7 +69,7 @@ fn winner<'r, 'a>(report: &'r Report<'a>) -> anyhow::Result<&'r Config<'a>> {
             None => refuse!("no one experiment is best, so there is no script; `llem report` says why"),
         },
         groups => {
-            let first = groups.first().map(|group| group.label()).unwrap_or_default();
+            let first = groups.first().map(|group| group.label.clone()).unwrap_or_default();
             let choice = first
                 .split(' ')
                 .map(|pair| format!("--where {}", shell_word(pair)))

@@ -57,7 +57,7 @@ impl Measured {
         Self {
             better,
             is_share: reading.unit == "%" && summaries.iter().flatten().all(is_within),
-            best: report.answer.groups.iter().filter_map(|group| group.best).collect(),
+            best: report.answer.winners().collect(),
             limits: bounds.filter_map(|limit| limit.number()).map(limit).collect(),
             reading,
             summaries,

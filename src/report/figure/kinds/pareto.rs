@@ -11,7 +11,7 @@ use super::{
 use crate::judge;
 use crate::record::metric::Better;
 use crate::report::Report;
-use crate::report::analysis::{Answer, Verdict};
+use crate::report::analysis::Verdict;
 use crate::report::figure::chart::{ACROSS, Chart, MOST_MARKS, Span, UP};
 use crate::report::figure::labels::{Layout, Place};
 use crate::report::figure::style::{BLUE, Colour, GREY, PALETTE, Point, Shape, Style};
@@ -113,13 +113,12 @@ impl Pareto<'_> {
     fn searched(&self, configs: &[usize]) -> Option<(Vec<usize>, [f64; 2])> {
         let (answer, [across, up]) =
             (&self.report.answer, self.sides.each_ref().map(|side| &side.reading.metric));
-        let group =
-            answer.groups.iter().find(|group| configs.iter().all(|config| group.ranked.contains(config)))?;
+        let mut searched = answer.groups.iter().filter(|group| group.search.is_some());
+        let group = searched.find(|group| configs.iter().all(|config| group.ranked.contains(config)))?;
         let [own, against] = group.search.as_ref()?.noise;
         let (other, noise) =
             if *up == answer.reading.metric { (across, [against, own]) } else { (up, [own, against]) };
-        let front = Answer::searched_front(group, other)
-            .filter(|_| [across, up].contains(&&answer.reading.metric))?;
+        let front = group.searched_front(other).filter(|_| [across, up].contains(&&answer.reading.metric))?;
         Some((front.to_vec(), noise))
     }
 

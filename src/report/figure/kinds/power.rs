@@ -94,7 +94,7 @@ impl Subject {
         lanes.truncate(MOST_PANELS);
         let count = |stretches: &[Stretch]| stretches.iter().filter(|stretch| stretch.run.is_some()).count();
         if lanes.iter().any(|(_, stretches)| count(stretches) as f64 * RUN_WIDTH > width) {
-            let best = report.answer.groups.iter().filter_map(|group| group.best);
+            let best = report.answer.winners();
             let best: HashSet<&str> =
                 best.flat_map(|at| &report.results.configs[at].trials).map(|trial| trial.id).collect();
             let spread = |stretch: &Stretch| {

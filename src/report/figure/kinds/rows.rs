@@ -19,7 +19,7 @@ impl Rows {
     pub fn leading(report: &Report, most: usize, test: impl Fn(usize) -> bool) -> Self {
         let passing = |ranked: &[usize]| ranked.iter().copied().filter(|&config| test(config)).collect();
         let mut groups: Vec<(String, Vec<usize>)> =
-            report.answer.groups.iter().map(|group| (group.label(), passing(&group.ranked))).collect();
+            report.answer.groups.iter().map(|group| (group.label.clone(), passing(&group.ranked))).collect();
         groups.retain(|(_, configs)| !configs.is_empty());
         if groups.iter().map(|(_, configs)| configs.len()).sum::<usize>() > most {
             groups.truncate(most);

@@ -122,8 +122,7 @@ fn chart(
 
 fn shade_purposes(chart: &mut Chart, steps: &[EndedRun]) {
     for (purpose, colour, label) in PURPOSES {
-        let has_it =
-            |at: &usize| steps[*at].1.state.choice.and_then(|choice| choice.purpose) == Some(purpose);
+        let has_it = |at: &usize| steps[*at].1.purpose() == Some(purpose);
         let places: Vec<usize> = (0..steps.len()).filter(has_it).collect();
         if !places.is_empty() {
             chart.bands(places.into_iter().map(|at| [at as f64 + 0.5, at as f64 + 1.5]), colour);
