@@ -14,7 +14,7 @@ use super::query_flags::QueryFlags;
 use super::runs::{check_spares_runs, open_all, open_all_whole};
 use crate::record::{Exit, Refuse};
 use crate::refuse;
-use crate::report::{Format, Query, Report};
+use crate::report::{Format, Report};
 
 /// Say which experiment is best, by how much, and how sure that is
 #[derive(clap::Args)]
@@ -75,12 +75,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
     }
     let runs = if format == Format::Command { open_all_whole(&args.dirs)? } else { open_all(&args.dirs)? };
-    let query = Query::from(args.question.clone());
-    let report = Report::new(&runs, &query)?;
-    if format == Format::Command {
-        // A refusal must come before the file is emptied.
-        report.script()?;
-    }
+    let report = Report::new(&runs, &args.question.into())?;
+    let write = report.writer(format, args.runs)?;
     if matches!(format, Format::Csv | Format::Parquet) {
         // A sheet has no place for sentences.
         report.caveats().iter().for_each(|caveat| output::note(caveat));
@@ -89,7 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         if format == Format::Table && !args.all && !args.runs {
             return output::print(&report.screen()).map(|()| Exit::SUCCESS);
         }
-        return output::stream(|out| report.write(format, args.runs, out)).map(|()| Exit::SUCCESS);
+        return output::stream(write).map(|()| Exit::SUCCESS);
     };
     check_spares_runs(path)?;
     let cannot_write = || format!("cannot write {}", path.display());
@@ -104,7 +100,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             .with_context(cannot_write)
             .or_refuse()?,
     );
-    report.write(format, args.runs, &mut out).and_then(|()| out.flush()).with_context(cannot_write)?;
+    write(&mut out).and_then(|()| out.flush()).with_context(cannot_write)?;
     output::note(&format!("Wrote {}", path.display()));
     Ok(Exit::SUCCESS)
 }

@@ -56,15 +56,16 @@ impl Report<'_> {
         screen::render(self, false)
     }
 
-    /// Refused where there is no one winner that llem started.
-    pub fn script(&self) -> anyhow::Result<String> {
-        format::script::render(self)
-    }
-
-    /// `per_run` gives a row to each run instead of each experiment.
-    pub fn write(&self, format: Format, per_run: bool, out: &mut dyn Write) -> io::Result<()> {
-        let document = |medium| Document::of(self, &self.findings(), medium, per_run);
-        match format {
+    /// `per_run` gives a row to each run instead of each experiment. A script is refused here, before anything
+    /// is written, where there is no one winner that llem started.
+    pub fn writer(
+        &self,
+        format: Format,
+        per_run: bool,
+    ) -> anyhow::Result<impl FnOnce(&mut dyn Write) -> io::Result<()>> {
+        let script = if format == Format::Command { format::script::render(self)? } else { String::new() };
+        let document = move |medium| Document::of(self, &self.findings(), medium, per_run);
+        Ok(move |out: &mut dyn Write| match format {
             Format::Table => format::terminal::write(&document(Medium::Terminal), out),
             Format::Markdown => format::markdown::write(&document(Medium::Markdown), out),
             Format::Latex => {
@@ -74,8 +75,8 @@ impl Report<'_> {
             Format::Parquet => sheet::write(self, per_run, &mut sheet::Parquet::new(out, self.caveats())),
             Format::Json => format::json::write(self, per_run, out),
             Format::Html => out.write_all(html::page(self, per_run).into_string().as_bytes()),
-            Format::Command => out.write_all(self.script().map_err(io::Error::other)?.as_bytes()),
-        }
+            Format::Command => out.write_all(script.as_bytes()),
+        })
     }
 }
 
@@ -89,8 +90,7 @@ pub fn summary(run: &RunFolder) -> String {
 
 /// The best so far, in a sentence for each group. `llem report` says why if there is none.
 pub fn leaders(run: &RunFolder) -> Vec<String> {
-    let flags = Query::default();
-    Report::new(std::slice::from_ref(run), &flags)
+    Report::new(std::slice::from_ref(run), &Query::default())
         .map(|report| document::leaders(&report))
         .unwrap_or_default()
 }

@@ -54,6 +54,10 @@ impl Document {
         sections.extend([checks(report, findings), problems(report, 10), time(report)]);
         sections.extend((medium != Medium::Terminal).then(|| Section::new("Methods", vec![methods(report)])));
         sections.retain(|section| !section.is_empty());
+        Self { sections, ..Self::without_sections(report, findings, medium, per_run) }
+    }
+
+    pub fn without_sections(report: &Report, findings: &Findings, medium: Medium, per_run: bool) -> Self {
         let (table, legend) = if per_run {
             (table::runs(report, medium), Vec::new())
         } else {
@@ -65,7 +69,7 @@ impl Document {
             caveats: of_report(report),
             legend,
             table,
-            sections,
+            sections: Vec::new(),
         }
     }
 

@@ -20,7 +20,7 @@ const MOST_PARAMS: usize = 8;
 
 pub fn page(report: &Report, per_run: bool) -> Markup {
     let findings = report.findings();
-    let document = Document::of(report, &findings, Medium::Page, per_run);
+    let document = Document::without_sections(report, &findings, Medium::Page, per_run);
     let mut sections = sections(report, &findings, &document);
     sections.retain(|(_, _, body)| !body.0.is_empty());
     html! {
