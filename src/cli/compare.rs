@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::output;
 use super::query_flags::MetricFlags;
-use super::runs::open_or_newest;
+use super::runs::open_for_sharing;
 use super::values::text_format;
 use crate::record::Exit;
 use crate::report::{Comparison, Format};
@@ -38,7 +38,7 @@ fn share(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let runs = [open_or_newest(Some(&args.a))?, open_or_newest(Some(&args.b))?];
+    let runs = [open_for_sharing(&args.a)?, open_for_sharing(&args.b)?];
     let comparison = Comparison::new(&runs, &args.measure.into(), args.fail_above)?;
     output::stream(|out| match args.format {
         Format::Json => comparison.write_json(out),

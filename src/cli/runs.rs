@@ -179,8 +179,8 @@ fn release_from_elsewhere(run: &mut RunFolder, takeover: bool) -> anyhow::Result
 }
 
 /// Opens a run for a report, which may be sent to others.
-pub fn open_or_newest(dir: Option<&Path>) -> anyhow::Result<RunFolder> {
-    open_run(&find_run(dir)?).map(RunFolder::for_sharing)
+pub fn open_for_sharing(dir: &Path) -> anyhow::Result<RunFolder> {
+    open_run(&find_run(Some(dir))?).map(RunFolder::for_sharing)
 }
 
 /// Without a folder, the newest run.

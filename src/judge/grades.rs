@@ -35,7 +35,10 @@ impl SharedGrades {
         experiments: impl Iterator<Item = &'a Experiment>,
         graded: Vec<(&Experiment, &Grades)>,
     ) -> Self {
-        let mut shared = Self::among(experiments.take_while(|_| !graded.is_empty()));
+        if graded.is_empty() {
+            return Self::default();
+        }
+        let mut shared = Self::among(experiments);
         let mut marks = HashMap::<_, Vec<_>>::new();
         for (experiment, grades) in graded {
             marks.entry(shared.key(experiment)).or_default().extend(grades.iter());

@@ -56,18 +56,21 @@ pub fn render(report: &Report, ends_a_run: bool) -> String {
         let further =
             document.table.columns.iter_mut().filter(|column| is_optional && column.role == Role::Extra);
         further.for_each(|column| column.role = Role::Spare);
-        let more = [(all - rows, "more experiment"), (omitted, "more note")];
-        let more =
-            more.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| text::counted(count, what));
-        let more =
-            more.reduce(|one, other| format!("{one} and {other}")).map(|more| format!("{more} not shown. "));
-        let last = format!("{}In full: {command} --all", more.unwrap_or_default());
+        let last = format!("{}In full: {command} --all", not_shown(all - rows, omitted));
         screen = format!("{}\n{}", terminal::render(&document), terminal::prose([&last], ""));
         if screen.lines().count() + usize::from(ends_a_run) * CLOSING_LINES <= LINES {
             break;
         }
     }
     screen
+}
+
+fn not_shown(experiments: usize, notes: usize) -> String {
+    let counts = [(experiments, "more experiment"), (notes, "more note")];
+    let each =
+        counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| text::counted(count, what));
+    let all = Vec::from_iter(each).join(" and ");
+    if all.is_empty() { all } else { format!("{all} not shown. ") }
 }
 
 fn height(paragraphs: impl IntoIterator<Item = String>) -> usize {

@@ -67,14 +67,13 @@ impl Serialize for Document<'_> {
         if !lanes.is_empty() {
             document.serialize_entry("lanes", lanes)?;
         }
-        // A search starts at least one engine, if all its candidates have one.
-        let estimate = super::search::Estimate::of(study, plan, workloads);
-        let of_search = estimate
-            .as_ref()
-            .map(|_| usize::from(study.experiments.iter().all(|each| each.own_engine().is_some())));
-        document.serialize_entry("engine_starts", &of_search.unwrap_or(starts.len()))?;
-        if let Some(estimate) = estimate {
+        if let Some(estimate) = super::search::Estimate::of(study, plan, workloads) {
+            // A search starts at least one engine, if all its candidates have one.
+            let starts_one = study.experiments.iter().all(|each| each.own_engine().is_some());
+            document.serialize_entry("engine_starts", &usize::from(starts_one))?;
             document.serialize_entry("estimate", &estimate)?;
+        } else {
+            document.serialize_entry("engine_starts", &starts.len())?;
         }
         document.serialize_entry(
             "min_seconds",

@@ -49,14 +49,11 @@ pub fn shorten_among<'a>(text: &str, others: impl IntoIterator<Item = &'a str>, 
     if telling.is_empty() {
         telling = [0, text.len() - 1].into();
     }
-    let of_words = keep(text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '.'), &telling, room);
-    let is_enough = |(kept, is_whole): &(String, bool)| *is_whole && width(kept) >= room / 2.0;
-    safe(
-        &Some(of_words)
-            .filter(is_enough)
-            .unwrap_or_else(|| keep(text.split_inclusive(|_| true), &telling, room))
-            .0,
-    )
+    let words = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '.');
+    match keep(words, &telling, room) {
+        (kept, true) if width(&kept) >= room / 2.0 => safe(&kept),
+        _ => safe(&keep(text.split_inclusive(|_| true), &telling, room).0),
+    }
 }
 
 /// The pieces nearest to the telling bytes that fit, and whether those bytes are all among them.

@@ -1,7 +1,7 @@
 //! Each experiment's mean and interval, with every run as a point.
 
 use super::rows::Rows;
-use super::{BEST, Measured, OUTSIDE, OUTSIDE_LABEL, sentence};
+use super::{BEST, Measured, OUTSIDE, OUTSIDE_LABEL, drawn_verdict, sentence};
 use crate::report::Report;
 use crate::report::analysis::Verdict;
 use crate::report::figure::axis::Axis;
@@ -54,7 +54,7 @@ impl Intervals<'_> {
         let is_own = self.measured.reading.metric == self.report.answer.reading.metric;
         let (style, label) = match verdict {
             Verdict::Best => return (BEST, self.measured.best_label(self.report)),
-            Verdict::OutsideLimit | Verdict::NotShown | Verdict::Unreliable => (OUTSIDE, OUTSIDE_LABEL),
+            Verdict::OutsideLimit => (OUTSIDE, OUTSIDE_LABEL),
             Verdict::Tied if is_own => (Style(Shape::Square, GREEN), "cannot be told from the best"),
             Verdict::Worse if is_own => (Style(Shape::Circle, BLUE), "clearly worse"),
             _ if is_own => (Style(Shape::Triangle, GREY), "too few runs to judge"),
@@ -65,7 +65,7 @@ impl Intervals<'_> {
 
     /// `place` takes a position among the experiments, and a value. The best is drawn last, on top.
     fn means(&self, chart: &mut Chart, configs: &[usize], place: impl Fn(usize, f64) -> Point, size: f64) {
-        let (measured, verdict) = (&self.measured, |at: usize| self.report.answer.verdicts[configs[at]]);
+        let (measured, verdict) = (&self.measured, |at: usize| drawn_verdict(self.report, configs[at]));
         let mut order: Vec<usize> = (0..configs.len()).collect();
         order.sort_by_key(|&at| verdict(at));
         let kinds: Vec<&[usize]> = order.chunk_by(|&a, &b| verdict(a) == verdict(b)).collect();
