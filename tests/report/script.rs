@@ -117,3 +117,21 @@ fn without_one_winner_that_llem_started_there_is_no_script() {
         assert_eq!(sandbox.read("serve.sh"), "mine");
     }
 }
+
+#[test]
+fn the_flag_that_it_suggests_chooses_a_group_whose_value_has_a_space() {
+    let sandbox = Forge::new(sweep(json!({"model": ["very small", "large"]})), 1).run(|_| took(1.0));
+    let script = ["report", "run", "--format", "command", "--by", "model"];
+    sandbox.run(&script).exits(2).says("as with --where 'model=very small', or");
+    sandbox.run(&[&script[..], &["--where", "model=very small"]].concat()).exits(0);
+}
+
+#[test]
+fn it_names_the_winner_and_its_tie_although_the_report_leads_with_an_effect() {
+    let sandbox = Forge::new(sweep(json!({"idle": [1, 2], "n": [1, 2]})), 3)
+        .run(|run| took(run.number("n") + [0.0, 0.02, 0.01][(run.cycle + run.number("idle") as usize) % 3]));
+    assert!(report(&sandbox, &[]).contains("\n\n- With n=2, "));
+    let script = report(&sandbox, &["--format", "command"]);
+    assert!(script.starts_with("#!/bin/sh\n# Lowest wall time: idle="), "{script}");
+    assert!(script.contains("\n# Cannot be told from it: idle="), "{script}");
+}

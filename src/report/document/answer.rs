@@ -70,7 +70,8 @@ fn clear_effects(report: &Report, findings: &Findings, is_wanted: impl Fn(&str) 
     clearest.take(MOST_EFFECTS).collect()
 }
 
-fn of_group(report: &Report, group: &Group) -> Vec<String> {
+/// The sentences on one group's winner, or on why it has none.
+pub fn of_group(report: &Report, group: &Group) -> Vec<String> {
     let Report { results, answer, .. } = report;
     let (title, superlative) = (&answer.reading.title, answer.better.superlative());
     let within = group.within();

@@ -18,7 +18,7 @@ mod table;
 mod time;
 
 use super::analysis::{Findings, Report};
-pub use answer::{headline, leaders};
+pub use answer::{headline, leaders, of_group};
 pub use caveats::{SIMULATED, caveats, of_report, of_screen, progress};
 pub use columns::metrics;
 pub use findings::{checks, effects, front};

@@ -10,16 +10,17 @@ use crate::process::container::{self, Launcher};
 use crate::record::text::{list, printable, shell_word};
 use crate::record::{Refuse, metric, secrets};
 use crate::refuse;
+use crate::report::analysis::Group;
 use crate::report::config::Config;
 use crate::report::{Report, document};
-use crate::study::{Env, Experiment, replace_secrets};
+use crate::study::{Env, Experiment, Params, replace_secrets};
 
 const CUDA_VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 const PORT: u16 = 8000;
 
 /// The report's runs must be as they are stored, with their real paths. Secrets are left out here.
 pub fn render(report: &Report) -> anyhow::Result<String> {
-    let config = winner(report)?;
+    let (group, config) = winner(report)?;
     let experiment = config.experiment;
     if experiment.engine.is_some() && experiment.own_engine().is_none() {
         refuse!(
@@ -31,7 +32,7 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     let root = run.definition.root.as_path();
     let cwd = experiment.cwd.as_ref().map_or(root.to_owned(), |cwd| root.join(cwd));
     let mut script = Script::new(experiment);
-    let answer = document::headline(report, &report.findings()).into_iter().take(1).flatten();
+    let answer = document::of_group(report, group).into_iter();
     answer.chain(report.caveats()).for_each(|sentence| script.comment(&sentence));
     if let Some(workload) = &experiment.workload {
         let load = [("concurrency", workload.concurrency.map(f64::from)), ("rate", workload.rate)];
@@ -62,22 +63,20 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     Ok(script.text)
 }
 
-fn winner<'r, 'a>(report: &'r Report<'a>) -> anyhow::Result<&'r Config<'a>> {
+/// The one group, and its best.
+fn winner<'r, 'a>(report: &'r Report<'a>) -> anyhow::Result<(&'r Group, &'r Config<'a>)> {
     match &report.answer.groups[..] {
         [group] => match group.best {
-            Some(best) => Ok(&report.results.configs[best]),
+            Some(best) => Ok((group, &report.results.configs[best])),
             None => refuse!("no one experiment is best, so there is no script; `llem report` says why"),
         },
         groups => {
-            let first = groups.first().map(|group| group.label.clone()).unwrap_or_default();
-            let choice = first
-                .split(' ')
-                .map(|pair| format!("--where {}", shell_word(pair)))
-                .collect::<Vec<_>>()
-                .join(" ");
+            let params = groups.iter().take(1).flat_map(|group| group.params.clone());
+            let pairs = params.map(|pair| report.results.describe(&Params::from([pair])));
+            let flags = Vec::from_iter(pairs.map(|pair| format!("--where {}", shell_word(&pair))));
             refuse!(
                 "each group has its own best; choose one, as with {}, or give --by ''",
-                secrets::hide(&choice)
+                secrets::hide(&flags.join(" "))
             )
         }
     }
