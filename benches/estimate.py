@@ -161,6 +161,7 @@ class Engine:
                 "input_tokens": requests * load["input_tokens"],
                 "output_tokens": requests * load["max_tokens"],
                 "ttft_mean_seconds": cold["ttft_mean_seconds"] * slower,
+                "tpot_mean_seconds": cold["tpot_mean_seconds"] * slower,
             }
             entries += [started, ended]
             files = folder / "run/nodes" / node["id"]
@@ -284,29 +285,27 @@ def llama_cpp(args: argparse.Namespace) -> None:
     study = folder / "study.ncl"
     text = study.read_text().replace("model.gguf", str(args.data[0]))
     study.write_text(text.replace("model = p.model", 'model = p.model, args = ["--threads", 1]'))
-    output([args.llem, "exec", "--cycles", 1, "--out", "run"], folder)
+    output([args.llem, "exec", "--out", "run"], folder)
     models = ask(args.llem, folder, "fit", "run", "--metric", "window_seconds")["models"]
     alone = next(model for model in models if model["params"]["concurrency"] == 1)
-    sums: dict[str, float] = defaultdict(float)
-    for node in json.loads((folder / "run/manifest.json").read_text())["nodes"].values():
-        if node["kind"] == "experiment" and node["params"]["concurrency"] == 1:
-            for row in csv.DictReader(
-                (folder / "run" / node["dir"] / "requests.csv").read_text().splitlines()
-            ):
-                for column in [
-                    "server_prefill_seconds",
-                    "server_decode_seconds",
-                    "input_tokens",
-                    "output_tokens",
-                ]:
-                    sums[column] += float(row[column] or 0)
+    request, per_input, per_output = (
+        alone[name]["value"] for name in ["per_request", "per_input_token", "per_output_token"]
+    )
+    requests = [
+        row
+        for node in json.loads((folder / "run/manifest.json").read_text())["nodes"].values()
+        if node["kind"] == "experiment" and node["params"]["concurrency"] == 1
+        for row in csv.DictReader((folder / "run" / node["dir"] / "requests.csv").read_text().splitlines())
+        if row["server_decode_seconds"]
+    ]
+    inputs, outputs, prefill, decode = (
+        statistics.mean(float(row[column]) for row in requests)
+        for column in ["input_tokens", "output_tokens", "server_prefill_seconds", "server_decode_seconds"]
+    )
+    # The server's prefill is all that it does up to the first token.
     pairs = [
-        (
-            f"{phase} s/token",
-            alone[f"per_{kind}_token"]["value"],
-            sums[f"server_{phase}_seconds"] / sums[f"{kind}_tokens"],
-        )
-        for phase, kind in [("prefill", "input"), ("decode", "output")]
+        ("a request's prefill, s", request + inputs * per_input + per_output, prefill),
+        ("a request's decode, s", (outputs - 1) * per_output, decode),
     ]
     fields = {"trace_start_seconds": 200, "trace_scale": 1, "duration_seconds": 120}
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in fields.items()]
@@ -318,7 +317,7 @@ def llama_cpp(args: argparse.Namespace) -> None:
     engine = {"kind": "llama_cpp", "model": str(args.data[0]), "args": ["--threads", 1]}
     replay = {
         "name": "replay",
-        "experiments": [{"engine": engine, "workload": {"trace": "trace.csv"} | fields}],
+        "experiments": [{"engine": engine, "workload": {"trace": "trace.csv", "api": "completions"} | fields}],
     }
     output([args.llem, "exec", common.write_study(folder, replay), "--out", "replay"], folder)
     nodes = json.loads((folder / "replay/manifest.json").read_text())["nodes"].values()

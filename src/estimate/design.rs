@@ -6,7 +6,7 @@ use super::replica::Request;
 
 /// Lengths are counted in classes, so many to each doubling.
 const CLASSES: f64 = 8.0;
-const BURST_SECONDS: f64 = 10.0;
+pub const BURST_SECONDS: f64 = 10.0;
 /// As long as an answer's token may take under the starter's SLO.
 const TOKEN_SECONDS: f64 = 0.2;
 /// A round of a load reads at most so many tokens, and shares at most so many steps, so that it ends soon.

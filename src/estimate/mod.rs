@@ -10,9 +10,9 @@ mod replica;
 mod setting;
 mod terms;
 
-pub use design::Profile;
+pub use design::{BURST_SECONDS, Profile};
 pub use fleet::{Fleet, HOUR, PERIOD_SECONDS, Period, Policy, periods};
 pub use regression::{Cost, Fit};
 pub use replica::Request;
-pub use setting::{Load, Measured, Setting, Span};
+pub use setting::{Load, Measured, Setting, Span, Total};
 pub use terms::{Kind, Lengths};

@@ -23,6 +23,8 @@ pub struct Sample {
     pub terms: Terms,
     /// Above 0.
     pub total: f64,
+    /// A part of the work that was measured on its own, and its total.
+    pub part: Option<(Terms, f64)>,
     pub experiment: usize,
     /// Of an engine that served several runs.
     pub start: Option<usize>,
@@ -53,7 +55,8 @@ impl System {
     /// A weight of -1 takes samples out again.
     fn with(&self, samples: &[Sample], weight: f64) -> Self {
         let (mut gram, mut moments) = (self.gram.clone(), self.moments.clone());
-        for row in samples.iter().map(|sample| self.row(&sample.terms) / sample.total) {
+        let equations = samples.iter().flat_map(|it| it.part.into_iter().chain([(it.terms, it.total)]));
+        for row in equations.map(|(terms, total)| self.row(&terms) / total) {
             gram.indexed_iter_mut().for_each(|((a, b), cell)| *cell += weight * row[a] * row[b]);
             moments.scaled_add(weight, &row);
         }

@@ -83,6 +83,7 @@ pub struct Measured {
     pub total: Option<f64>,
     pub seconds: Option<f64>,
     pub ttft: Option<f64>,
+    pub tpot: Option<f64>,
     pub longest_gap: Option<f64>,
     /// Above those of the idle device.
     pub celsius: Option<f64>,
@@ -101,15 +102,30 @@ impl Measured {
         }
         terms
     }
+
+    /// An output token's terms and seconds. Among several streams, others' prompts would be in them.
+    fn decode(&self) -> Option<(Terms, f64)> {
+        let seconds = self.tpot.filter(|seconds| *seconds > 0.0)?;
+        (self.load?.most_in_flight == 1.0).then(|| (self.lengths.each(Kind::Output, Some(1.0)).0, seconds))
+    }
+}
+
+/// What is split.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Total {
+    /// A cold device takes less of it.
+    Energy,
+    /// A lone stream tells how much of it is decode.
+    Time,
+    Other,
 }
 
 /// The runs of an experiment stand together.
 pub struct Setting(pub Vec<Measured>);
 
 impl Setting {
-    /// `follows_heat`: the total is energy, of which a cold device takes less.
-    pub fn fit(&self, follows_heat: bool) -> Option<Fit> {
-        let is_warm = |run: &&Measured| follows_heat && run.celsius >= Some(LEAST_RISE_CELSIUS);
+    pub fn fit(&self, of: Total) -> Option<Fit> {
+        let is_warm = |run: &&Measured| of == Total::Energy && run.celsius >= Some(LEAST_RISE_CELSIUS);
         let slopes = self.0.iter().filter(is_warm).filter_map(|run| Some(run.celsius? / run.watts?));
         let mut slopes: Vec<f64> = slopes.collect();
         slopes.sort_by(f64::total_cmp);
@@ -120,7 +136,8 @@ impl Setting {
             let saved =
                 total * coldness(run).filter(|it| it.is_finite()).unwrap_or_default().clamp(-1.0, 1.0);
             let terms = run.terms() + Terms::of([(Term::Cold, -saved)]);
-            Some(Sample { terms, total, experiment: run.experiment, start: run.start })
+            let part = run.decode().filter(|_| of == Total::Time);
+            Some(Sample { terms, total, part, experiment: run.experiment, start: run.start })
         };
         Fit::new(&self.0.iter().filter_map(sample).collect::<Vec<_>>())
     }
@@ -136,8 +153,8 @@ impl Setting {
     }
 
     /// The fit of these runs alone, if they follow another law than the rest of their setting.
-    pub fn own_fit(&self, shared: &Fit, follows_heat: bool) -> Option<Fit> {
-        let own = self.fit(follows_heat)?;
+    pub fn own_fit(&self, shared: &Fit, of: Total) -> Option<Fit> {
+        let own = self.fit(of)?;
         let on_the_same = shared.held_out_error(|experiment| own.held_out.contains_key(&experiment))?;
         let tells_all = [Kind::Input, Kind::Output].into_iter().all(|kind| self.cost(&own, kind).is_some());
         (tells_all && own.held_out_error(|_| true)? * CLEARLY_BETTER < on_the_same).then_some(own)
@@ -156,21 +173,21 @@ impl Setting {
         Lengths { input: mean(|it| it.input), cached: mean(|it| it.cached), output: mean(|it| it.output) }
     }
 
-    /// Of one more of a kind, at these runs' mean lengths and batch.
+    /// Of one of a kind, at these runs' mean lengths and batch.
     pub fn cost(&self, fit: &Fit, kind: Kind) -> Option<Cost> {
-        let (terms, count) = self.lengths().one_more(kind, self.batch());
+        let (terms, count) = self.lengths().each(kind, self.batch());
         fit.cost(&terms, count / self.mean(|run| Some(run.total? / run.requests))?)
     }
 
     /// None unless the runs are an engine's.
     pub fn replica(&self) -> Option<Replica> {
-        let time = self.busy(|run| run.load.and(run.seconds), 1.0).fit(false)?;
+        let time = self.busy(|run| run.load.and(run.seconds), 1.0).fit(Total::Time)?;
         let (costs, loads) = (time.costs, || self.0.iter().filter_map(|run| run.load));
         let most = |of: fn(Load) -> f64| loads().map(of).fold(1.0, f64::max);
         let prefill = |lengths: Lengths| costs.dot(&Lengths { output: 0.0, ..lengths }.terms());
         let step = |run: &Measured| {
             let batch = run.load?.batch;
-            Some(batch * costs.dot(&run.lengths.one_more(Kind::Output, Some(batch)).0))
+            Some(batch * costs.dot(&run.lengths.each(Kind::Output, Some(batch)).0))
         };
         let stalls = self.0.iter().filter_map(|run| Some(run.longest_gap? - step(run)?));
         let delays = self.0.iter().filter_map(|run| Some(run.ttft? - prefill(run.lengths) - step(run)?));
@@ -187,8 +204,8 @@ impl Setting {
 
     /// None without a meter, or where the idle power is unknown.
     pub fn energy(&self, idle_watts: Option<f64>) -> Option<Energy> {
-        let fitted = || Some(self.fit(true)?.costs[Term::IdleSeconds]).filter(|watts| *watts > 0.0);
+        let fitted = || Some(self.fit(Total::Energy)?.costs[Term::IdleSeconds]).filter(|watts| *watts > 0.0);
         let idle_watts = idle_watts.or_else(fitted)?;
-        Some(Energy { fit: self.busy(|run| run.total, idle_watts).fit(true)?, idle_watts })
+        Some(Energy { fit: self.busy(|run| run.total, idle_watts).fit(Total::Energy)?, idle_watts })
     }
 }

@@ -110,28 +110,20 @@ impl Lengths {
         ])
     }
 
-    /// What one more of a kind adds to such a request, and how many of that kind the request has.
-    pub fn one_more(self, kind: Kind, batch: Option<f64>) -> (Terms, f64) {
+    /// The terms of one of a kind in such a request, and how many of that kind it has. A request and its tokens add
+    /// up to all of its work: reading the context is the output's, however long the input.
+    pub fn each(self, kind: Kind, batch: Option<f64>) -> (Terms, f64) {
         let Self { input, cached, output } = self;
         let steps = batch.map_or(0.0, f64::recip);
         match kind {
             Kind::Request => (Terms::of([(Requests, 1.0)]), 1.0),
             Kind::Input => {
-                // A staircase has a slope only over some width.
-                let reading = (reading_steps(1.5 * input) - reading_steps(0.5 * input)) / input.max(1.0);
-                (
-                    Terms::of([
-                        (Input, 1.0),
-                        (Steps, steps * reading),
-                        (Context, output),
-                        (Pairs, input + cached),
-                    ]),
-                    input,
-                )
+                let reading = reading_steps(input) / input.max(1.0);
+                (Terms::of([(Input, 1.0), (Steps, steps * reading), (Pairs, input / 2.0)]), input)
             }
-            Kind::Cached => (Terms::of([(Cached, 1.0), (Context, output), (Pairs, input)]), cached),
+            Kind::Cached => (Terms::of([(Cached, 1.0), (Pairs, input)]), cached),
             Kind::Output => {
-                (Terms::of([(Output, 1.0), (Steps, steps), (Context, input + cached + output)]), output)
+                (Terms::of([(Output, 1.0), (Steps, steps), (Context, input + cached + output / 2.0)]), output)
             }
             Kind::Context => (Terms::of([(Context, 1.0)]), self.terms()[Context]),
         }

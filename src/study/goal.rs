@@ -9,8 +9,8 @@ use crate::record::{Metrics, guess};
 /// What `by` takes besides params and `name`: where a run took place. A param of the same name wins.
 pub const PLACES: [&str; 3] = ["gpu", "host", "run"];
 
-/// The limit that a workload's `slo` implies.
-const IMPLIED_LIMIT: &str = "slo_attainment>=0.95";
+/// The share of requests that a workload's `slo` is for, unless a limit names another.
+pub const IMPLIED_ATTAINMENT: f64 = 0.95;
 
 #[derive(Clone, Debug)]
 pub struct Goal {
@@ -51,7 +51,8 @@ impl Goal {
     ) -> Self {
         let (choices, mut limits): (Vec<_>, Vec<_>) = question.parsed_conditions().partition(is_choice);
         let has_implied_limit = implies_limit && limits.iter().all(|limit| limit.name != metric::ATTAINMENT);
-        limits.extend(IMPLIED_LIMIT.parse().ok().filter(|_| has_implied_limit));
+        let implied = format!("{}>={IMPLIED_ATTAINMENT}", metric::ATTAINMENT);
+        limits.extend(implied.parse().ok().filter(|_| has_implied_limit));
         let declared = question.better.or(derived.definition(&metric).and_then(|own| own.better));
         // A deployment should sustain the most load.
         let of_load = (is_param && guess::is_load(&metric)).then_some(Better::High);

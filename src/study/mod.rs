@@ -46,7 +46,7 @@ pub use engine::*;
 pub use evaluator::evaluator_main;
 pub use execution::*;
 pub use front::{DHALL_LIBRARY, NICKEL_LIBRARY};
-pub use goal::Goal;
+pub use goal::{Goal, IMPLIED_ATTAINMENT};
 pub use limits::Limits;
 pub use measurement::*;
 pub use model::*;

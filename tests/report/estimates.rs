@@ -100,6 +100,41 @@ fn an_output_token_is_priced_at_each_batch() {
 }
 
 #[test]
+fn the_costs_add_up_to_a_request_where_they_grow_with_the_context() {
+    let joules =
+        |input: f64, output: f64| 2.0 + 0.03 * input + output * (1.0 + 0.002 * (input + output / 2.0));
+    let axes = json!({"streams": [1], "input": [100, 600, 1500], "output": [20, 80, 200]});
+    let sandbox = engines(axes).run(|run| {
+        let mut outcome = outcome(run);
+        let requests = outcome["metrics"]["answered_requests"].as_f64().unwrap();
+        outcome["metrics"]["energy_joules"] =
+            json!(requests * joules(run.number("input"), run.number("output")));
+        outcome
+    });
+    let model = &models(&sandbox, &[])[0];
+    let cost = |name: &str| model[name]["value"].as_f64().unwrap();
+    let [input, output] =
+        ["input_tokens", "output_tokens"].map(|it| model["mean_lengths"][it].as_f64().unwrap());
+    let sum = cost("per_request") + input * cost("per_input_token") + output * cost("per_output_token");
+    assert_near(&json!(sum), joules(input, output));
+    assert_near(&model["per_input_token"]["value"], 0.03);
+}
+
+#[test]
+fn a_lone_streams_pace_tells_the_time_of_decode_from_the_rest() {
+    let sandbox = engines(json!({"streams": [1], "input": [100, 1500], "output": [50]})).run(|run| {
+        let mut outcome = outcome(run);
+        outcome["metrics"]["tpot_mean_seconds"] = json!(STEP + OUTPUT);
+        outcome
+    });
+    assert_near(
+        &models(&sandbox, &["--metric", "window_seconds"])[0]["per_output_token"]["value"],
+        STEP + OUTPUT,
+    );
+    assert!(models(&sandbox, &[])[0]["per_output_token"].is_null());
+}
+
+#[test]
 fn loads_that_follow_other_laws_are_fitted_apart() {
     let axes = json!({"streams": [1, 8], "input": [100, 600, 1500], "output": [20, 80, 200]});
     let sandbox = engines(axes).run(|run| {
@@ -187,7 +222,8 @@ fn the_fleet_grows_for_a_burst_alone() {
 #[test]
 fn the_check_is_one_replicas_share_of_the_burst() {
     let check = estimate(&measured(), &BURST, &["--format", "json"]).exits(0).json()["check"].take();
-    assert_eq!(check, json!({"trace_start_seconds": 1800.0, "trace_scale": 0.2, "duration_seconds": 1500.0}));
+    let expected = json!({"api": "completions", "trace_start_seconds": 1800.0, "trace_scale": 0.2, "duration_seconds": 1500.0});
+    assert_eq!(check, expected);
 }
 
 #[test]

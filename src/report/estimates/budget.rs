@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::settings::{self, Group};
 use super::traffic::{Demand, Traffic};
@@ -15,9 +15,10 @@ use crate::report::document::{ABSENT, Column, Document, Role, Section, Table};
 use crate::report::reading::{decimals_for, fixed};
 use crate::report::results::Results;
 use crate::report::{Format, Report};
-use crate::study::{Params, Slo, gpu_hours};
+use crate::study::{IMPLIED_ATTAINMENT, Params, Slo, gpu_hours};
 
-const USUAL_ATTAINMENT: f64 = 0.95;
+/// A chat template would add tokens to the trace's lengths, which already count it.
+const CHECK_API: &str = "completions";
 /// Beyond either of these, a total would mislead.
 const MOST_UNMEASURED: f64 = 0.2;
 const MOST_ERROR: f64 = 0.2;
@@ -147,7 +148,7 @@ impl<'r, 'a> Budget<'r, 'a> {
         let results = &report.results;
         let limit =
             report.question.asked().parsed_conditions().find(|limit| limit.name == metric::ATTAINMENT);
-        let attainment = limit.and_then(|limit| limit.number()).unwrap_or(USUAL_ATTAINMENT);
+        let attainment = limit.and_then(|limit| limit.number()).unwrap_or(IMPLIED_ATTAINMENT);
         let fleet = |group: Group| {
             let measured = group.measured(results, metric::ENERGY);
             let own_slo =
@@ -246,7 +247,7 @@ impl<'r, 'a> Budget<'r, 'a> {
             let fields = fields.map(|(name, value)| format!("{name} = {value}")).join(", ");
             let lines = vec![
                 format!(
-                    "Replay one replica's share of the peak: workload = {{ trace = {}, {fields} }}",
+                    "Replay one replica's share of the peak: workload = {{ trace = {}, api = '{CHECK_API}, {fields} }}",
                     json!(file)
                 ),
                 format!("That slice's estimate: add --replicas 1 {flags}"),
@@ -275,11 +276,16 @@ impl<'r, 'a> Budget<'r, 'a> {
             )],
             sections: check.map(replay).into_iter().collect(),
         };
+        let workload = |fields: [(&str, f64); 3]| {
+            Value::from_iter(
+                fields.map(|(name, it)| (name, json!(it))).into_iter().chain([("api", json!(CHECK_API))]),
+            )
+        };
         let json = json!({
             "trace": {"file": file, "requests": requests as u64, "seconds": seconds},
             "settings": self.settings,
             "best": best.map(|(at, _)| at),
-            "check": check.map(std::collections::BTreeMap::from),
+            "check": check.map(workload),
         });
         super::write(self.report, document, json, format, out)
     }

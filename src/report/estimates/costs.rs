@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::settings;
 use super::{by_sentence, percent};
-use crate::estimate::{Cost, Fit, Kind, Lengths, Setting};
+use crate::estimate::{Cost, Fit, Kind, Lengths, Setting, Total};
 use crate::record::metric;
 use crate::refuse;
 use crate::report::document::{ABSENT, Cell, Column, Document, Role, Table};
@@ -65,10 +65,15 @@ impl<'r, 'a> Costs<'r, 'a> {
                 "--metric {metric}: only a run's total can be split, such as energy_joules or window_seconds"
             );
         }
-        let (is_energy, mut models) = (metric == metric::ENERGY, Vec::new());
+        let total = match metric {
+            metric::ENERGY => Total::Energy,
+            metric::WINDOW => Total::Time,
+            _ => Total::Other,
+        };
+        let mut models = Vec::new();
         for (setting, whole) in settings::all(results)?.into_iter().enumerate() {
             let measured = whole.measured(results, metric);
-            let Some(shared) = measured.fit(is_energy) else { continue };
+            let Some(shared) = measured.fit(total) else { continue };
             let loads = whole.loads(results);
             let held: Vec<Params> = loads.iter().map(|load| load.params(results)).collect();
             for (group, mut params) in loads.iter().zip(held.clone()) {
@@ -77,7 +82,7 @@ impl<'r, 'a> Costs<'r, 'a> {
                 let is_its = |experiment| group.0.contains(&experiment);
                 let has_total = measured.0.iter().filter(|run| is_its(run.experiment) && run.total.is_some());
                 let runs = Setting(has_total.copied().collect());
-                let own = runs.own_fit(&shared, is_energy);
+                let own = runs.own_fit(&shared, total);
                 let fit: &Fit = own.as_ref().unwrap_or(&shared);
                 let held_out = fit.held_out.iter().filter(|(at, _)| is_its(**at));
                 let pair = |(at, ratio): (&usize, &f64)| {
@@ -177,8 +182,8 @@ impl<'r, 'a> Costs<'r, 'a> {
             caveats: Vec::new(),
             table: self.table(),
             legend: vec![
-                "Each cost is that of one more, at the row's batch and lengths, with its 95% interval. Held-out error: \
-                 the median miss on an experiment that the fit had not seen."
+                "A request and its tokens add up to the total, at the row's batch and lengths. Intervals are 95%. \
+                 Held-out error: the median miss on an experiment that the fit had not seen."
                     .into(),
             ],
             sections: Vec::new(),

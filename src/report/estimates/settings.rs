@@ -97,6 +97,7 @@ impl Group {
                     total: trial.value(metric),
                     seconds: trial.value(metric::WINDOW),
                     ttft: trial.value("ttft_mean_seconds"),
+                    tpot: trial.value("tpot_mean_seconds"),
                     longest_gap: trial.value("itl_p99_seconds"),
                     celsius: cold.and_then(|cold| Some(mean_celsius(dir.as_deref()?)? - cold)),
                     watts: idle_watts.and_then(|idle| Some(trial.value(metric::MEAN_POWER)? - idle)),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::engine::{TraceFile, TraceRow};
-use crate::estimate::{self, Fleet, HOUR, PERIOD_SECONDS, Request};
+use crate::estimate::{self, BURST_SECONDS, Fleet, HOUR, PERIOD_SECONDS, Request};
 use crate::record::Refuse;
 use crate::refuse;
 use crate::study::{Slo, TraceUnit, Workload};
@@ -11,7 +11,6 @@ use crate::study::{Slo, TraceUnit, Workload};
 /// An hour's requests are held in memory.
 const MOST_PER_HOUR: usize = 20_000_000;
 const MOST_HOURS: f64 = 366.0 * 24.0;
-const BURST_SECONDS: f64 = 10.0;
 
 #[derive(Default, Debug)]
 pub struct Traffic {

@@ -3,7 +3,6 @@
 use std::iter::empty;
 
 use crate::estimate::{HOUR, Kind};
-
 use crate::refuse;
 use crate::report::estimates::Demand;
 use crate::report::figure::axis::Axis;
@@ -62,7 +61,7 @@ pub fn fit(costs: &Costs, width: f64) -> anyhow::Result<Figure> {
     }
     last.notes.push(ESTIMATE.into());
     let caption = format!(
-        "Estimated {} for one more token, with 95% intervals, and the error on each experiment when it is held out.",
+        "Estimated {} per token, with 95% intervals, and the error on each experiment when it is held out.",
         costs.metric
     );
     Ok(Figure::new(costs.report, width, &caption, &charts))

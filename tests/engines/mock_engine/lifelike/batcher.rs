@@ -18,7 +18,7 @@ pub struct Job<T> {
     pub cached: usize,
     pub made: usize,
     read: usize,
-    gets_token: bool,
+    pub gets_token: bool,
 }
 
 impl<T> Job<T> {

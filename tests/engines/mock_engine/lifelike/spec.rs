@@ -88,7 +88,7 @@ spec! {
     /// Take a trace's requests in turn.
     replicas = 1,
     trace_scale = 1,
-    /// 1: also states what one more token of each kind adds to a request.
+    /// 1: also states the joules of reading an input token and of making an output token.
     costs = 0,
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::batcher::{BLOCK_TOKENS, Batcher, Job};
 use super::chance::Chance;
-use super::cost::{self, IDLE_WATTS, Machine};
+use super::cost::{self, IDLE_WATTS, Machine, Work};
 use super::spec::Spec;
 
 /// From the end of an answer to the stream's next request.
@@ -29,6 +29,9 @@ struct Tally {
     seconds: f64,
     joules: f64,
     tokens: f64,
+    prefill_tokens: f64,
+    /// Of prefill and of decode.
+    phase_joules: [f64; 2],
     /// Each token counts as its share of its request, so that no edge of the window matters.
     requests: f64,
     answers: Vec<Answer>,
@@ -74,7 +77,13 @@ impl Simulation {
         if begins > self.now {
             self.pass(begins - self.now, IDLE_WATTS);
         }
-        let (seconds, watts) = cost::of(&self.spec, &self.machine, &self.batcher.begin_step(begins));
+        let work = self.batcher.begin_step(begins);
+        let (seconds, watts) = cost::of(&self.spec, &self.machine, &work);
+        if self.spec.costs != 0.0 {
+            let joules = split(&self.spec, &self.machine, &work, &self.batcher.running);
+            self.tally.phase_joules = [0, 1].map(|at| self.tally.phase_joules[at] + joules[at]);
+            self.tally.prefill_tokens += work.prefill_tokens as f64;
+        }
         let seconds = seconds * self.chance.factor(self.spec.jitter);
         self.pass(seconds, watts.min(self.machine.limit_watts));
         let (now, tally) = (self.now, &mut self.tally);
@@ -175,6 +184,10 @@ fn figures(spec: &Spec, tally: &Tally) -> Vec<(String, f64)> {
         ("slo_attainment", mean(&meets)),
     ];
     let mut figures: Vec<_> = totals.map(|(name, value)| (name.to_owned(), value)).into();
+    if tally.prefill_tokens > 0.0 {
+        figures.push(("per_input_token_joules".into(), tally.phase_joules[0] / tally.prefill_tokens));
+        figures.push(("per_output_token_joules".into(), tally.phase_joules[1] / tally.tokens));
+    }
     let times: [(&str, Vec<f64>); 3] = [
         ("ttft", answers.iter().map(|answer| answer.ttft).collect()),
         ("tpot", answers.iter().filter_map(Answer::tpot).collect()),
@@ -190,31 +203,17 @@ fn figures(spec: &Spec, tally: &Tally) -> Vec<(String, f64)> {
     figures
 }
 
-/// What one more token of each kind adds to a request of this load, in joules and in the engine's seconds.
-fn costs(spec: &Spec) -> Vec<(String, f64)> {
-    let per_request = |input: f64, shared: f64, output: f64| {
-        let mut spec = Spec { jitter: 0.0, ..*spec };
-        spec.input_tokens += input + shared;
-        spec.shared_tokens += shared;
-        spec.max_tokens += output;
-        let tally = endless(&spec);
-        [tally.joules / tally.requests, tally.seconds / tally.requests]
+/// A step's joules of prefill and of decode. Its requests share the reading of the weights. What it takes to begin
+/// a request is in neither.
+fn split(spec: &Spec, machine: &Machine, work: &Work, running: &[Job<f64>]) -> [f64; 2] {
+    let joules = |work: &Work| {
+        let (seconds, watts) = cost::of(spec, machine, work);
+        seconds * watts
     };
-    // Wide, since the steps that a prompt takes rise in stairs.
-    let (input, output) = ((spec.input_tokens / 2.0).floor(), (spec.max_tokens / 4.0).ceil());
-    let shared = 4.0 * BLOCK_TOKENS as f64;
-    let kinds = [
-        ("input", per_request(-input, 0.0, 0.0), per_request(input, 0.0, 0.0), 2.0 * input),
-        ("cached", per_request(0.0, 0.0, 0.0), per_request(0.0, shared, 0.0), shared),
-        ("output", per_request(0.0, 0.0, -output), per_request(0.0, 0.0, output), 2.0 * output),
-    ];
-    let mut costs = Vec::new();
-    for (kind, less, more, tokens) in kinds {
-        for (at, unit) in ["joules", "seconds"].into_iter().enumerate() {
-            costs.push((format!("per_{kind}_token_{unit}"), (more[at] - less[at]) / tokens));
-        }
-    }
-    costs
+    let reading = running.iter().filter(|job| !job.gets_token).count() as f64 / running.len() as f64;
+    let weights = reading * joules(&Work::default());
+    let no_prefill = Work { prefill_tokens: 0, attended: 0, ..*work };
+    [joules(work) - joules(&no_prefill) + weights, joules(&Work { begun: 0, ..no_prefill }) - weights]
 }
 
 /// Rows of `seconds,input,output[,replica]`. Other lines, such as a header, are passed over.
@@ -243,8 +242,7 @@ pub fn print(spec: Spec, words: &[String]) {
     }
     for (spec, params) in points {
         let tally = trace.as_ref().map_or_else(|| endless(&spec), |rows| replay(&spec, rows));
-        let costs = if spec.costs == 0.0 { Vec::new() } else { costs(&spec) };
-        let figures = figures(&spec, &tally).into_iter().chain(costs);
+        let figures = figures(&spec, &tally).into_iter();
         let fields: String = figures.map(|(name, value)| format!(r#","{name}":{value}"#)).collect();
         println!(r#"{{"params":{{{}}}{fields}}}"#, params.join(","));
     }
