@@ -80,7 +80,10 @@ impl Marks {
             Some(mark) => self.marks.push(mark),
             None if line.is_empty() => {}
             None => self.complain(
-                &format!("{line:.60?} is not `begin NAME` or `end NAME`, with an optional time"),
+                &format!(
+                    "{:?} is not `begin NAME` or `end NAME`, with an optional time",
+                    format!("{line:.60}")
+                ),
                 line.to_lowercase().contains(MEASURE),
             ),
         }
@@ -116,4 +119,18 @@ fn parse(line: &str, arrival: f64) -> Option<Mark> {
     let at =
         words.next().map_or(Some(arrival), |time| time.parse().ok().filter(|at: &f64| at.is_finite()))?;
     words.next().is_none().then_some(Mark { begins, name, at })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_start_of_a_long_bad_line_is_quoted() {
+        let dir = tempfile::tempdir().unwrap();
+        let marks = Marks::create(dir.path().join("m"), "m".into()).unwrap();
+        fs::write(marks.path(), "x".repeat(500)).unwrap();
+        let fault = marks.finish().1.unwrap().fault;
+        assert!(fault.starts_with(&format!("m:1: \"{}\" is not", "x".repeat(60))), "{fault}");
+    }
 }
