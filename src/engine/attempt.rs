@@ -34,16 +34,9 @@ impl AttemptFiles {
         })
     }
 
-    pub fn begin(&self, phase: &str, at: f64) -> Result<()> {
-        self.mark("begin", phase, at)
-    }
-
-    pub fn end(&self, phase: &str, at: f64) -> Result<()> {
-        self.mark("end", phase, at)
-    }
-
-    fn mark(&self, edge: &str, phase: &str, at: f64) -> Result<()> {
-        (&self.marks).write_all(format!("{edge} {phase} {at:.9}\n").as_bytes()).context("cannot write a mark")
+    pub fn mark(&self, phase: &str, from: f64, to: f64) -> Result<()> {
+        let lines = format!("begin {phase} {from:.9}\nend {phase} {to:.9}\n");
+        (&self.marks).write_all(lines.as_bytes()).context("cannot write a mark")
     }
 
     pub fn warn(&self, code: Code, message: impl Into<String>) {

@@ -141,8 +141,7 @@ impl Harness<'_> {
         let ready = server::wait_until_ready(engine, ollama_model, Some(server), endpoint, attempt);
         let model = self.watched(Some(server), ready).await;
         let ended = monotonic();
-        attempt.begin("startup", began)?;
-        attempt.end("startup", ended)?;
+        attempt.mark(phase::STARTUP, began, ended)?;
         let model = model?;
         attempt.metrics.borrow_mut().set(metric::STARTUP, ended - began);
         attempt.say(&format!("ready after {}", text::duration(ended - began)));
@@ -161,8 +160,7 @@ impl Harness<'_> {
             self.attempt.say("idling with the model loaded");
             clock::sleep_until((began + seconds).min(monotonic() + PROGRESS_INTERVAL_SECONDS)).await;
         }
-        self.attempt.begin(phase::LOADED_IDLE, began)?;
-        self.attempt.end(phase::LOADED_IDLE, monotonic())
+        self.attempt.mark(phase::LOADED_IDLE, began, monotonic())
     }
 
     async fn send_load(&self, model: String) -> Result<()> {

@@ -18,7 +18,6 @@ use crate::record::{Warning, code, metric, phase, text};
 use crate::study::{EngineKind, Window};
 use crate::sys::monotonic;
 
-const WARMUP: &str = "warmup";
 const BUSY_SHARE: f64 = 0.8;
 /// Below this share llem delays a chunk by moments. Above it, it sets the pace.
 const SATURATED_SHARE: f64 = 0.95;
@@ -124,8 +123,7 @@ impl Phases<'_> {
         let span = steady.unwrap_or(Span { from: began, to: collector.last_end.max(began) });
         let lead_in = (collector.lead_in.checks.requests > 0).then_some((began, span.from));
         if let Some(((from, _), (_, to))) = warmed_up.or(lead_in).zip(lead_in.or(warmed_up)) {
-            attempt.begin(WARMUP, from)?;
-            attempt.end(WARMUP, to)?;
+            attempt.mark(phase::WARMUP, from, to)?;
         }
         let has_ended_early = schedule.has_ended_early();
         let unbalanced = schedule.imbalance().or((replayed.is_some() && steady.is_none()).then_some(1.0));
@@ -154,8 +152,7 @@ impl Phases<'_> {
             .chain(schedule.occupancy.borrow().warning(&metrics, job.engine.kind));
         attempt.notes.borrow_mut().warnings.extend(warnings);
         attempt.metrics.borrow_mut().extend(metrics.iter().filter(|(name, _)| job.leaves_name_to_llem(name)));
-        attempt.begin(phase::MEASURE, span.from)?;
-        attempt.end(phase::MEASURE, span.to)
+        attempt.mark(phase::MEASURE, span.from, span.to)
     }
 
     fn conversations(&self, shape: LoadShape) -> Conversations<'_> {

@@ -8,12 +8,12 @@ use super::method::phases::{Phases, Span, total_seconds};
 use super::method::{Conditions, Measured, sum_over};
 use super::sensor::OutsideStatus;
 use super::warnings;
-use crate::record::phase::LOADED_IDLE;
+use crate::record::phase::{LOADED_IDLE, STARTUP, WARMUP};
 use crate::record::{Baseline, MeterUse, Metrics, Warning, code, metric};
 use crate::stats::mean;
 
 /// Phases that are marked to keep them out of the window, and whose length the user does not choose.
-const SET_ASIDE: [&str; 3] = ["startup", "warmup", LOADED_IDLE];
+const SET_ASIDE: [&str; 3] = [STARTUP, WARMUP, LOADED_IDLE];
 
 pub struct DeviceResults<'a> {
     pub context: &'a RecordingContext,

@@ -14,6 +14,7 @@ use super::steady::Span;
 use crate::engine::clock::seconds;
 use crate::engine::endpoint::Endpoint;
 use crate::record::Metrics;
+use crate::record::metric::HIT_RATE;
 use crate::study::EngineKind;
 use crate::sys::monotonic;
 
@@ -108,10 +109,7 @@ impl<'a> Monitor<'a> {
         metrics.set("engine.preemptions", growth(readings, counted, |it| it.preemptions));
         let cache = growth(readings, counted, |it| it.cache_hits)
             .zip(growth(readings, counted, |it| it.cache_queries));
-        metrics.set(
-            "cache_hit_rate",
-            metrics.get("cache_hit_rate").or(cache.map(|(hits, queries)| hits / queries)),
-        );
+        metrics.set(HIT_RATE, metrics.get(HIT_RATE).or(cache.map(|(hits, queries)| hits / queries)));
     }
 }
 
