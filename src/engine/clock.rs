@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 
 use crate::sys::monotonic;
 
@@ -24,7 +24,7 @@ thread_local! {
 
 /// Waking costs more than reading a chunk does, and shows on the CPU's meter. So under many
 /// streams the thread naps before it waits, and then reads several chunks at a time.
-pub fn runtime() -> io::Result<Runtime> {
+pub fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let nap = || {
         PARKED_AT.set(monotonic());
         if STREAMS.get() >= STREAMS_READ_AT_ONCE {
@@ -32,7 +32,12 @@ pub fn runtime() -> io::Result<Runtime> {
         }
     };
     let wake = || IDLE_SECONDS.set(IDLE_SECONDS.get() + monotonic() - PARKED_AT.get());
-    Builder::new_current_thread().enable_all().on_thread_park(nap).on_thread_unpark(wake).build()
+    let runtime =
+        Builder::new_current_thread().enable_all().on_thread_park(nap).on_thread_unpark(wake).build()?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the caller.
+    runtime.shutdown_background();
+    Ok(result)
 }
 
 /// A clock that stands still while the thread has nothing to do. Unlike CPU time, it runs on while

@@ -177,11 +177,16 @@ async fn read_body(mut response: Response, most_bytes: usize) -> (Vec<u8>, bool)
     }
 }
 
-/// Without a password or a query, which may be secrets. Following it would add a round trip to every TTFT.
+/// Following it would add a round trip to every TTFT.
 fn redirect_target(response: &Response) -> Option<String> {
     let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
     let target = response.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()?;
-    Some(format!("{}{}", target.origin().ascii_serialization(), target.path()))
+    Some(shown(&target))
+}
+
+/// Without a password or a query, which may be secrets.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
 /// The message of an error, however the server wraps it.

@@ -33,10 +33,7 @@ pub fn harness_main() -> Result<Exit> {
     let cycle = std::env::var("LLEM_CYCLE").ok().and_then(|cycle| cycle.parse().ok());
     let job = serde_json::from_slice::<HarnessJob>(&job)?.of_cycle(cycle.unwrap_or(1));
     sys::raise_open_file_limit();
-    let runtime = clock::runtime()?;
-    let result = runtime.block_on(run(&job, &attempt));
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
+    let result = clock::block_on(run(&job, &attempt))?;
     // llem shows the error from the notes, so it is not printed as well.
     attempt.notes.borrow_mut().error = result.as_ref().err().map(|error| format!("{error:#}"));
     attempt.save()?;

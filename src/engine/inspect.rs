@@ -15,12 +15,7 @@ pub struct Inspected {
 
 /// Asks once, and does not wait for a server that is still starting.
 pub fn inspect(engine: &Engine) -> Result<Inspected> {
-    let endpoint = Endpoint::new(engine, 0)?;
-    let runtime = clock::runtime()?;
-    let inspected = runtime.block_on(ask(&endpoint));
-    // A name lookup that hangs must not hold up the answer.
-    runtime.shutdown_background();
-    inspected
+    clock::block_on(ask(&Endpoint::new(engine, 0)?))?
 }
 
 async fn ask(endpoint: &Endpoint) -> Result<Inspected> {

@@ -9,7 +9,7 @@ use procfs::CurrentSI;
 
 use super::sources::sysfs;
 use crate::record::{Gpu, Machine};
-use crate::sys;
+use crate::{process, sys};
 
 const GIT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -47,11 +47,6 @@ pub fn busy_cpu_seconds() -> Option<f64> {
 pub fn git_commit(root: &Path) -> Option<String> {
     std::path::absolute(root).ok()?.ancestors().find(|folder| folder.join(".git").exists())?;
     let git = duct::cmd!("git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*");
-    let git = git.dir(root).stdin_null().stderr_null().stdout_capture().start().ok()?;
-    let Ok(Some(output)) = git.wait_timeout(GIT_PATIENCE) else {
-        // It can fail only because git has just ended.
-        let _ = git.kill();
-        return None;
-    };
+    let output = process::output_within(&git.dir(root), GIT_PATIENCE).ok()?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -10,7 +10,7 @@ use super::listener::{self, Listener};
 use super::ollama;
 use crate::engine::attempt::AttemptFiles;
 use crate::engine::clock::seconds;
-use crate::engine::endpoint::{Endpoint, root_cause};
+use crate::engine::endpoint::{Endpoint, root_cause, shown};
 use crate::engine::{launcher, preset};
 use crate::process::says_out_of_memory;
 use crate::record::{code, text};
@@ -52,7 +52,7 @@ pub async fn wait_until_ready(
         bail!(
             "{} was not ready after {limit} (ready_timeout_seconds); {}: {state}",
             preset.name,
-            waiting.place()
+            shown(&waiting.url)
         )
     })
 }
@@ -84,11 +84,6 @@ struct Waiting<'a> {
 }
 
 impl Waiting<'_> {
-    /// Without the URL's password and query, which may be secrets.
-    fn place(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
-    }
-
     async fn poll(&self) -> Result<()> {
         let began = monotonic();
         let (mut checked_at, mut work_done) = (began, None);
@@ -116,7 +111,7 @@ impl Waiting<'_> {
             Err(cause) if cause.contains("certificate") => {
                 bail!(
                     "{}: {cause}; to trust a private authority, name its file in SSL_CERT_FILE",
-                    self.place()
+                    shown(&self.url)
                 )
             }
             Err(cause) => return Ok(Some(cause)),
@@ -136,10 +131,10 @@ impl Waiting<'_> {
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 let said = self.endpoint.describe_refusal(response).await;
-                bail!("{}: {said}; api_key_env must name a variable that holds a valid key", self.place())
+                bail!("{}: {said}; api_key_env must name a variable that holds a valid key", shown(&self.url))
             }
             status if status.is_redirection() && self.server.is_none() => {
-                bail!("{}: {}", self.place(), self.endpoint.describe_refusal(response).await)
+                bail!("{}: {}", shown(&self.url), self.endpoint.describe_refusal(response).await)
             }
             _ => Ok(Some(self.endpoint.describe_refusal(response).await)),
         }
