@@ -82,6 +82,13 @@ fn a_secret_comes_from_the_callers_variables() {
 }
 
 #[test]
+fn a_secret_in_the_models_address_stays_out() {
+    let sandbox = won_by(json!({"engine": {"kind": "vllm", "model": "s3://me:S3cr3t@host/small"}}));
+    let script = report(&sandbox, &["--format", "command"]);
+    assert!(!script.contains("S3cr3t") && script.contains("\"$SECRET_1\"@host/small"), "{script}");
+}
+
+#[test]
 fn an_engine_starts_in_its_container() {
     let sandbox = won_by(json!({"engine": vllm(json!([])), "container": {"image": "vllm/vllm-openai"}}));
     let call = calls(sandbox.env("HOME", "/home/me"), &["docker"])[0].join(" ");

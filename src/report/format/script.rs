@@ -118,7 +118,7 @@ impl Script {
     fn new(experiment: &Experiment) -> Self {
         let mut secrets = BTreeMap::new();
         let Experiment { env, command, engine, container, prepare, .. } = experiment;
-        let launch = engine.as_ref().map(|it| [&it.launcher, &it.command, &it.args]);
+        let launch = engine.as_ref().map(|it| (&it.launcher, &it.command, &it.args, &it.model));
         let parts = [
             ("env", json!(env)),
             ("command", json!(command)),
