@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use serde_json::json;
 
 use super::{output, values};
 use crate::estimate::Profile;
@@ -98,7 +99,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     ))?;
     if let Some(trace) = &args.trace {
         let file = trace.to_string_lossy();
-        output::print(&format!("  llem estimate --trace {}\n", text::shell_word(&file)))?;
+        let unit = args.trace_unit.map(|unit| format!(" --trace-unit {}", text::plain(&json!(unit))));
+        let flags = format!("--trace {}{}", text::shell_word(&file), unit.unwrap_or_default());
+        output::print(&format!("  llem estimate {flags}\n"))?;
     }
     Ok(Exit::SUCCESS)
 }

@@ -73,3 +73,11 @@ fn until_widens_the_interval_says_so_and_counts_the_runs_saved() {
     assert_says(&table, "widened");
     assert!(!table.contains("skipped") && !table.contains("3/8"), "{table}");
 }
+
+#[test]
+fn the_estimate_that_init_suggests_reads_the_trace_in_the_same_unit() {
+    let flags = ["--trace", "t.csv", "--trace-unit", "milliseconds"];
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "timestamp,input_tokens,output_tokens\n0,50,50\n200,90,20\n");
+    sandbox.run(&[&["init"], &flags[..]].concat()).exits(0).prints(&flags.join(" "));
+}
