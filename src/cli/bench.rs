@@ -89,13 +89,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
 
     let mut dir = runs::choose_dir(args.out.as_deref(), NAME)?;
     let is_new = args.out.is_none() || !dir.exists();
-    // Another llem may have had the same idea in the same second.
-    while args.out.is_none()
-        && fs::create_dir_all(layout::RESULTS)
-            .and_then(|()| fs::create_dir(&dir))
-            .is_err_and(|_| dir.exists())
-    {
-        dir = runs::choose_dir(None, NAME)?;
+    if args.out.is_none() {
+        runs::claim(&mut dir, NAME)?;
     }
     let path = dir.join(STUDY_FILE);
     let cannot_write = || format!("cannot write {}; choose another --out", path.display());

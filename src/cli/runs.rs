@@ -62,21 +62,25 @@ pub fn draft(dir: &Path, loaded: Loaded, files: StudyFiles, no_gaps: bool) -> Ru
     RunFolder::new(dir, definition, study, History::default())
 }
 
+/// Makes the folder, or another if a second llem had the same idea in the same second. Any other failure shows
+/// when the folder is written to.
+pub fn claim(dir: &mut PathBuf, study_name: &str) -> anyhow::Result<()> {
+    while fs::create_dir_all(layout::RESULTS).and_then(|()| fs::create_dir(&dir)).is_err_and(|_| dir.exists())
+    {
+        *dir = choose_dir(None, study_name)?;
+    }
+    Ok(())
+}
+
 /// Puts a draft on disk. `may_rename` says that its folder's name was llem's choice.
 pub fn create(run: &mut RunFolder, may_rename: bool) -> anyhow::Result<Lock> {
-    let cannot_create =
-        |dir: &Path| format!("cannot create {}; choose another folder with --out", dir.display());
     if may_rename {
-        fs::create_dir_all(layout::RESULTS).with_context(|| cannot_create(&run.dir)).or_refuse()?;
-        // Another llem may have had the same idea in the same second.
-        while fs::create_dir(&run.dir).is_err_and(|_| run.dir.exists()) {
-            run.dir = choose_dir(None, &run.study.name)?;
-        }
+        claim(&mut run.dir, &run.study.name)?;
     }
     let dir = &run.dir;
     fs::create_dir_all(dir)
         .and_then(|()| layout::sync_parent(dir))
-        .with_context(|| cannot_create(dir))
+        .with_context(|| format!("cannot create {}; choose another folder with --out", dir.display()))
         .or_refuse()?;
     let Some(lock) = Lock::try_take(dir).or_refuse()? else { return in_use(dir) };
     layout::check_free(dir)?;
