@@ -40,10 +40,6 @@ fn share(text: &str) -> Result<f64, String> {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let runs = [open_for_sharing(&args.a)?, open_for_sharing(&args.b)?];
     let comparison = Comparison::new(&runs, &args.measure.into(), args.fail_above)?;
-    output::stream(|out| match args.format {
-        Format::Json => comparison.write_json(out),
-        Format::Markdown => comparison.write_markdown(out),
-        _ => comparison.write_table(out),
-    })?;
+    output::stream(|out| comparison.write(args.format, out))?;
     Ok(comparison.exit())
 }

@@ -49,7 +49,7 @@ pub struct Args {
 
 pub fn fit(FitArgs { runs: args }: FitArgs) -> anyhow::Result<Exit> {
     let runs = open_all(&args.dirs)?;
-    let query = Query::from(args.question.clone());
+    let query = Query::from(args.question);
     let report = Report::new(&runs, &query)?;
     let costs = Costs::new(&report, query.metric.as_deref())?;
     output::stream(|out| costs.write(args.format, out)).map(|()| Exit::SUCCESS)
@@ -57,8 +57,7 @@ pub fn fit(FitArgs { runs: args }: FitArgs) -> anyhow::Result<Exit> {
 
 pub fn run(Args { runs: args, traffic }: Args) -> anyhow::Result<Exit> {
     let runs = open_all(&args.dirs)?;
-    let query = Query::from(args.question.clone());
-    let report = Report::new(&runs, &query)?;
+    let report = Report::new(&runs, &args.question.into())?;
     let traffic = traffic.into();
     let budget = Budget::new(&report, &traffic)?;
     output::stream(|out| budget.write(args.format, out)).map(|()| Exit::SUCCESS)

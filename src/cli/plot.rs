@@ -1,17 +1,14 @@
 //! `llem plot`: one figure, as a file.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::builder::PossibleValue;
 
 use super::output;
 use super::query_flags::QueryFlags;
-use super::runs::{check_spares_runs, open_all};
+use super::runs::open_all;
 use super::traffic_flags::TrafficFlags;
-use crate::record::{Exit, Refuse};
+use crate::record::Exit;
 use crate::refuse;
 use crate::report::{AxisChoice, FigureKind, Frame, Plot, Query, Report, parse_width};
 
@@ -121,7 +118,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         _ => refuse!("--output {}: a figure's name ends in .svg or .pdf", path.display()),
     };
     let runs = open_all(&args.dirs)?;
-    let query = Query::from(args.question.clone());
+    let query = Query::from(args.question);
     let report = Report::new(&runs, &query)?;
     let (x, y) =
         (axis(args.x_label, args.x_range, args.x_scale), axis(args.y_label, args.y_range, args.y_scale));
@@ -139,13 +136,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     } else {
         figure.svg().into_bytes()
     };
-    check_spares_runs(path)?;
-    let cannot_write = || format!("cannot write {}", path.display());
-    File::create(path)
-        .with_context(cannot_write)
-        .or_refuse()?
-        .write_all(&bytes)
-        .with_context(cannot_write)?;
+    output::file(path, false, |out| out.write_all(&bytes))?;
     output::print(&format!("{}\n", figure.caption))?;
     output::note(&format!("Wrote {}", path.display()));
     Ok(Exit::SUCCESS)

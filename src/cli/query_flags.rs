@@ -8,7 +8,7 @@ use crate::record::metric::Better;
 use crate::report::{Factor, Query};
 use crate::study::Condition;
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "The question (each flag replaces that part of the study's own)")]
 pub struct QueryFlags {
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct QueryFlags {
 }
 
 /// The part of a question that `report` and `compare` share.
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 pub struct MetricFlags {
     /// The metric, or numeric param, to judge by [default: the study's, else joules per token or
     /// request, else energy, else time]

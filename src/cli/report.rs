@@ -1,18 +1,15 @@
 //! `llem report`: the answer that one or more runs give.
 
-use std::fs::File;
-use std::io::{BufWriter, IsTerminal, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use super::output;
 use super::query_flags::QueryFlags;
-use super::runs::{check_spares_runs, open_all, open_all_whole};
-use crate::record::{Exit, Refuse};
+use super::runs::{open_all, open_all_whole};
+use crate::record::Exit;
 use crate::refuse;
 use crate::report::{Format, Report};
 
@@ -87,20 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
         return output::stream(write).map(|()| Exit::SUCCESS);
     };
-    check_spares_runs(path)?;
-    let cannot_write = || format!("cannot write {}", path.display());
-    let mode = if format == Format::Command { 0o777 } else { 0o666 };
-    let mut out = BufWriter::new(
-        File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(mode)
-            .open(path)
-            .with_context(cannot_write)
-            .or_refuse()?,
-    );
-    write(&mut out).and_then(|()| out.flush()).with_context(cannot_write)?;
+    output::file(path, format == Format::Command, write)?;
     output::note(&format!("Wrote {}", path.display()));
     Ok(Exit::SUCCESS)
 }

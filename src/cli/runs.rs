@@ -197,18 +197,3 @@ pub fn open_all_whole(dirs: &[PathBuf]) -> anyhow::Result<Vec<RunFolder>> {
     let given = dirs.iter().map(|dir| Some(dir.as_path())).chain(dirs.is_empty().then_some(None));
     given.map(|dir| open_run(&find_run(dir)?)).collect()
 }
-
-/// A report may be kept in a run's folder, but never in place of a part of the record.
-pub fn check_spares_runs(path: &Path) -> anyhow::Result<()> {
-    let Ok(existing) = path.canonicalize() else { return Ok(()) };
-    let is_record = |part: &Path| {
-        let is_in_run = part
-            .parent()
-            .is_some_and(|dir| dir.join(layout::JOURNAL).is_dir() && dir.join(layout::DEFINITION).is_file());
-        is_in_run && layout::RECORD.iter().any(|name| part.ends_with(name))
-    };
-    if existing.ancestors().any(is_record) {
-        refuse!("{} is part of a run's record; choose another --output", path.display());
-    }
-    Ok(())
-}

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Comparison, Outcome, Pair};
 use crate::record::Exit;
 use crate::record::text::{self, list};
+use crate::report::Format;
 use crate::report::document::{self, Cell, Column, Document, Medium, Role, Section, Table};
 use crate::report::format::{json, markdown, terminal};
 use crate::study::Condition;
@@ -20,15 +21,15 @@ impl Comparison<'_> {
         self.unmatched(side).into_iter().map(|at| self.config(side, at).label.as_str()).collect()
     }
 
-    pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
-        terminal::write(&self.document(Medium::Terminal), out)
+    pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            Format::Json => self.write_json(out),
+            Format::Markdown => markdown::write(&self.document(Medium::Markdown), out),
+            _ => terminal::write(&self.document(Medium::Terminal), out),
+        }
     }
 
-    pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
-        markdown::write(&self.document(Medium::Markdown), out)
-    }
-
-    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let entry = |pair: &Pair| {
             let experiment = self.config(0, pair.configs[0]).experiment;
             let [a, b] = pair.summaries;
