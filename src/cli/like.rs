@@ -1,6 +1,6 @@
 //! Repeating a study from a run's folder: what the folder keeps, and setting that up to run here.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -170,8 +170,7 @@ impl Original {
         lines.extend(others.map(|(fact, now, then)| format!("{fact} is {now} and was {then}")));
         let engines =
             self.run.history.nodes.values().filter_map(|node| node.outcome.engine_version.as_deref());
-        let mut engines: Vec<_> = engines.collect::<HashSet<_>>().into_iter().collect();
-        engines.sort_unstable();
+        let engines = Vec::from_iter(BTreeSet::from_iter(engines));
         let heading =
             if lines.is_empty() { "This machine is as the original run's." } else { "On this machine:" };
         let engines =

@@ -1,7 +1,7 @@
 //! The runs of one study, gathered by experiment: what every report is made from.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::config::{Config, Start, Trial, key};
 use super::params::Param;
@@ -293,17 +293,6 @@ impl<'a> Results<'a> {
             Some(metric::MEASURED_PHASE),
         ];
         candidates.into_iter().flatten().filter(|metric| self.is_common(metric)).chain([metric::WALL])
-    }
-
-    /// How many runs carry each warning code.
-    pub fn warning_counts(&self) -> BTreeMap<&'a str, usize> {
-        let mut counts = BTreeMap::new();
-        for (_, trial) in self.trials() {
-            let codes: BTreeSet<&str> =
-                trial.state.outcome.warnings.iter().map(|warning| &*warning.code).collect();
-            codes.into_iter().for_each(|code| *counts.entry(code).or_default() += 1);
-        }
-        counts
     }
 }
 

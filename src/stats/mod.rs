@@ -26,8 +26,7 @@ pub use grades::{Grades, Reliance};
 pub use model::{Contrast, Model, Scale};
 pub use nuisance::{place_effect, trend, trend_within_starts};
 pub use shape::{pareto_front, thin};
-pub use student::Confidence;
-pub use student::Estimate;
+pub use student::{Confidence, Estimate};
 pub use summary::{Summary, mean, median, outliers, quantile};
 
 /// Where in the range `holds` stops holding.

@@ -221,7 +221,7 @@ fn hardware(results: &Results) -> Option<String> {
 
 fn exclusion(results: &Results) -> Option<String> {
     let codes = Some(&results.filter.exclude).filter(|codes| !codes.is_empty())?.join(" or ");
-    let present: Vec<&str> = results.warning_counts().into_keys().collect();
+    let present = Vec::from_iter(BTreeSet::from_iter(results.configs.iter().flat_map(Config::warning_codes)));
     Some(match results.count(Standing::Excluded) {
         0 if present.is_empty() => format!("Nothing was excluded: no run has the warning {codes}."),
         0 => format!(

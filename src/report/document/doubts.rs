@@ -161,26 +161,25 @@ pub fn failures(report: &Report, best: usize) -> Option<String> {
 
 pub fn warnings(report: &Report, best: usize) -> Option<String> {
     let config = &report.results.configs[best];
-    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for code in config.warning_codes() {
+    let tally = |code: &str| {
         let warned = config.trials.iter().filter(|trial| {
             trial.counts() && trial.state.outcome.warnings.iter().any(|warning| warning.code == code)
         });
-        counts.extend(Some((code, warned.count())).filter(|(_, count)| *count > 0));
-    }
-    let each: Vec<String> =
-        counts.iter().map(|(code, count)| format!("{code} ({count} of {})", config.counted())).collect();
+        let count = warned.count();
+        (count > 0).then(|| format!("{code} ({count} of {})", config.counted()))
+    };
+    let each = Vec::from_iter(config.warning_codes().into_iter().filter_map(tally));
     (!each.is_empty()).then(|| format!("Its runs have warnings: {}.", text::list(&each, 3)))
 }
 
-/// By the normal approximation, with Guenther's allowance for Student's t. The noise is itself
-/// estimated from few runs, so more than two digits would mean nothing.
+/// Rounds up to two digits. The noise is itself estimated from few runs, so more would mean nothing.
 fn about(runs: f64) -> f64 {
     let step = 10_f64.powf((runs.log10().floor() - 1.0).max(0.0));
     (runs / step).ceil() * step
 }
 
 /// The runs of each of two experiments that show a difference of `AIM` four times in five, if they have fewer.
+/// By the normal approximation, with Guenther's allowance for Student's t.
 pub fn runs_to_tell<'a>(summaries: impl Iterator<Item = &'a Summary> + Clone) -> Option<String> {
     let squares: Vec<f64> = summaries.clone().filter_map(Summary::noise).map(|noise| noise * noise).collect();
     let runs = about(2.0 * (1.96_f64 + 0.84).powi(2) * stats::mean(&squares)? / (AIM * AIM) + 1.0);
