@@ -48,7 +48,7 @@ pub enum Format {
 impl Report<'_> {
     /// What a reader must know before trusting any number.
     pub fn caveats(&self) -> Vec<String> {
-        document::of_report(self)
+        document::report_caveats(self)
     }
 
     /// The answer and what bears on it, in 40 lines.

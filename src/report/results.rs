@@ -56,16 +56,17 @@ impl<'a> Results<'a> {
         };
         let (mut known, shared) = (HashMap::new(), accuracy::shared_grades(runs, &results.filter));
         for (source, run) in runs.iter().enumerate() {
-            let places: Vec<usize> =
-                run.study.experiments.iter().map(|each| results.place(each, &mut known)).collect();
-            results.add_trials(source, &places, &shared);
+            let positions: Vec<usize> =
+                run.study.experiments.iter().map(|each| results.position(each, &mut known)).collect();
+            results.add_trials(source, &positions, &shared);
         }
         results.configs.iter_mut().for_each(Config::close);
         results.tell_apart();
         Ok(results)
     }
 
-    fn place(&mut self, experiment: &'a Experiment, known: &mut HashMap<String, usize>) -> usize {
+    /// Of the experiment in `configs`, which gains it if it is new.
+    fn position(&mut self, experiment: &'a Experiment, known: &mut HashMap<String, usize>) -> usize {
         let at = *known.entry(key(experiment)).or_insert(self.configs.len());
         match self.configs.get(at) {
             Some(config) => {
@@ -77,7 +78,7 @@ impl<'a> Results<'a> {
         at
     }
 
-    fn add_trials(&mut self, source: usize, places: &[usize], shared: &SharedGrades) {
+    fn add_trials(&mut self, source: usize, positions: &[usize], shared: &SharedGrades) {
         let (run, mut last_names) = (&self.runs[source], Vec::new());
         let mut starts = HashMap::new();
         for (node, state) in run.nodes() {
@@ -101,7 +102,7 @@ impl<'a> Results<'a> {
                 let first = Start { number: starts.len() * self.runs.len() + source, age: 0 };
                 *starts.entry(name).and_modify(|start: &mut Start| start.age += 1).or_insert(first)
             });
-            self.configs[places[index]].trials.push(Trial {
+            self.configs[positions[index]].trials.push(Trial {
                 id: &node.id,
                 state,
                 metrics,

@@ -20,7 +20,7 @@ pub fn render(report: &Report, ends_a_run: bool) -> String {
     if height(answer.iter().map(|sentences| sentences.join(" "))) > ANSWER_LINES {
         answer.iter_mut().skip(1).for_each(|sentences| sentences.truncate(1));
     }
-    let mut caveats = document::of_screen(report, ends_a_run);
+    let mut caveats = document::screen_caveats(report, ends_a_run);
     let mut problems = match ends_a_run {
         true if report.results.first.study.has_engine() => document::time(report),
         true => document::Section::new("", Vec::new()),

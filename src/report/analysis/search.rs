@@ -61,9 +61,9 @@ impl SearchSummary {
         let Some((own, search)) = own.zip(run.search()) else {
             return HashMap::new();
         };
-        let mut places = HashMap::new();
+        let mut positions = HashMap::new();
         for (config, each) in results.configs.iter().enumerate() {
-            places.extend(each.trials.iter().enumerate().map(|(trial, run)| (run.id, (config, trial))));
+            positions.extend(each.trials.iter().enumerate().map(|(trial, run)| (run.id, (config, trial))));
         }
         let (nodes, trials): (Vec<_>, Vec<_>) = run.trials().into_iter().unzip();
         let standings = search.standing(&trials);
@@ -71,8 +71,8 @@ impl SearchSummary {
         for (node, chosen) in
             nodes.into_iter().zip(&trials).filter(|(node, _)| run.state(*node).status().has_ended())
         {
-            let place = places.get(run.plan[node].id.as_str());
-            let Some((group, &(config, trial))) = search.group_of(chosen.candidate).zip(place) else {
+            let position = positions.get(run.plan[node].id.as_str());
+            let Some((group, &(config, trial))) = search.group_of(chosen.candidate).zip(position) else {
                 continue;
             };
             steps[group].push(ChosenRun { config, trial, purpose: chosen.purpose });

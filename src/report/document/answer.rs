@@ -15,7 +15,7 @@ const MOST_EFFECTS: usize = 2;
 pub fn headline(report: &Report, findings: &Findings) -> Vec<Vec<String>> {
     let answer = &report.answer;
     let mut paragraphs: Vec<_> =
-        answer.groups.iter().take(MOST_GROUPS).map(|group| of_group(report, group)).collect();
+        answer.groups.iter().take(MOST_GROUPS).map(|group| group_answer(report, group)).collect();
     if answer.groups.len() > MOST_GROUPS {
         let more = text::counted(answer.groups.len() - MOST_GROUPS, "more group");
         paragraphs.push(vec![format!("The table marks the best of {more}.")]);
@@ -42,7 +42,10 @@ pub fn leaders(report: &Report) -> Vec<String> {
         has_front || (group.best.is_some() && (is_asked || answer.is_contested(group)))
     });
     let label = if report.results.is_simulated() { format!(" From a {SIMULATED}.") } else { String::new() };
-    groups.filter_map(|group| of_group(report, group).into_iter().next()).map(|lead| lead + &label).collect()
+    groups
+        .filter_map(|group| group_answer(report, group).into_iter().next())
+        .map(|lead| lead + &label)
+        .collect()
 }
 
 /// The largest effect of each wanted param that has a clear one.
@@ -71,7 +74,7 @@ fn clear_effects(report: &Report, findings: &Findings, is_wanted: impl Fn(&str) 
 }
 
 /// The sentences on one group's winner, or on why it has none.
-pub fn of_group(report: &Report, group: &Group) -> Vec<String> {
+pub fn group_answer(report: &Report, group: &Group) -> Vec<String> {
     let Report { results, answer, .. } = report;
     let (title, superlative) = (&answer.reading.title, answer.better.superlative());
     let within = group.within();

@@ -22,7 +22,7 @@ pub fn progress(results: &Results) -> String {
     format!("{experiments}, {completed} of {} completed", text::counted(asked, "run"))
 }
 
-pub fn of_report(report: &Report) -> Vec<String> {
+pub fn report_caveats(report: &Report) -> Vec<String> {
     let mut lines = caveats(&report.results, &report.choices);
     lines.splice(..0, unlike_hardware(&report.results));
     lines.extend(of_question(report));
@@ -30,8 +30,8 @@ pub fn of_report(report: &Report) -> Vec<String> {
 }
 
 /// What must not be cut comes first. `exec` says for itself how the run ended.
-pub fn of_screen(report: &Report, ends_a_run: bool) -> Vec<String> {
-    let (results, mut lines) = (&report.results, of_report(report));
+pub fn screen_caveats(report: &Report, ends_a_run: bool) -> Vec<String> {
+    let (results, mut lines) = (&report.results, report_caveats(report));
     let first = [unlike_hardware(results), energy(results)];
     lines.sort_by_key(|line| !first.iter().flatten().any(|other| other == line));
     let said = Vec::from_iter(of_folder(results.first, false).filter(|_| ends_a_run));

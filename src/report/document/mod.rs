@@ -18,8 +18,8 @@ mod table;
 mod time;
 
 use super::analysis::{Findings, Report};
-pub use answer::{headline, leaders, of_group};
-pub use caveats::{SIMULATED, caveats, of_report, of_screen, progress};
+pub use answer::{group_answer, headline, leaders};
+pub use caveats::{SIMULATED, caveats, progress, report_caveats, screen_caveats};
 pub use columns::metrics;
 pub use findings::{checks, effects, front};
 pub use layout::*;
@@ -66,7 +66,7 @@ impl Document {
         Self {
             title: title(report),
             answer: headline(report, findings),
-            caveats: of_report(report),
+            caveats: report_caveats(report),
             legend,
             table,
             sections: Vec::new(),

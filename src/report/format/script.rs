@@ -32,7 +32,7 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     let root = run.definition.root.as_path();
     let cwd = experiment.cwd.as_ref().map_or(root.to_owned(), |cwd| root.join(cwd));
     let mut script = Script::new(experiment);
-    let answer = document::of_group(report, group).into_iter();
+    let answer = document::group_answer(report, group).into_iter();
     answer.chain(report.caveats()).for_each(|sentence| script.comment(&sentence));
     if let Some(workload) = &experiment.workload {
         let load = [("concurrency", workload.concurrency.map(f64::from)), ("rate", workload.rate)];

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::plan::Node;
-use crate::record::phase;
+use crate::record::{metric, phase};
 use crate::report::figure::style::Colour;
 use crate::stats;
 use crate::store::traces::{self, Curve};
@@ -53,7 +53,7 @@ impl Stretch {
             dir: state.dir.as_ref().map(|dir| run.dir.join(dir)),
             session: state.session,
             started_at,
-            seconds: waited.or(outcome.metrics.get("wall_seconds")).unwrap_or(ended_at - started_at).max(0.0),
+            seconds: waited.or(outcome.metrics.get(metric::WALL)).unwrap_or(ended_at - started_at).max(0.0),
         })
     }
 
