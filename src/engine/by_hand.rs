@@ -37,8 +37,8 @@ pub fn by_hand(engine: &Engine, root: &Path) -> ByHand {
         let client = words.iter().take(words.iter().rposition(|word| word == "serve").unwrap_or_default());
         let ollama =
             |rest: &[&str]| client.clone().cloned().chain(rest.iter().map(|&word| word.into())).collect();
-        let parameters = engine.args.iter().filter_map(|word| preset::ollama_parameter(word));
-        let lines = parameters.map(|(name, value)| format!("\nPARAMETER {name} {value}"));
+        let lines =
+            preset::ollama_parameters(&engine).map(|(name, value)| format!("\nPARAMETER {name} {value}"));
         file = Some(format!("FROM {model}{}", lines.collect::<String>()));
         once_ready = Some([ollama(&["list"]), ollama(&["create", OLLAMA_MODEL, "-f", FILE])]);
         served_as = Some(OLLAMA_MODEL);

@@ -190,8 +190,12 @@ pub fn own_tensorrt_options(engine: &Engine) -> Option<&str> {
     words.next().filter(|_| given)
 }
 
+pub fn ollama_parameters(engine: &Engine) -> impl DoubleEndedIterator<Item = (&str, Value)> {
+    engine.args.iter().filter_map(|word| ollama_parameter(word))
+}
+
 /// `ollama serve` takes no settings, so an argument `num_thread=2` sets a parameter of the model.
-pub fn ollama_parameter(word: &str) -> Option<(&str, Value)> {
+fn ollama_parameter(word: &str) -> Option<(&str, Value)> {
     let (name, value) = word.split_once('=').filter(|_| !word.starts_with('-'))?;
     Some((name, serde_json::from_str(value).unwrap_or_else(|_| value.into())))
 }

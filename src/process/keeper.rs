@@ -199,16 +199,16 @@ impl RunningJob<'_> {
         Ok(())
     }
 
-    fn run_logged(&mut self, words: &[String], kind: CommandRole, log: &str) -> Option<Ending> {
+    fn run_logged(&mut self, words: &[String], role: CommandRole, log: &str) -> Option<Ending> {
         if words.is_empty() {
             return None;
         }
         // A full disk is no reason to leave a container running or a GPU capped.
         let log = self.folder.append_to(log).or_else(|error| {
-            if kind.undoes() { File::options().write(true).open("/dev/null") } else { Err(error) }
+            if role.undoes() { File::options().write(true).open("/dev/null") } else { Err(error) }
         });
         Some(match log {
-            Ok(log) => self.supervisor.run(words, kind, &log, &log),
+            Ok(log) => self.supervisor.run(words, role, &log, &log),
             Err(error) => no_storage(self.job, &error),
         })
     }

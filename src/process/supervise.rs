@@ -92,14 +92,14 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    pub fn run(&mut self, words: &[String], kind: CommandRole, stdout: &File, stderr: &File) -> Ending {
+    pub fn run(&mut self, words: &[String], role: CommandRole, stdout: &File, stderr: &File) -> Ending {
         (self.usage, self.paused_seconds) = (None, 0.0);
-        if !kind.undoes() && (self.events.ending.is_some() || !self.survivors.is_empty()) {
+        if !role.undoes() && (self.events.ending.is_some() || !self.survivors.is_empty()) {
             return Ending::Interrupted;
         }
-        let (leader, began) = match self.spawn(words, kind, stdout, stderr) {
+        let (leader, began) = match self.spawn(words, role, stdout, stderr) {
             Ok(started) => started,
-            Err(error) => return self.explain(words, kind, &error),
+            Err(error) => return self.explain(words, role, &error),
         };
         let identity = tree::identity_of(leader);
         if let Some(note) = &mut self.note {
@@ -108,12 +108,12 @@ impl<'a> Supervisor<'a> {
         let mut children =
             Children { leader: Some(leader), status: None, usage: Usage { began, ..Usage::default() } };
         let server_keeper =
-            self.job.server.map(|server| server.keeper.pid).filter(|_| kind == CommandRole::Measured);
+            self.job.server.map(|server| server.keeper.pid).filter(|_| role == CommandRole::Measured);
         let mut activity =
             Activity::new([stdout, stderr], self.job.limits.stall_seconds, server_keeper, began);
-        let ending = self.watch(kind, &mut children, &mut activity);
+        let ending = self.watch(role, &mut children, &mut activity);
         let grace = self.job.limits.grace_seconds;
-        if let Some(identity) = identity.filter(|_| kind == CommandRole::Server) {
+        if let Some(identity) = identity.filter(|_| role == CommandRole::Server) {
             sweep::end_leader(
                 &mut Descendants { events: self.events, children: &mut children },
                 identity,
@@ -128,7 +128,7 @@ impl<'a> Supervisor<'a> {
             // Their work so far was the command's; what they do while dying is not.
             usage.cpu_seconds += left.iter().map(|member| member.cpu_seconds).sum::<f64>();
             self.leftovers = left.iter().filter(|member| !member.is_zombie()).count();
-            let is_result = kind == CommandRole::Measured && ending == Ending::SUCCESS;
+            let is_result = role == CommandRole::Measured && ending == Ending::SUCCESS;
             self.leftovers_were_busy = is_result && self.leftovers > 0 && self.are_busy(&mut children);
             let left = if is_result { tree::descendants(tree::own_pid()) } else { left };
             self.survivors =
@@ -155,13 +155,13 @@ impl<'a> Supervisor<'a> {
     fn spawn(
         &self,
         words: &[String],
-        kind: CommandRole,
+        role: CommandRole,
         stdout: &File,
         stderr: &File,
     ) -> io::Result<(i32, f64)> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
-        let cwd = if kind == CommandRole::Restore { Path::new("/") } else { &self.job.cwd };
+        let cwd = if role == CommandRole::Restore { Path::new("/") } else { &self.job.cwd };
         command.args(arguments).envs(&self.job.env).current_dir(cwd);
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         // This also makes it a real fork, so that the child's peak memory does not start at ours.
@@ -170,12 +170,12 @@ impl<'a> Supervisor<'a> {
         Ok((command.spawn()?.id() as i32, began))
     }
 
-    fn explain(&self, words: &[String], kind: CommandRole, error: &io::Error) -> Ending {
+    fn explain(&self, words: &[String], role: CommandRole, error: &io::Error) -> Ending {
         let program = words.first().map_or("", String::as_str);
         if let Some(fix) = super::host_shortage(error) {
             return Ending::HostFault(format!("cannot start `{program}`: {error}; {fix}"));
         }
-        if kind != CommandRole::Restore && !self.job.cwd.is_dir() {
+        if role != CommandRole::Restore && !self.job.cwd.is_dir() {
             let gone = format!("its working folder {} does not exist", self.job.cwd.display());
             return if self.job.dir.is_dir() {
                 Ending::NotStarted(format!("{gone}; check `cwd`"))
@@ -197,12 +197,12 @@ impl<'a> Supervisor<'a> {
         Ending::NotStarted(format!("cannot start `{program}`: {why}"))
     }
 
-    fn watch(&mut self, kind: CommandRole, children: &mut Children, activity: &mut Activity) -> Ending {
+    fn watch(&mut self, role: CommandRole, children: &mut Children, activity: &mut Activity) -> Ending {
         let limits = self.job.limits;
-        let is_undo = kind.undoes();
+        let is_undo = role.undoes();
         let mut timeout = if is_undo { Some(limits.cleanup_timeout_seconds) } else { limits.timeout_seconds };
         let began = children.usage.began;
-        let is_watched = self.note.is_some() && kind != CommandRole::Server;
+        let is_watched = self.note.is_some() && role != CommandRole::Server;
         loop {
             let deadline = began + timeout.unwrap_or(f64::INFINITY);
             let next_look = if is_watched { activity.next_look() } else { f64::INFINITY };
@@ -217,7 +217,7 @@ impl<'a> Supervisor<'a> {
                 return Ending::Interrupted;
             }
             if let Some(status) = children.status {
-                return self.judge(status, kind, now);
+                return self.judge(status, role, now);
             }
             if let Some(seconds) = timeout.filter(|_| now >= deadline) {
                 return Ending::TimedOut(seconds);
@@ -239,11 +239,11 @@ impl<'a> Supervisor<'a> {
 
     /// A batch system signals every process at once, so the command can die of an interrupt that
     /// has yet to reach the keeper. Slurm announces one with SIGCONT.
-    fn judge(&mut self, status: ExitStatus, kind: CommandRole, now: f64) -> Ending {
+    fn judge(&mut self, status: ExitStatus, role: CommandRole, now: f64) -> Ending {
         let announced = self.events.continued_at.is_some_and(|at| now - at < 2.0);
         let like_a_signal = status.code().is_none_or(|code| code > 128);
         let patience = if announced { 1.0 } else { 0.1 };
-        if !kind.undoes() && (announced || like_a_signal) {
+        if !role.undoes() && (announced || like_a_signal) {
             while self.events.ending.is_none() && self.events.wait(now + patience) < now + patience {}
             if self.events.ending.is_some() {
                 return Ending::Interrupted;

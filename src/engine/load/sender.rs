@@ -190,7 +190,7 @@ impl<'a> Sender<'a> {
         (Sent { exchange, request, part, turns_left, due, at, ended }, read)
     }
 
-    /// None if it was broken off, which takes that the tokens that it had in the window are known.
+    /// None if it was broken off. That is done only once its tokens in the window are known.
     async fn read_answer(&self, exchange: &mut Exchange<'_>, part: Part) -> Option<Result<(), String>> {
         let count = |more| self.schedule.activity.count_chunks(more);
         if let Either::Left((read, _)) =

@@ -38,7 +38,7 @@ pub struct CutPrompts {
 
 impl CutPrompts {
     pub fn new(engine: &Engine) -> Self {
-        let mut parameters = engine.args.iter().filter_map(|word| preset::ollama_parameter(word));
+        let mut parameters = preset::ollama_parameters(engine);
         let given = parameters.rfind(|(name, _)| *name == "num_ctx").and_then(|(_, tokens)| tokens.as_f64());
         let context = (engine.kind == EngineKind::Ollama).then_some(given.unwrap_or(OLLAMA_DEFAULT_CONTEXT));
         Self { context, ..Self::default() }

@@ -15,6 +15,7 @@ use super::protocol::{self, Call, ReadyEngine, Reply, ServerUsage};
 use crate::process;
 use crate::sys::tree::{self, Identity};
 
+const WRONG_REPLY: &str = "the engine's parent gave a wrong reply";
 const PARENT_GONE: &str = "was ended, as llem's process that held it has gone";
 
 pub struct Server {
@@ -56,7 +57,7 @@ impl Server {
     /// Begins this run's part of the log and of the CPU time. Returns the engine that is up, if one is.
     pub fn attach(&self) -> Result<Option<ReadyEngine>> {
         let Reply::Attached(loaded) = self.call(&Call::Attach { log: self.log.path().to_owned() })? else {
-            bail!("the engine's parent gave a wrong reply");
+            bail!(WRONG_REPLY);
         };
         self.is_attached.set(true);
         // A death before now was no part of this run.
@@ -71,7 +72,7 @@ impl Server {
         match reply {
             Reply::Started(at) => Ok(Ok(at)),
             Reply::NotStarted(number) => Ok(Err(io::Error::from_raw_os_error(number))),
-            _ => bail!("the engine's parent gave a wrong reply"),
+            _ => bail!(WRONG_REPLY),
         }
     }
 
@@ -86,7 +87,7 @@ impl Server {
         }
         match self.call(&Call::Detach)? {
             Reply::Detached(usage) => Ok(Some(usage)),
-            _ => bail!("the engine's parent gave a wrong reply"),
+            _ => bail!(WRONG_REPLY),
         }
     }
 

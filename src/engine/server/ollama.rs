@@ -39,12 +39,9 @@ impl Model {
                     .with_context(|| format!("cannot read {source}"))
             })
             .transpose()?;
-        let parameters = engine.args.iter().filter_map(|word| preset::ollama_parameter(word));
-        Ok(Self {
-            source,
-            digest,
-            parameters: parameters.map(|(name, value)| (name.into(), value)).collect(),
-        })
+        let parameters =
+            preset::ollama_parameters(engine).map(|(name, value)| (name.into(), value)).collect();
+        Ok(Self { source, digest, parameters })
     }
 
     /// Returns the name under which it is served.
