@@ -85,7 +85,7 @@ impl clap::ValueEnum for FigureKind {
             Self::Power => value("power", "Over time; --x is study or run, and --y is power or temperature"),
             Self::Latency => value("latency", "The spread of single requests; --x is ttft, tpot or latency"),
             Self::Search => {
-                value("search", "Each run in the order in which it was chosen, and the leader so far")
+                value("search", "Each run in the order in which it was chosen, and the best mean so far")
             }
             Self::Fit => value("fit", "What `llem fit` finds"),
             Self::Estimate => value("estimate", "What `llem estimate` finds for --trace"),

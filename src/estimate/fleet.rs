@@ -165,15 +165,15 @@ impl Fleet {
             None => self.size(requests, &periods),
         };
         let sized: Vec<_> = periods.into_iter().zip(counts).collect();
-        // For each period: its terms, its busy seconds, and those of them that count as cold.
+        // For each period: its terms, its busy seconds, and those of them that count as warm.
         let mut sums = vec![(Terms::default(), 0.0, 0.0); sized.len()];
         let (replica, met_before) = (&self.replica, self.met);
         let step_share = replica.time.costs[Term::Steps] / replica.most_batch as f64;
         serve(replica, &sized, |event| match event {
-            Event::Worked { after, steps, seconds, coldness } => {
-                let (terms, busy, cold) = &mut sums[period_of(after - start, sized.len())];
+            Event::Worked { after, steps, seconds, warmth } => {
+                let (terms, busy, warm) = &mut sums[period_of(after - start, sized.len())];
                 terms[Term::Steps] += steps;
-                (*busy, *cold) = (*busy + seconds, *cold + seconds * coldness);
+                (*busy, *warm) = (*busy + seconds, *warm + seconds * warmth);
             }
             Event::Answered { request, ttft, latency, is_crowded } => {
                 let (lengths, terms) = (request.lengths(), request.lengths().terms());
@@ -189,12 +189,13 @@ impl Fleet {
         self.requests += requests.len() as f64;
         // An hour without requests gives NaN, which `min` passes over.
         self.worst_hour = self.worst_hour.min((self.met - met_before) / requests.len() as f64);
-        for (at, ((terms, busy, cold), (_, replicas))) in sums.into_iter().zip(sized).enumerate() {
+        for (at, ((terms, busy, warm), (_, replicas))) in sums.into_iter().zip(sized).enumerate() {
             let offset = at as f64 * PERIOD_SECONDS;
             let seconds = (seconds - offset).max(busy / replicas as f64).min(PERIOD_SECONDS);
             let joules = self.energy.as_ref().map(|Energy { fit, idle_watts }| {
-                let saved = if busy > 0.0 { fit.costs[Term::Cold] * cold / busy } else { 0.0 };
-                fit.costs.dot(&terms) * (1.0 - saved)
+                let watts =
+                    if busy > 0.0 { (fit.costs.dot(&terms) / busy - idle_watts) * warm / busy } else { 0.0 };
+                fit.costs.dot(&fit.warmed(terms, watts))
                     + idle_watts * (seconds * replicas as f64 - busy).max(0.0)
             });
             self.terms = self.terms + terms;

@@ -9,6 +9,7 @@ mod regression;
 mod replica;
 mod setting;
 mod terms;
+mod warming;
 
 pub use design::{BURST_SECONDS, Profile};
 pub use fleet::{Fleet, HOUR, PERIOD_SECONDS, Period, Policy, periods};

@@ -8,6 +8,7 @@ use ndarray::{Array1, Array2, Axis};
 use serde::Serialize;
 
 use super::terms::{CHIEF, FURTHER, Term, Terms};
+use super::warming::Warming;
 use crate::stats::{self, Estimate};
 
 /// Lets terms that the runs cannot tell apart share a cost. What depends on how they do is not told.
@@ -17,6 +18,8 @@ const FURTHER_DOUBT: f64 = 5.0;
 const COST_DOUBT: f64 = 10.0;
 /// The same for a prediction.
 const PREDICTION_DOUBT: f64 = 3.0;
+/// Heat is never taken to be more than the rest of a total.
+const LEAST_COOL_SHARE: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -95,6 +98,7 @@ impl System {
 pub struct Fit {
     pub(super) costs: Terms,
     system: System,
+    warming: Option<Warming>,
     /// Each a variance and its freedom: of a run's relative error, and of the mean luck of the starts.
     noise: Option<(f64, f64)>,
     luck: Option<(f64, f64)>,
@@ -104,7 +108,7 @@ pub struct Fit {
 
 impl Fit {
     /// The samples of an experiment must stand together.
-    pub(super) fn new(samples: &[Sample]) -> Option<Self> {
+    pub(super) fn new(samples: &[Sample], warming: Option<Warming>) -> Option<Self> {
         let experiments: Vec<&[Sample]> = samples.chunk_by(|a, b| a.experiment == b.experiment).collect();
         let mut system = System::new(&CHIEF, samples);
         for further in FURTHER {
@@ -149,7 +153,14 @@ impl Fit {
         let count = starts.len() as f64;
         let squares: f64 = starts.values().map(|runs| (mean_ratio(&costs, runs) - 1.0).powi(2)).sum();
         let luck = (count > 1.0).then(|| (squares / (count - 1.0) / count, count - 1.0));
-        Some(Self { costs, system, noise, luck, held_out })
+        Some(Self { costs, system, warming, noise, luck, held_out })
+    }
+
+    /// With the heat of a device that has settled at so many watts above idle.
+    pub(super) fn warmed(&self, terms: Terms, watts: f64) -> Terms {
+        let degrees = self.warming.map_or(0.0, |warming| warming.settled(watts));
+        let total = self.costs.dot(&terms) / (1.0 - self.costs[Term::Heat] * degrees).max(LEAST_COOL_SHARE);
+        terms + Terms::of([(Term::Heat, total * degrees)])
     }
 
     /// `per_total` is how many such there are for each unit of a run's total.

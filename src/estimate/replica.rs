@@ -42,8 +42,8 @@ pub struct Replica {
 }
 
 pub(super) enum Event<'a> {
-    /// Steps were taken after the arrival at `after`. `coldness` is 1 on an idle device and 0 on a warm one.
-    Worked { after: f64, steps: f64, seconds: f64, coldness: f64 },
+    /// Steps were taken after the arrival at `after`. `warmth` is 0 on an idle device and 1 on a settled one.
+    Worked { after: f64, steps: f64, seconds: f64, warmth: f64 },
     /// `is_crowded`: it met more requests in flight than any run had.
     Answered { request: &'a Request, ttft: f64, latency: f64, is_crowded: bool },
 }
@@ -75,7 +75,7 @@ impl Replica {
         let (mut arrivals, mut jobs) = (requests.peekable(), Vec::<Job>::new());
         // Places in `jobs`; those that are being answered come with their last step.
         let (mut waiting, mut answering) = (VecDeque::new(), BinaryHeap::new());
-        let (mut now, mut step, mut context, mut warmth) = (0.0_f64, 0_u64, 0.0, 0.0);
+        let (mut now, mut step, mut context, mut warmth) = (0.0_f64, 0_u64, 0.0, 0.0_f64);
         loop {
             if waiting.is_empty() && answering.is_empty() {
                 let Some(next) = arrivals.peek() else { return };
@@ -113,16 +113,11 @@ impl Replica {
                 _ => 1,
             };
             let seconds = reading + steps as f64 * each;
-            let cold = 1.0 - warmth;
-            warmth = 1.0 - cold * (-seconds / WARMING_SECONDS).exp();
+            let before = warmth;
+            warmth = 1.0 - (1.0 - before) * (-seconds / WARMING_SECONDS).exp();
             (now, step) = (now + seconds, step + steps);
             let after = jobs.last().map_or(now, |job| job.request.seconds);
-            tell(Event::Worked {
-                after,
-                steps: steps as f64,
-                seconds,
-                coldness: cold.midpoint(1.0 - warmth),
-            });
+            tell(Event::Worked { after, steps: steps as f64, seconds, warmth: before.midpoint(warmth) });
             for at in waiting.drain(..begun) {
                 jobs[at].first_token = now;
                 context += jobs[at].context();

@@ -4,14 +4,11 @@ use super::fleet::Energy;
 use super::regression::{Cost, Fit, Sample};
 use super::replica::Replica;
 use super::terms::{CHUNK_TOKENS, Kind, Lengths, Term, Terms, reading_steps};
+use super::warming::Warming;
 use crate::stats;
 
 /// Less is only the pauses between a closed loop's requests.
 const LEAST_IDLE_SHARE: f64 = 0.02;
-/// A sensor's whole degrees say little of a smaller rise.
-const LEAST_RISE_CELSIUS: f64 = 10.0;
-/// Of the runs' degrees per watt, the one taken for a settled temperature: those after a start lie below it.
-const SETTLED_QUANTILE: f64 = 0.8;
 /// A load has a fit of its own where the setting's errs this many times as much on it.
 const CLEARLY_BETTER: f64 = 3.0;
 
@@ -113,7 +110,7 @@ impl Measured {
 /// What is split.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Total {
-    /// A cold device takes less of it.
+    /// A warm device takes more of it.
     Energy,
     /// A lone stream tells how much of it is decode.
     Time,
@@ -125,21 +122,16 @@ pub struct Setting(pub Vec<Measured>);
 
 impl Setting {
     pub fn fit(&self, of: Total) -> Option<Fit> {
-        let is_warm = |run: &&Measured| of == Total::Energy && run.celsius >= Some(LEAST_RISE_CELSIUS);
-        let slopes = self.0.iter().filter(is_warm).filter_map(|run| Some(run.celsius? / run.watts?));
-        let mut slopes: Vec<f64> = slopes.collect();
-        slopes.sort_by(f64::total_cmp);
-        let per_watt = stats::quantile(&slopes, SETTLED_QUANTILE);
-        let coldness = |run: &Measured| Some(1.0 - run.celsius? / (per_watt? * run.watts?));
+        let readings = self.0.iter().filter_map(|run| Some([run.celsius?, run.watts?]));
+        let warming = Warming::of(&Vec::from_iter(readings)).filter(|_| of == Total::Energy);
         let sample = |run: &Measured| {
             let total = run.total.filter(|total| *total > 0.0)?;
-            let saved =
-                total * coldness(run).filter(|it| it.is_finite()).unwrap_or_default().clamp(-1.0, 1.0);
-            let terms = run.terms() + Terms::of([(Term::Cold, -saved)]);
+            let degrees = run.celsius.zip(warming).map_or(0.0, |(celsius, it)| celsius - it.usual_celsius);
+            let terms = run.terms() + Terms::of([(Term::Heat, total * degrees)]);
             let part = run.decode().filter(|_| of == Total::Time);
             Some(Sample { terms, total, part, experiment: run.experiment, start: run.start })
         };
-        Fit::new(&self.0.iter().filter_map(sample).collect::<Vec<_>>())
+        Fit::new(&self.0.iter().filter_map(sample).collect::<Vec<_>>(), warming)
     }
 
     /// With these totals, less their idle time at a known cost.
@@ -173,9 +165,10 @@ impl Setting {
         Lengths { input: mean(|it| it.input), cached: mean(|it| it.cached), output: mean(|it| it.output) }
     }
 
-    /// Of one of a kind, at these runs' mean lengths and batch.
+    /// Of one of a kind, at these runs' mean lengths and batch, once their load has warmed the device.
     pub fn cost(&self, fit: &Fit, kind: Kind) -> Option<Cost> {
         let (terms, count) = self.lengths().each(kind, self.batch());
+        let terms = self.mean(|run| run.watts).map_or(terms, |watts| fit.warmed(terms, watts));
         fit.cost(&terms, count / self.mean(|run| Some(run.total? / run.requests))?)
     }
 

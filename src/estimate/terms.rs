@@ -12,8 +12,8 @@ pub enum Term {
     /// A step gives a token to every request of the batch, so they share its cost.
     Steps,
     IdleSeconds,
-    /// What is saved while the device is colder than its load will make it. Its cost is a share.
-    Cold,
+    /// Energy times the degrees by which the device is warmer than usual. Its cost is a share for each degree.
+    Heat,
     /// The tokens before each output token.
     Context,
     /// The tokens before each input token.
@@ -24,7 +24,7 @@ use Term::*;
 
 pub const CHIEF: [Term; 5] = [Requests, Input, Cached, Output, Steps];
 /// Each is fitted only where the runs can tell it.
-pub const FURTHER: [Term; 4] = [IdleSeconds, Cold, Context, Pairs];
+pub const FURTHER: [Term; 4] = [IdleSeconds, Heat, Context, Pairs];
 
 /// A number for each term: how much there was of it, or what one costs.
 #[derive(Clone, Copy, Debug, Default)]

@@ -121,6 +121,23 @@ fn the_costs_add_up_to_a_request_where_they_grow_with_the_context() {
 }
 
 #[test]
+fn a_cost_is_that_of_a_device_which_the_load_has_warmed() {
+    const SETTLED_CELSIUS: f64 = 40.0;
+    let leak = |celsius: f64| 1.0 + 0.004 * celsius;
+    let sandbox = engines(grid()).run(|run| {
+        let celsius = if run.cycle == 1 { 10.0 } else { SETTLED_CELSIUS };
+        run.leave("series.csv", &format!("seconds,celsius\n0,{}\n", 30.0 + celsius));
+        let (mut outcome, watts) = (outcome(run), WATTS * leak(celsius));
+        for (name, value) in [("start_celsius", 30.0), ("mean_watts", watts), ("energy_joules", 10.0 * watts)]
+        {
+            outcome["metrics"][name] = json!(value);
+        }
+        outcome
+    });
+    assert_near(&models(&sandbox, &[])[0]["per_input_token"]["value"], WATTS * leak(SETTLED_CELSIUS) * INPUT);
+}
+
+#[test]
 fn a_lone_streams_pace_tells_the_time_of_decode_from_the_rest() {
     let sandbox = engines(json!({"streams": [1], "input": [100, 1500], "output": [50]})).run(|run| {
         let mut outcome = outcome(run);

@@ -37,7 +37,7 @@ fn a_search_finds_the_winner_and_reports_it_from_confirming_runs_alone() {
     let text = report_says(&sandbox, &[], &phrases);
     assert!(!text.contains("pending") && !text.contains("more cycles"), "{text}");
     report_says(&sandbox, &["--where", "delay<=5"], &["this is not its own answer"]);
-    report_says(&sandbox, &["--format", "html"], &["leader so far", "Never run, "]);
+    report_says(&sandbox, &["--format", "html"], &["best mean so far", "Never run, "]);
     sandbox.run(&["plot", "run", "--kind", "search", "--output", "search.svg"]).exits(0);
     assert!(sandbox.read("search.svg").contains(&format!("{runs} runs")));
 }

@@ -74,7 +74,7 @@ impl TimeReader {
             Some(Unit::Days) => Ok(time * 86_400.0),
             Some(Unit::Date) => Err(format!("the time {value} is a number among dates; write it as a date")),
             _ => Err(format!(
-                "the time {value} has no unit; set workload.trace_unit to 'seconds or 'milliseconds"
+                "the time {value} has no unit; set workload.trace_unit to 'seconds or 'milliseconds, or give --trace-unit"
             )),
         }
     }

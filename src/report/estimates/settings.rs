@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 use crate::estimate::{Lengths, Load, Measured, Setting, Span};
-use crate::record::{code, metric};
+use crate::record::{code, metric, phase};
 use crate::report::config::{Config, Trial};
 use crate::report::results::Results;
 use crate::report::split::gpu_model;
@@ -207,8 +207,7 @@ fn load(experiment: &Experiment, trial: &Trial, spans: &[Span]) -> Option<Load> 
 
 /// Over the window.
 fn mean_celsius(dir: &std::path::Path) -> Option<f64> {
-    let window =
-        traces::phases(dir).into_iter().find(|phase| phase.name == "measure").map(|phase| phase.span);
+    let window = traces::phases(dir).into_iter().find(|it| it.name == phase::MEASURE).map(|it| it.span);
     let [from, to] = window.unwrap_or([f64::MIN, f64::MAX]);
     let mut readings = Vec::new();
     traces::each_row(&dir.join("series.csv"), ["seconds", "celsius"], |cells| {

@@ -1,4 +1,4 @@
-//! Each run in the order in which it was chosen, and the experiment that led after it.
+//! Each run in the order in which it was chosen, and the best mean after it.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -98,7 +98,7 @@ fn chart(
     marks.iter().for_each(|(look, ..)| chart.key(looks[*look].0, looks[*look].1));
     shade_purposes(&mut chart, steps);
     chart.lines(leads(report, measured, steps), INK, 1.2);
-    chart.key(Style(Shape::Line, INK), "leader so far");
+    chart.key(Style(Shape::Line, INK), "best mean so far");
     measured.draw_limits(&mut chart, UP);
     for alike in marks.chunk_by(|a, b| a.0 == b.0).rev() {
         let style = looks[alike[0].0].0;
@@ -131,7 +131,7 @@ fn shade_purposes(chart: &mut Chart, steps: &[EndedRun]) {
     }
 }
 
-/// The leader's mean after each step, from the runs up to then. It breaks off while none meets the limits.
+/// The best mean after each step, from the runs up to then. It breaks off while none meets the limits.
 fn leads(report: &Report, measured: &Measured, steps: &[EndedRun]) -> Vec<Vec<Point>> {
     let answer = &report.answer;
     let mut so_far: HashMap<usize, Vec<&Trial>> = HashMap::new();

@@ -20,9 +20,9 @@ const GAP: (&str, Colour) = ("gap", Colour(0xc9d0d6));
 const IDLE: (&str, Colour) = ("idle baseline", Colour(0xefe9a6));
 /// These phases have the same colour in every figure. Any other takes a colour that is still free.
 const PHASES: [(&str, Colour); 5] = [
-    ("measure", Colour(0xf6cf8d)),
-    ("startup", Colour(0xa9d6f3)),
-    ("warmup", Colour(0xa3e0c8)),
+    (phase::MEASURE, Colour(0xf6cf8d)),
+    (phase::STARTUP, Colour(0xa9d6f3)),
+    (phase::WARMUP, Colour(0xa3e0c8)),
     ("loaded_idle", Colour(0xecc0d9)),
     ("score", Colour(0xd0c4ef)),
 ];
