@@ -40,10 +40,14 @@ fn no_gaps(study: &Study) -> Option<Warning> {
     let execution = &study.execution;
     let has_gaps = execution.config_gap_seconds + execution.cycle_gap_seconds > 0.0
         || execution.cool_down.is_some()
-        || execution.heat_up.is_some();
+        || (execution.heat_up.is_some() && study.has_engine());
     let has_neighbours = study.experiments.len() > 1 || execution.most_cycles() > 1;
-    let message = "this study has no gaps, so each experiment starts on hardware that the last one heated; \
-                   set execution.heat_up, execution.config_gap_seconds or execution.cool_down";
+    // Only an engine's load heats up.
+    let heat_up = if study.has_engine() { "execution.heat_up, " } else { "" };
+    let message = format!(
+        "this study has no gaps, so each experiment starts on hardware that the last one heated; \
+         set {heat_up}execution.config_gap_seconds or execution.cool_down"
+    );
     (has_neighbours && !has_gaps).then(|| Warning::new(code::NO_GAPS, message))
 }
 

@@ -70,6 +70,21 @@ fn an_unfinished_probe_leaves_a_lane_that_is_gone() {
     assert_eq!(placement.lane_of(&id), 0);
 }
 
+fn advised(study: &Study) -> String {
+    advice(study).into_iter().map(|warning| warning.message + "\n").collect()
+}
+
+#[test]
+fn heat_up_stands_in_for_gaps_only_with_an_engine() {
+    let mut commands = study(2, 1, Order::Interleave);
+    commands.execution = Execution { heat_up: Some(Default::default()), ..Execution::default() };
+    let said = advised(&commands);
+    assert!(said.contains("no gaps") && !said.contains("heat_up"), "{said}");
+    let engines =
+        Study { execution: commands.execution, ..kept("xy", 1, Order::Interleave, KeepEngine::Run) };
+    assert!(!advised(&engines).contains("no gaps"));
+}
+
 #[test]
 fn orders_and_their_gaps() {
     assert_eq!(picture(&study(3, 2, Order::Interleave)), "A.B.C.|A.B.C");
