@@ -20,12 +20,9 @@ pub fn advice(study: &Study) -> Vec<Warning> {
 fn misspelt_metrics(study: &Study) -> impl Iterator<Item = Warning> {
     let watched =
         study.execution.until.iter().map(|until| (until.metric.clone(), code::UNKNOWN_UNTIL_METRIC));
-    let asked = study
-        .question
-        .metric
-        .clone()
-        .into_iter()
-        .chain(study.question.parsed_conditions().map(|limit| limit.name));
+    let question = &study.question;
+    let limited = question.parsed_conditions().map(|limit| limit.name);
+    let asked = question.metric.iter().chain(&question.against).cloned().chain(limited);
     let is_own = |name: &str| study.has_param(name) || study.metrics.iter().any(|own| own.name == name);
     let named = watched.chain(asked.map(|name| (name, code::UNKNOWN_METRIC)));
     named.filter(move |(name, _)| metric::source(name).is_none() && !is_own(name)).filter_map(

@@ -86,6 +86,13 @@ fn heat_up_stands_in_for_gaps_only_with_an_engine() {
 }
 
 #[test]
+fn a_misspelt_second_metric_is_warned_of() {
+    let mut study = study(1, 1, Order::Interleave);
+    study.question.against = Some("wall_second".into());
+    assert!(advised(&study).contains("did you mean `wall_seconds`?"));
+}
+
+#[test]
 fn orders_and_their_gaps() {
     assert_eq!(picture(&study(3, 2, Order::Interleave)), "A.B.C.|A.B.C");
     assert_eq!(picture(&study(3, 2, Order::Sequential)), "A.A.|B.B.|C.C");
