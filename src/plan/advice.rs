@@ -7,12 +7,12 @@ use serde_json::json;
 use super::likely_mistakes::likely_mistakes;
 use super::order::williams_period;
 use super::servers::keepable_servers;
-use crate::record::{Warning, code, metric};
+use crate::record::{Warning, code, metric, secrets};
 use crate::study::{KeepEngine, Order, Study, replace_secrets, restart_reason};
 
 pub fn advice(study: &Study) -> Vec<Warning> {
     let single = [no_gaps, unbalanced, many_starts, restarts].map(|check| check(study));
-    let several = misspelt_metrics(study).chain(secrets(study)).chain(likely_mistakes(study));
+    let several = misspelt_metrics(study).chain(recorded_secrets(study)).chain(likely_mistakes(study));
     single.into_iter().flatten().chain(several).collect()
 }
 
@@ -82,7 +82,9 @@ fn restarts(study: &Study) -> Option<Warning> {
         0 => String::new(),
         count => format!(" (and of {count} more)"),
     };
-    let message = format!("the engine of {}{others} starts again for every run: {why}", first.label());
+    let label = first.label();
+    let message =
+        format!("the engine of {}{others} starts again for every run: {why}", secrets::hide(&label));
     Some(Warning::new(code::ENGINE_RESTARTS, message))
 }
 
@@ -97,7 +99,7 @@ fn unbalanced(study: &Study) -> Option<Warning> {
     })
 }
 
-fn secrets(study: &Study) -> impl Iterator<Item = Warning> {
+fn recorded_secrets(study: &Study) -> impl Iterator<Item = Warning> {
     let mut fields = BTreeSet::new();
     let mut note = |field: &str, _: &str| {
         fields.insert(field.to_owned());

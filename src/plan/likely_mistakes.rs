@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use crate::record::{Warning, code};
+use crate::record::{Warning, code, secrets};
 use crate::study::{Experiment, Study};
 
 const MOST_OF_A_KIND: usize = 5;
@@ -29,7 +29,9 @@ fn joined_flags(study: &Study) -> impl Iterator<Item = Warning> {
         }
     }
     by_flag.into_values().take(MOST_OF_A_KIND).map(|word| {
-        let apart = shlex::split(word).unwrap_or_else(|| word.split_whitespace().map(String::from).collect());
+        let word = secrets::hide(word);
+        let apart =
+            shlex::split(&word).unwrap_or_else(|| word.split_whitespace().map(String::from).collect());
         let apart: Vec<_> = apart.iter().map(|part| format!("{part:?}")).collect();
         let message =
             format!("{word:?} is passed as one word, since no shell splits it; write {}", apart.join(", "));

@@ -93,6 +93,14 @@ fn a_misspelt_second_metric_is_warned_of() {
 }
 
 #[test]
+fn advice_repeats_no_secret() {
+    let mut study = study(1, 1, Order::Interleave);
+    study.experiments[0].command.push("--api-key S3cr3t".into());
+    let said = advised(&study);
+    assert!(said.contains("one word") && !said.contains("S3cr3t"), "{said}");
+}
+
+#[test]
 fn orders_and_their_gaps() {
     assert_eq!(picture(&study(3, 2, Order::Interleave)), "A.B.C.|A.B.C");
     assert_eq!(picture(&study(3, 2, Order::Sequential)), "A.A.|B.B.|C.C");
