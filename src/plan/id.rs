@@ -2,6 +2,8 @@
 //!
 //! Run folders hold these IDs, so nothing here may change what it gives for an existing study.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -33,6 +35,12 @@ pub fn split_stem(id: &str) -> Option<(&str, &str)> {
     let run = id.strip_suffix("-cycle-gap").or(id.strip_suffix("-gap")).unwrap_or(id);
     let (stem, cycle) = run.rsplit_once('-')?;
     cycle.strip_prefix(['c', 'p'])?.parse::<u32>().is_ok().then(|| id.split_at(stem.len()))
+}
+
+/// The ID under its stem's new name, if `stems` gives it one.
+pub fn with_new_stem(id: &str, stems: &HashMap<String, String>) -> Option<String> {
+    let (stem, rest) = split_stem(id)?;
+    Some(format!("{}{rest}", stems.get(stem)?))
 }
 
 /// The fields of an experiment that its ID follows from.
@@ -88,9 +96,7 @@ fn keep(value: &mut Value, names: &[&str]) {
 fn hash(mut value: Value) -> String {
     write_whole_floats_as_integers(&mut value);
     value.sort_all_objects();
-    let mut digest = format!("{:x}", Sha256::digest(value.to_string()));
-    digest.truncate(12);
-    digest
+    format!("{:.12x}", Sha256::digest(value.to_string()))
 }
 
 fn write_whole_floats_as_integers(value: &mut Value) {

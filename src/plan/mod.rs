@@ -26,7 +26,7 @@ pub use advice::advice;
 use build::Experiments;
 pub use choice::{Choice, Known};
 pub use cost::declared_seconds;
-pub use id::{experiment_stem, identifying_fields, slug, split_stem};
+pub use id::{experiment_stem, identifying_fields, slug, split_stem, with_new_stem};
 pub use lanes::{Placement, Visit};
 pub use servers::{StartKey, server_params};
 

@@ -74,7 +74,7 @@ impl Measurements<'_> {
     fn of_commands(&self, usage: Usage) -> (Metrics, Option<Warning>) {
         let Self { dir, kind, .. } = *self;
         let (mut metrics, bad_metrics) = evidence::written_metrics(dir, kind.is_harness);
-        metrics.set("wall_seconds", usage.ended - usage.began);
+        metrics.set(metric::WALL, usage.ended - usage.began);
         // A load that was cut has not said what its server used.
         let of_server = self.server.map_or(Some(Default::default()), |server| server.usage);
         if let Some(of_server) = of_server.filter(|_| !kind.outside_tree) {

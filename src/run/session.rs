@@ -21,7 +21,6 @@ use super::worker::Worker;
 use super::writer::Writer;
 use crate::meter::Meters;
 use crate::notify::Notifier;
-use crate::plan::Stage;
 use crate::process::JobControl;
 use crate::record::{NodeStatus, Warning};
 use crate::store::{Lock, Record, Role, RunFolder, Venue, layout};
@@ -120,9 +119,7 @@ impl Session {
 
     fn drive_all(&mut self, inbox: &Inbox, screen: &Screen) -> anyhow::Result<Option<Stop>> {
         let run = &self.ledger.run;
-        let has_setup =
-            run.nodes().any(|(node, state)| node.is_step_of(Stage::Setup) && !state.status().has_ended());
-        if self.options.follows_inputs && has_setup && !run.history.inputs.is_empty() {
+        if self.options.follows_inputs && run.has_setup_left() && !run.history.inputs.is_empty() {
             if let Some(stop) = self.drive(Role::Setup, inbox, screen)? {
                 return Ok(Some(stop));
             }

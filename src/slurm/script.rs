@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 
 use super::commands;
-use crate::plan::{Stage, slug};
+use crate::plan::slug;
 use crate::process::longest_ending_seconds;
 use crate::record::text::{shell_word, shell_words};
 use crate::refuse;
@@ -100,10 +100,7 @@ impl Submission<'_> {
     }
 
     fn batches(&self) -> Vec<Batch> {
-        let needs_setup = self
-            .run
-            .nodes()
-            .any(|(node, state)| node.is_step_of(Stage::Setup) && !state.status().has_ended());
+        let needs_setup = self.run.has_setup_left();
         let batches = [
             Batch { name: "setup", roles: needs_setup.then_some(Role::Setup).into_iter().collect() },
             Batch { name: "lane", roles: (0..self.lanes).map(Role::Lane).collect() },

@@ -147,6 +147,10 @@ impl RunFolder {
         self.nodes().any(|(_, state)| state.status() == status)
     }
 
+    pub fn has_setup_left(&self) -> bool {
+        self.nodes().any(|(node, state)| node.is_step_of(Stage::Setup) && !state.status().has_ended())
+    }
+
     pub fn is_finished(&self) -> bool {
         self.nodes().all(|(_, state)| state.status().has_ended()) && !self.has_more_to_choose()
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Definition, RunFolder};
-use crate::plan::{experiment_stem, slug, split_stem};
+use crate::plan::{experiment_stem, slug, with_new_stem};
 use crate::record::secrets::{self, HIDDEN};
 use crate::study::replace_secrets;
 
@@ -36,8 +36,7 @@ impl RunFolder {
             Definition::earlier_studies(&self.dir).iter_mut().for_each(|old| drop(hide_in(old, &mut known)));
         }
 
-        let renamed =
-            |id: &str| split_stem(id).and_then(|(stem, rest)| Some(format!("{}{rest}", stems.get(stem)?)));
+        let renamed = |id: &str| with_new_stem(id, &stems);
         if !stems.is_empty() {
             Arc::make_mut(&mut self.plan).rename(renamed);
             let nodes = std::mem::take(&mut self.history.nodes).into_iter();

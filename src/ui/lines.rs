@@ -1,6 +1,6 @@
 //! The words of the live lines. Pure.
 
-use crate::record::{Metrics, text};
+use crate::record::{Metrics, metric, text};
 
 pub struct Frame {
     /// Each lane's prefix, and what it is doing.
@@ -70,11 +70,8 @@ impl Frame {
 
 /// The few figures that a finished attempt's line has room for.
 pub fn headline(metrics: &Metrics) -> String {
-    const SHOWN: [(&str, &str); 3] = [
-        ("energy_joules", "J"),
-        ("joules_per_output_token", "J/token"),
-        ("output_tokens_per_second", "tokens/s"),
-    ];
+    const SHOWN: [(&str, &str); 3] =
+        [(metric::ENERGY, "J"), (metric::PER_TOKEN, "J/token"), (metric::THROUGHPUT, "tokens/s")];
     let figure = |value: f64| match value.abs() {
         100.0.. => format!("{value:.0}"),
         1.0.. => format!("{value:.1}"),
@@ -83,7 +80,7 @@ pub fn headline(metrics: &Metrics) -> String {
     let figures =
         SHOWN.iter().filter_map(|(name, unit)| Some(format!(", {} {unit}", figure(metrics.get(name)?))));
     let took = metrics
-        .get("wall_seconds")
+        .get(metric::WALL)
         .map(|seconds| format!(" in {}", text::duration(seconds)))
         .unwrap_or_default();
     format!("completed{took}{}", figures.collect::<String>())

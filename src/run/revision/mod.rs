@@ -15,7 +15,7 @@ use versions::Inputs;
 use view::View;
 
 use super::ledger::Ledger;
-use crate::plan::{Node, Plan, Stage, split_stem};
+use crate::plan::{Node, Plan, Stage, with_new_stem};
 use crate::record::{NodeStatus, text};
 use crate::refuse;
 use crate::store::{self, Amendment, Definition, Hook, Record, RunFolder};
@@ -200,8 +200,7 @@ impl Revision {
 }
 
 fn new_id<'a>(id: &'a str, renamed: &HashMap<String, String>) -> Cow<'a, str> {
-    let moved = split_stem(id).and_then(|(stem, rest)| Some(format!("{}{rest}", renamed.get(stem)?)));
-    moved.map_or(id.into(), Cow::Owned)
+    with_new_stem(id, renamed).map_or(id.into(), Cow::Owned)
 }
 
 fn step_labels(plan: &Plan, study: &Study) -> HashSet<String> {

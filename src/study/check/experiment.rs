@@ -161,8 +161,7 @@ fn made_name(experiment: &Experiment) -> String {
         return whole;
     }
     // Two long commands often differ only at the end.
-    let digest: String = Sha256::digest(&whole).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    format!("{short} {digest}")
+    format!("{short} {:.8x}", Sha256::digest(&whole))
 }
 
 pub fn duplicates(experiments: &[Found]) -> Vec<Problem> {
