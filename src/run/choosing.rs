@@ -1,7 +1,7 @@
 //! Which runs to add to the plan when a lane has none left. Pure.
 
 use super::placing;
-use crate::plan::{Choice, NodeKind, Planned};
+use crate::plan::{Choice, Planned};
 use crate::record::{NodeStatus, Purpose, secrets};
 use crate::search::{Search, Trial, TrialResult};
 use crate::store::{self, ChosenRun, Record, Role, RunFolder};
@@ -63,10 +63,8 @@ fn next_of_search(run: &RunFolder, search: &Search, lane: usize) -> Option<Recor
         let has_failed = || search.standing(&trials).iter().all(|standing| standing.has_failed);
         return is_over.then(|| Record::SearchEnded { has_failed: has_failed() });
     };
-    let cycles = run.plan.nodes().filter_map(|(_, node)| match node.kind {
-        NodeKind::Experiment { index, cycle } if index == next.candidate => Some(cycle),
-        _ => None,
-    });
+    let runs = run.plan.nodes().filter_map(|(_, node)| node.planned());
+    let cycles = runs.filter(|run| run.experiment == next.candidate).map(|run| run.cycle);
     let cycle = store::first_free(cycles.collect());
     let planned = Planned { experiment: next.candidate, cycle, is_probe: next.purpose == Purpose::Probe };
     let choice = Choice {

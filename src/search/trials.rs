@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::graded::GradedRuns;
 use super::{Search, Trial, TrialResult};
 use crate::judge::{Filter, Standing};
-use crate::plan::{NodeIndex, NodeKind};
+use crate::plan::{NodeIndex, Planned};
 use crate::record::{Failure, NodeStatus, Purpose};
 use crate::store::RunFolder;
 
@@ -19,15 +19,15 @@ impl RunFolder {
     pub fn trials(&self) -> Vec<(NodeIndex, Trial)> {
         let (starts, mut latest_start) = (self.plan.engine_starts(&self.study, |_| true), HashMap::new());
         let mut graded = GradedRuns::of(self);
-        let trials = self.plan.nodes().filter_map(|(node, planned)| {
-            let NodeKind::Experiment { index: candidate, cycle } = planned.kind else { return None };
-            let state = self.state(node);
+        let trials = self.plan.nodes().filter_map(|(index, node)| {
+            let Planned { experiment: candidate, cycle, is_probe } = node.planned()?;
+            let state = self.state(index);
             let outcome = &state.outcome;
             let result = match outcome.status {
                 NodeStatus::Completed => match outcome.standing(&Filter::default()) {
                     Standing::Counts => TrialResult::Measured(graded.restate(
                         &self.study.experiments[candidate],
-                        planned.is_probe(),
+                        is_probe,
                         &outcome.metrics,
                     )),
                     Standing::Overloaded => TrialResult::Overloaded,
@@ -43,13 +43,13 @@ impl RunFolder {
             };
             let unchosen = if cycle == 1 { Purpose::Explore } else { Purpose::Repeat };
             let purpose = state.choice.and_then(|choice| choice.purpose).unwrap_or(unchosen);
-            if starts.binary_search(&node).is_ok() {
-                latest_start.insert(planned.lane, &planned.id);
+            if starts.binary_search(&index).is_ok() {
+                latest_start.insert(node.lane, &node.id);
             }
-            let as_planned = latest_start.get(&planned.lane).copied().filter(|_| state.choice.is_some());
+            let as_planned = latest_start.get(&node.lane).copied().filter(|_| state.choice.is_some());
             let engine_start = outcome.engine_start.as_ref().map(|real| as_planned.unwrap_or(real).clone());
             let dir = state.dir.as_ref().map(|dir| self.dir.join(dir));
-            Some((node, Trial { candidate, purpose, result, engine_start, lane: planned.lane, dir }))
+            Some((index, Trial { candidate, purpose, result, engine_start, lane: node.lane, dir }))
         });
         trials.collect()
     }
