@@ -14,22 +14,22 @@ pub struct TrafficFlags {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// seconds or milliseconds, where the trace's format does not say
-    #[arg(long, value_name = "UNIT", value_parser = trace_unit)]
+    #[arg(long, requires = "trace", value_name = "UNIT", value_parser = trace_unit)]
     trace_unit: Option<TraceUnit>,
     /// Begin so far into the trace
-    #[arg(long, value_name = "SECONDS", default_value_t = 0.0, value_parser = not_negative)]
+    #[arg(long, requires = "trace", value_name = "SECONDS", default_value_t = 0.0, value_parser = not_negative)]
     trace_start_seconds: f64,
     /// Take the trace so many times as fast
-    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = positive)]
+    #[arg(long, requires = "trace", value_name = "FACTOR", default_value_t = 1.0, value_parser = positive)]
     trace_scale: f64,
     /// End after so long, at that speed
-    #[arg(long, value_name = "SECONDS", value_parser = positive)]
+    #[arg(long, requires = "trace", value_name = "SECONDS", value_parser = positive)]
     duration_seconds: Option<f64>,
     /// A fixed number of replicas [default: as many as the load needs at each time, and at least one]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, requires = "trace", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Option<u32>,
     /// Limits in place of the workload's: ttft, tpot, latency or first_answer
-    #[arg(long, value_name = "KEY=SECONDS,…", value_delimiter = ',', value_parser = limit)]
+    #[arg(long, requires = "trace", value_name = "KEY=SECONDS,…", value_delimiter = ',', value_parser = limit)]
     slo: Vec<Limit>,
 }
 

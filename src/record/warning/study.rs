@@ -4,7 +4,7 @@ codes! {
     "Of a study, before anything runs";
     NO_GAPS = "no_gaps", Note,
         "The study has neither gaps nor a `cool_down`, so each run starts on hardware that the last one heated",
-        "Set `config_gap_seconds` or `cool_down`";
+        "Set `config_gap_seconds`, `cool_down` or, for engines, `heat_up`";
     UNBALANCED_LATIN_SQUARE = "unbalanced_latin_square", Note,
         "Under `latin_square`, `cycles` is no multiple of the number of experiments N, or of 2N for odd N",
         "Use the multiple that the message gives";

@@ -128,7 +128,7 @@ fn load(run: &RunFolder) -> String {
     let is_steady = is_current && workloads.any(|load| load.window == Window::Steady && load.trace.is_none());
     let steady =
         is_steady.then_some(" Steady windows were cut from a load that went on before and after them.");
-    let heated = run.study.execution.heat_up.map(|heat| {
+    let heated = run.study.execution.heat_up.filter(|_| run.study.has_engine()).map(|heat| {
         let (within, most) = (heat.within_celsius, text::duration(heat.max_seconds));
         format!(" Warm-up lasted until the temperature stood still within {within} °C (at most {most}).")
     });
