@@ -97,8 +97,11 @@ fn chart(
     marks.sort_by_key(|(look, ..)| *look);
     marks.iter().for_each(|(look, ..)| chart.key(looks[*look].0, looks[*look].1));
     shade_purposes(&mut chart, steps);
-    chart.lines(leads(report, measured, steps), INK, 1.2);
-    chart.key(Style(Shape::Line, INK), "best mean so far");
+    let leads = leads(report, measured, steps);
+    if leads.iter().any(|line| !line.is_empty()) {
+        chart.lines(leads, INK, 1.2);
+        chart.key(Style(Shape::Line, INK), "best mean so far");
+    }
     measured.draw_limits(&mut chart, UP);
     for alike in marks.chunk_by(|a, b| a.0 == b.0).rev() {
         let style = looks[alike[0].0].0;
