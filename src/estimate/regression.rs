@@ -99,9 +99,9 @@ pub struct Fit {
     pub(super) costs: Terms,
     system: System,
     warming: Option<Warming>,
-    /// Each a variance and its freedom: of a run's relative error, and of the mean luck of the starts.
+    /// Each a variance and its freedom: of a run's relative error, and of shares that no more runs average out.
     noise: Option<(f64, f64)>,
-    luck: Option<(f64, f64)>,
+    lasting: Vec<(f64, f64)>,
     /// By experiment, what a fit without it predicts, over what was measured.
     pub held_out: BTreeMap<usize, f64>,
 }
@@ -141,8 +141,10 @@ impl Fit {
         let of_means =
             experiments.iter().map(|runs| runs.len() as f64 * (mean_ratio(&costs, runs) - 1.0).powi(2));
         // Repeats do not average out the model's own error, which shows in the experiments' means.
-        let noises =
-            [variance(of_runs, samples.len(), 1.0), variance(of_means.sum(), experiments.len(), 2.0)];
+        let of_means = variance(of_means.sum(), experiments.len(), 2.0);
+        let repeats = samples.len() as f64 / experiments.len() as f64;
+        let misfit = of_means.map(|(variance, freedom)| (variance / repeats, freedom));
+        let noises = [variance(of_runs, samples.len(), 1.0), of_means];
         let noise = noises.into_iter().flatten().max_by(|a, b| a.0.total_cmp(&b.0));
 
         let mut starts: BTreeMap<usize, Vec<Sample>> = BTreeMap::new();
@@ -153,7 +155,14 @@ impl Fit {
         let count = starts.len() as f64;
         let squares: f64 = starts.values().map(|runs| (mean_ratio(&costs, runs) - 1.0).powi(2)).sum();
         let luck = (count > 1.0).then(|| (squares / (count - 1.0) / count, count - 1.0));
-        Some(Self { costs, system, warming, noise, luck, held_out })
+        Some(Self {
+            costs,
+            system,
+            warming,
+            noise,
+            lasting: luck.into_iter().chain(misfit).collect(),
+            held_out,
+        })
     }
 
     /// With the heat of a device that has settled at so many watts above idle.
@@ -167,8 +176,8 @@ impl Fit {
     pub(super) fn cost(&self, terms: &Terms, per_total: f64) -> Option<Cost> {
         let (value, doubt) = (self.costs.dot(terms), self.system.doubt(terms));
         let interval = |(variance, freedom): (f64, f64)| {
-            let luck = self.luck.map(|(variance, freedom)| (variance * value * value, freedom));
-            let parts = luck.into_iter().chain([(variance * doubt * doubt, freedom)]);
+            let lasting = self.lasting.iter().map(|(variance, freedom)| (variance * value * value, *freedom));
+            let parts = lasting.chain([(variance * doubt * doubt, freedom)]);
             Estimate::of_parts(value, parts).interval(0.05).map(|[low, high]| [low.max(0.0), high])
         };
         let is_told = doubt * per_total > 0.0 && doubt * per_total < COST_DOUBT;
