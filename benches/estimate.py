@@ -197,15 +197,15 @@ def costs(args: argparse.Namespace) -> None:
     for seed in range(args.seeds):
         engine = Engine(args.out, {"seed": seed})
         folder = measured(args, args.data[0], engine, args.real_time)
+        experiments = ask(args.llem, folder, "report", "run")["experiments"]
         for model in ask(args.llem, folder, "fit", "run")["models"]:
-            lengths, streams = model["mean_lengths"], model["params"]["concurrency"]
-            load = {
-                "input_tokens": round(lengths["input_tokens"]),
-                "max_tokens": round(lengths["output_tokens"]),
-            }
-            truth = engine.truth(concurrency=streams, costs=1, **load)
+            streams = model["params"]["concurrency"]
+            own = [each for each in experiments if each["params"]["concurrency"] == streams]
+            truths = [engine.truth(costs=1, **without_model(each["params"])) for each in own]
             for kind in ["input", "output"]:
-                true, cost = truth[f"per_{kind}_token_joules"], model[f"per_{kind}_token"]
+                tokens = [each["metrics"][f"{kind}_tokens"]["mean"] for each in own]
+                true = statistics.fmean([truth[f"per_{kind}_token_joules"] for truth in truths], tokens)
+                cost = model[f"per_{kind}_token"]
                 low, high = cost["ci95"]
                 misses[kind, streams].append((abs(cost["value"] / true - 1), low <= true <= high))
     rows = [

@@ -152,24 +152,32 @@ impl Setting {
         (tells_all && own.held_out_error(|_| true)? * CLEARLY_BETTER < on_the_same).then_some(own)
     }
 
-    fn mean(&self, of: impl Fn(&Measured) -> Option<f64>) -> Option<f64> {
-        stats::mean(&self.0.iter().filter_map(of).collect::<Vec<_>>())
+    fn sum(&self, of: impl Fn(&Measured) -> f64) -> f64 {
+        self.0.iter().map(of).sum()
     }
 
     pub fn batch(&self) -> Option<f64> {
-        self.mean(|run| Some(run.load?.batch))
+        stats::mean(&Vec::from_iter(self.0.iter().filter_map(|run| Some(run.load?.batch))))
     }
 
+    /// The means over all requests.
     pub fn lengths(&self) -> Lengths {
-        let mean = |of: fn(Lengths) -> f64| self.mean(|run| Some(of(run.lengths))).unwrap_or_default();
+        let mean = |of: fn(Lengths) -> f64| {
+            self.sum(|run| run.requests * of(run.lengths)) / self.sum(|run| run.requests)
+        };
         Lengths { input: mean(|it| it.input), cached: mean(|it| it.cached), output: mean(|it| it.output) }
     }
 
-    /// Of one of a kind, at these runs' mean lengths and batch, once their load has warmed the device.
+    /// The mean over all of a kind in these runs, each on a device that its load has warmed.
     pub fn cost(&self, fit: &Fit, kind: Kind) -> Option<Cost> {
-        let (terms, count) = self.lengths().each(kind, self.batch());
-        let terms = self.mean(|run| run.watts).map_or(terms, |watts| fit.warmed(terms, watts));
-        fit.cost(&terms, count / self.mean(|run| Some(run.total? / run.requests))?)
+        let (mut terms, mut count) = (Terms::default(), 0.0);
+        for run in &self.0 {
+            let (each, per_request) = run.lengths.each(kind, run.load.map(|load| load.batch));
+            let each = run.watts.map_or(each, |watts| fit.warmed(each, watts));
+            (terms, count) =
+                (terms + each * (per_request * run.requests), count + per_request * run.requests);
+        }
+        fit.cost(&(terms * count.recip()), count / self.sum(|run| run.total.unwrap_or_default()))
     }
 
     /// None unless the runs are an engine's.

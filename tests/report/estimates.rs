@@ -116,7 +116,12 @@ fn the_costs_add_up_to_a_request_where_they_grow_with_the_context() {
     let [input, output] =
         ["input_tokens", "output_tokens"].map(|it| model["mean_lengths"][it].as_f64().unwrap());
     let sum = cost("per_request") + input * cost("per_input_token") + output * cost("per_output_token");
-    assert_near(&json!(sum), joules(input, output));
+    let report = sandbox.run(&["report", "run", "--format", "json"]).exits(0).json();
+    let total = |name: &str| {
+        let experiments = report["experiments"].as_array().unwrap().iter();
+        experiments.map(|it| it["metrics"][name]["mean"].as_f64().unwrap()).sum::<f64>()
+    };
+    assert_near(&json!(sum), total("energy_joules") / total("answered_requests"));
     assert_near(&model["per_input_token"]["value"], 0.03);
 }
 

@@ -182,7 +182,7 @@ impl<'r, 'a> Costs<'r, 'a> {
             caveats: Vec::new(),
             table: self.table(),
             legend: vec![
-                "A request and its tokens add up to the total, at the row's batch and lengths. Intervals are 95%. \
+                "Costs are means over the row's requests and tokens, and add up to its total. Intervals are 95%. \
                  Held-out error: the median miss on an experiment that the fit had not seen."
                     .into(),
             ],
