@@ -3,7 +3,7 @@
 use super::fleet::Energy;
 use super::regression::{Cost, Fit, Sample};
 use super::replica::Replica;
-use super::terms::{CHUNK_TOKENS, Kind, Lengths, Term, Terms, reading_steps};
+use super::terms::{CHUNK_TOKENS, Kind, Lengths, Term, Terms, missed_steps, reading_steps};
 use super::warming::Warming;
 use crate::stats;
 
@@ -91,7 +91,8 @@ impl Measured {
     fn terms(&self) -> Terms {
         let mut terms = self.lengths.terms() * self.requests;
         let Some(load) = self.load else { return terms };
-        terms[Term::Steps] = (terms[Term::Output] + self.requests * load.mean[Term::Steps]) / load.batch;
+        let without_token = load.mean[Term::Steps] + missed_steps(load.batch);
+        terms[Term::Steps] = (terms[Term::Output] + self.requests * without_token) / load.batch;
         terms[Term::IdleSeconds] = load.idle_share * self.seconds.unwrap_or_default();
         // Long requests have more than their share of these.
         for (term, of) in [(Term::Context, Term::Output), (Term::Pairs, Term::Input)] {

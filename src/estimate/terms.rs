@@ -77,6 +77,11 @@ pub fn reading_steps(input: f64) -> f64 {
     ((input / CHUNK_TOKENS).ceil() - 1.0).max(0.0)
 }
 
+/// Among others, a request comes while a step is under way, and misses it.
+pub fn missed_steps(batch: f64) -> f64 {
+    (batch - 1.0).min(1.0)
+}
+
 /// What users ask the cost of.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -116,7 +121,9 @@ impl Lengths {
         let Self { input, cached, output } = self;
         let steps = batch.map_or(0.0, f64::recip);
         match kind {
-            Kind::Request => (Terms::of([(Requests, 1.0)]), 1.0),
+            Kind::Request => {
+                (Terms::of([(Requests, 1.0), (Steps, steps * batch.map_or(0.0, missed_steps))]), 1.0)
+            }
             Kind::Input => {
                 let reading = reading_steps(input) / input.max(1.0);
                 (Terms::of([(Input, 1.0), (Steps, steps * reading), (Pairs, input / 2.0)]), input)

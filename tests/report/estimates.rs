@@ -31,11 +31,12 @@ fn engines(axes: Value) -> Forge {
     Forge::new(sweep(axes).iter().map(serve).collect(), 2).on("Simulated GPU")
 }
 
-/// A param `slowness` multiplies every time.
+/// Among others, a request misses one step. A param `slowness` multiplies every time.
 fn outcome(run: &mut Planned) -> Value {
     let [streams, input, output] = ["streams", "input", "output"].map(|name| run.number(name));
-    let each =
-        (INPUT * input + (STEP / streams + OUTPUT) * output) * run.params["slowness"].as_f64().unwrap_or(1.0);
+    let steps = if streams > 1.0 { output + 1.0 } else { output };
+    let each = (INPUT * input + STEP * steps / streams + OUTPUT * output)
+        * run.params["slowness"].as_f64().unwrap_or(1.0);
     let requests = run.noisy(10.0 / each, 0.003);
     let row = format!("0,{},{input},{output}", each * streams);
     run.leave("requests.csv", &format!("sent_seconds,latency_seconds,input_tokens,output_tokens\n{row}\n"));

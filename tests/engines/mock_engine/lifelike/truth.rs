@@ -80,7 +80,7 @@ impl Simulation {
         let work = self.batcher.begin_step(begins);
         let (seconds, watts) = cost::of(&self.spec, &self.machine, &work);
         if self.spec.costs != 0.0 {
-            let joules = split(&self.spec, &self.machine, &work, &self.batcher.running);
+            let joules = split(&self.spec, &self.machine, &work, &self.batcher);
             self.tally.phase_joules = [0, 1].map(|at| self.tally.phase_joules[at] + joules[at]);
             self.tally.prefill_tokens += work.prefill_tokens as f64;
         }
@@ -203,17 +203,21 @@ fn figures(spec: &Spec, tally: &Tally) -> Vec<(String, f64)> {
     figures
 }
 
-/// A step's joules of prefill and of decode. Its requests share the reading of the weights. What it takes to begin
-/// a request is in neither.
-fn split(spec: &Spec, machine: &Machine, work: &Work, running: &[Job<f64>]) -> [f64; 2] {
+/// A step's joules of prefill and of decode. All requests in flight share the reading of the weights. What it takes
+/// to begin a request, and its share while it waits for that, are in neither.
+fn split(spec: &Spec, machine: &Machine, work: &Work, batcher: &Batcher<f64>) -> [f64; 2] {
     let joules = |work: &Work| {
         let (seconds, watts) = cost::of(spec, machine, work);
         seconds * watts
     };
-    let reading = running.iter().filter(|job| !job.gets_token).count() as f64 / running.len() as f64;
-    let weights = reading * joules(&Work::default());
+    let (weights, running) = (joules(&Work::default()), &batcher.running);
+    let share = |gets_token: bool| {
+        let count = running.iter().filter(|job| job.gets_token == gets_token).count();
+        weights * count as f64 / (running.len() + batcher.waiting.len()) as f64
+    };
     let no_prefill = Work { prefill_tokens: 0, attended: 0, ..*work };
-    [joules(work) - joules(&no_prefill) + weights, joules(&Work { begun: 0, ..no_prefill }) - weights]
+    let decode = joules(&Work { begun: 0, ..no_prefill }) - weights;
+    [joules(work) - joules(&no_prefill) + share(false), decode + share(true)]
 }
 
 /// Rows of `seconds,input,output[,replica]`. Other lines, such as a header, are passed over.
