@@ -165,11 +165,13 @@ impl Fit {
         })
     }
 
-    /// With the heat of a device that has settled at so many watts above idle.
+    /// With the heat of a device that has settled under a load of so many watts above idle.
     pub(super) fn warmed(&self, terms: Terms, watts: f64) -> Terms {
-        let degrees = self.warming.map_or(0.0, |warming| warming.settled(watts));
-        let total = self.costs.dot(&terms) / (1.0 - self.costs[Term::Heat] * degrees).max(LEAST_COOL_SHARE);
-        terms + Terms::of([(Term::Heat, total * degrees)])
+        let Some(warming) = self.warming else { return terms };
+        let factor = |degrees: f64| (1.0 - self.costs[Term::Heat] * degrees).max(LEAST_COOL_SHARE).recip();
+        // Heat raises the watts, and so itself.
+        let degrees = warming.settled(watts * factor(warming.settled(watts)));
+        terms + Terms::of([(Term::Heat, self.costs.dot(&terms) * factor(degrees) * degrees)])
     }
 
     /// `per_total` is how many such there are for each unit of a run's total.
