@@ -317,7 +317,9 @@ def llama_cpp(args: argparse.Namespace) -> None:
     engine = {"kind": "llama_cpp", "model": str(args.data[0]), "args": ["--threads", 1]}
     replay = {
         "name": "replay",
-        "experiments": [{"engine": engine, "workload": {"trace": "trace.csv", "api": "completions"} | fields}],
+        "experiments": [
+            {"engine": engine, "workload": {"trace": "trace.csv", "api": "completions"} | fields}
+        ],
     }
     output([args.llem, "exec", common.write_study(folder, replay), "--out", "replay"], folder)
     nodes = json.loads((folder / "replay/manifest.json").read_text())["nodes"].values()
