@@ -56,7 +56,7 @@ impl Figure {
         let Self { width, height, .. } = *self;
         html! {
             svg xmlns="http://www.w3.org/2000/svg" width=(size(width)) height=(size(height))
-                viewBox=(format!("0 0 {width} {height}")) font-family="Helvetica, Arial, sans-serif"
+                viewBox=(format!("0 0 {width} {height}")) font-family="Helvetica, Arial, DejaVu Sans Condensed, sans-serif"
                 font-size=(text::SIZE) fill=(INK) role="img" aria-label=(self.caption) {
                 rect width=(width) height=(height) fill=(WHITE) {}
                 (self.body)
