@@ -18,10 +18,10 @@ let quantisations = ["f16", "q8_0", "q4_0"] in
     llem.sweep { quantisation = quantisations, streams = [1, 2, 4] } (fun p =>
       smollm2.llama_cpp p.quantisation 1
       & {
-        # Tiny requests keep this to minutes. A study to publish needs longer ones, and more.
+        # Tiny requests keep this to minutes, and three runs of 20 can show the SLO. To publish, use longer ones.
         workload = {
           concurrency = p.streams,
-          requests = 4,
+          requests = 20,
           api = 'completions,
           input_tokens = 8,
           max_tokens = 12,
