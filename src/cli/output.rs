@@ -26,10 +26,7 @@ pub fn print(result: &str) -> anyhow::Result<()> {
 }
 
 pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    stream(|out| {
-        serde_json::to_writer_pretty(&mut *out, document)?;
-        writeln!(out)
-    })
+    stream(|out| crate::report::write_document(document, out))
 }
 
 /// Writes a result to the file that `--output` names.

@@ -29,6 +29,7 @@ pub use compare::Comparison;
 use document::{Document, Medium};
 pub use estimates::{Budget, Costs, Traffic, read_trace};
 pub use figure::{AxisChoice, FigureKind, Frame, Plot, parse_width};
+pub use format::json::write_document;
 use format::sheet;
 pub use query::{Factor, Query};
 

@@ -33,7 +33,7 @@ fn write(
     json["simulated"] = report.results.is_simulated().into();
     json["caveats"] = document.caveats.clone().into();
     match to {
-        Format::Json => writeln!(out, "{json:#}"),
+        Format::Json => format::json::write_document(&json, out),
         Format::Markdown => format::markdown::write(&document, out),
         _ => format::terminal::write(&document, out),
     }
